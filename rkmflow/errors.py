@@ -1,0 +1,29 @@
+"""Failures that a user can put right. The command line prints these without a traceback."""
+
+
+class RKMFlowError(Exception):
+    """The message names what is at fault and the remedy."""
+
+
+class InputError(RKMFlowError, ValueError):
+    """Data, a file or a parameter cannot be used."""
+
+
+class BudgetError(InputError):
+    """The work cannot be done within the memory budget."""
+
+
+class PluginError(RKMFlowError, LookupError):
+    """A plugin is missing, broken or claimed twice."""
+
+
+class ModelFileError(RKMFlowError, ValueError):
+    """A model cannot be written to, or read from, a model file."""
+
+
+class StorageError(RKMFlowError, OSError):
+    """A file could not be written, for example because the disk is full."""
+
+
+class ClusterError(RKMFlowError, RuntimeError):
+    """A Dask cluster cannot be reached or cannot run the work."""

@@ -1,0 +1,25 @@
+"""The datasets that come with rkmflow, registered like any other plugin's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from rkmflow.hookspecs import hookimpl
+
+if TYPE_CHECKING:
+    from rkmflow.data.dataset import Dataset
+
+
+@hookimpl
+def rkmflow_datasets() -> Mapping[str, Callable[..., Dataset]]:
+    from rkmflow.data.awa import awa
+    from rkmflow.data.named import breast_cancer, digits, openml, uci
+
+    return {
+        "breast_cancer": breast_cancer,
+        "digits": digits,
+        "awa": awa,
+        "uci": uci,
+        "openml": openml,
+    }

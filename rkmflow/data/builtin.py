@@ -15,11 +15,13 @@ if TYPE_CHECKING:
 def rkmflow_datasets() -> Mapping[str, Callable[..., Dataset]]:
     from rkmflow.data.awa import awa
     from rkmflow.data.named import breast_cancer, digits, openml, uci
+    from rkmflow.data.readers import read_dataset
 
     return {
         "breast_cancer": breast_cancer,
         "digits": digits,
         "awa": awa,
+        "file": read_dataset,
         "uci": uci,
         "openml": openml,
     }

@@ -10,6 +10,7 @@ import numpy as np
 from rkmflow.data.dataset import Dataset, MissingDataset
 from rkmflow.data.encoding import listing
 from rkmflow.data.folders import cache_folder, data_folder
+from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
 
 
@@ -69,10 +70,17 @@ def uci(name: str | None = None) -> Dataset:
 
 
 def _read(name: str, paths: list[Path]) -> Dataset:
-    import pandas as pd
-
-    table = pd.read_csv(paths[0])
-    return Dataset([table.iloc[:, :-1].to_numpy(float)], table.iloc[:, -1], name)
+    """The set as one array where it is all numbers, which comparisons index thousands of times."""
+    dataset = read_dataset(paths[0], test=paths[1:] or None)
+    dataset.name = name
+    parts = [part for part in (dataset, dataset.test) if part is not None]
+    tables = [part.views[0] for part in parts]
+    if all(dtype.kind == "f" for dtype in tables[0].dtypes) and not any(
+        t.isna().any(axis=None) for t in tables
+    ):
+        for part, table in zip(parts, tables, strict=True):
+            part.views = [np.ascontiguousarray(table)]
+    return dataset
 
 
 def _key(name: str) -> str:

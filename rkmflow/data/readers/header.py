@@ -1,0 +1,127 @@
+"""Finding where a table starts among the first rows of a file, and whether it has a header."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from rkmflow.data.readers.cells import MISSING, is_number
+from rkmflow.data.readers.names import fold, is_label
+
+_SEARCHED = 50
+Row = list[str]
+
+
+def extent(row: Row) -> int:
+    """The row's length without trailing empty cells."""
+    return next((j + 1 for j in range(len(row) - 1, -1, -1) if row[j]), 0)
+
+
+def usual_length(rows: list[Row]) -> int:
+    """The commonest length; of equally common ones, the last, since titles come first."""
+    return Counter(map(len, reversed(rows))).most_common(1)[0][0]
+
+
+def find_start(rows: list[Row], known: frozenset[str] | None) -> tuple[int, bool]:
+    """The index of the table's first row, and whether that row is a header."""
+    for i, row in enumerate(rows[:_SEARCHED] if known else []):
+        if known and sum(fold(cell) in known for cell in row) > min(extent(row), len(known)) / 2:
+            if extent(row) >= min(2, len(known)):
+                return i, True
+    length = usual_length(rows)
+    used = {j for row in rows[len(rows) // 2 :] for j, cell in enumerate(row) if cell}
+
+    def is_full(row: Row) -> bool:
+        shift = len(row) == length - 1  # R leaves out the name of its first column
+        return sum(j - shift < len(row) and bool(row[j - shift]) for j in used if j) == len(used - {0})
+
+    def is_title(row: Row) -> bool:
+        short = extent(row) == 1 < len(used) - 1 or (len(row) < length - 1 and extent(row) <= 2)
+        return (short or (len(row) == 1 < length)) and not is_number(row[0])
+
+    def is_header(i: int) -> bool:
+        row = ["", *rows[i]] if len(rows[i]) == length - 1 else rows[i]
+        return _is_header(
+            row, [below for below in rows[i + 1 :] if len(below) >= length], sure=known is not None
+        )
+
+    start = next((i for i, row in enumerate(rows) if not (is_title(row) or _is_comment(row, length))), 0)
+    full = next((i for i in range(start, min(len(rows), _SEARCHED)) if is_full(rows[i])), start)
+    if full > start and not _has_names(rows[full], rows[full + 1 :]):
+        full = start
+    grouped = len(set(rows[full])) < extent(rows[full]) and full + 2 < len(rows)
+    if grouped and is_header(full) and _has_names(rows[full + 1], rows[full + 2 :]):
+        return full + 1, True  # a row of group names above the column names
+    # A header with a blank name, above a row of units, is still the header.
+    nearly = full > start and sum(map(bool, rows[full - 1])) > max(2, 0.7 * len(used))
+    full -= nearly and _has_names(rows[full - 1], rows[full + 1 :])
+    return full, is_header(full)
+
+
+def counts_columns(row: Row) -> bool:
+    """Whether a row reads 0, 1, 2, ... or 1, 2, 3, ..., as a header of column numbers does."""
+    return _run(row) >= 2
+
+
+def _is_comment(row: Row, length: int) -> bool:
+    return row[0].startswith(("#", "%")) and len(row) != length
+
+
+def _run(row: Row) -> int:
+    """The length of such a count, if it spans the row but for an index before it and a label after it."""
+    cells = row[not row[0] : extent(row)]
+    first = 1 if cells[:1] == ["1"] else 0
+    run = next((j for j, cell in enumerate(cells) if cell != str(first + j)), len(cells))
+    return run if run >= len(cells) - 1 else 0
+
+
+def _columns(row: Row, below: list[Row]) -> list[tuple[str, list[str], bool]]:
+    """For up to 200 columns at the two ends: the row's cell, the cells below it, and if those are numbers."""
+    places = [j for j in range(len(row)) if j < 100 or j >= len(row) - 100]
+    columns = []
+    for j in places:
+        if values := [other[j] for other in below if j < len(other) and other[j] not in MISSING]:
+            columns.append((row[j], values, sum(map(is_number, values)) > len(values) / 2))
+    return columns
+
+
+def _has_names(row: Row, below: list[Row]) -> bool:
+    """Whether words stand above most of the numeric columns, or a label's name above any column."""
+    columns = _columns(row, below)
+    if any(is_label(top) and top not in values for top, values, _ in columns):
+        return True
+    tops = [top for top, _, numeric in columns if numeric and top not in MISSING]
+    return bool(tops) and sum(not is_number(top) for top in tops) >= len(tops) / 2 + (len(tops) == 2) / 2
+
+
+def _is_header(row: Row, below: list[Row], *, sure: bool) -> bool:
+    """``sure`` accepts only evidence that holds however few rows there are."""
+    if not below:
+        return not sure and not any(map(is_number, row))
+    if _has_names(row, below):
+        return True
+    columns = _columns(row, below)
+    if run := _run(row):
+        fractions = all(
+            any(not value.lstrip("+-").isdigit() for value in values) for _, values, _ in columns[:2]
+        )
+        unseen = not sure and sum(top not in values for top, values, _ in columns) > 1
+        if run >= 6 or (run >= 3 and unseen) or (run >= 2 and fractions and (row[0] != "1" or run >= 3)):
+            return True
+    if sure:
+        return False
+    numeric = [top for top, _, is_numeric in columns if is_numeric and top not in MISSING]
+    if numeric:
+        # Numbers can be names too, as years and wavelengths are: then they rise, and a word stands at an end.
+        ends = [columns[0], columns[-1]]
+        word = any(top not in MISSING and not is_number(top) and top not in values for top, values, _ in ends)
+        new = all(top not in values for top, values, is_numeric in columns if not is_numeric)
+        names = [float(top) for top in numeric if top.replace(".", "", 1).isdecimal()]
+        steps = {round(after - before, 6) for before, after in zip(names, names[1:], strict=False)}
+        ordered = (len(names) >= 3 and len(steps) == 1) or (len(names) >= 8 and min(steps) * max(steps) > 0)
+        over_numbers = any(
+            is_numeric and top not in MISSING and not is_number(top) for top, _, is_numeric in ends
+        )
+        return word and new and ((ordered and 0 not in steps) or (over_numbers and len(numeric) == 2))
+    # Only words: a value recurs in its column, and a name does not.
+    repeating = [top in values for top, values, _ in columns if len(set(values)) <= len(values) / 2]
+    return sum(repeating) < len(repeating) / 2 or (not repeating and len(set(row)) == len(row))

@@ -1,0 +1,92 @@
+"""MATLAB files of version 5 (through SciPy) and 7.3 (through h5py), as the same named variables.
+
+A struct's fields become STRUCT/FIELD, and a cell array becomes a list.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rkmflow.data import lazy
+from rkmflow.data.readers.arrays import Unusable, checked_sparse, chunked, open_hdf5
+from rkmflow.data.readers.sources import MAX_MEMORY_BYTES, Source, check_size
+
+_NUMERIC = {
+    "double",
+    "single",
+    "logical",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+}
+
+
+def read_matlab(source: Source) -> dict[str, Any]:
+    from scipy.io import loadmat, matlab, whosmat
+
+    with source.open() as file:
+        if file.read(4) != b"\x89HDF" and matlab.matfile_version(file)[0] < 2:
+            dense = [shape for _, shape, kind in whosmat(file) if kind in _NUMERIC - {"logical"}]
+            check_size(source, 8 * sum(map(math.prod, dense)), MAX_MEMORY_BYTES)
+            variables = loadmat(file)
+            return _flatten({name: _v5(value) for name, value in variables.items() if name[:2] != "__"})
+    with open_hdf5(source.path) as file:
+        return _flatten(_fields(source, file))
+
+
+def _flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in fields.items():
+        flat |= _flatten(value, f"{prefix}{name}/") if isinstance(value, dict) else {prefix + name: value}
+    return flat
+
+
+def _v5(value: Any) -> Any:
+    if lazy.is_sparse(value):
+        return checked_sparse(value)
+    if type(value) is not np.ndarray:
+        return Unusable("is a MATLAB object, such as a table or categorical; save plain arrays")
+    if value.dtype.names:
+        fields = {name: [_v5(item) for item in value[name].ravel()] for name in value.dtype.names}
+        return {name: items[0] if value.size == 1 else items for name, items in fields.items()}
+    if value.dtype == object:
+        return [_v5(item) for item in value.ravel(order="F")]
+    return value if value.ndim <= 2 else Unusable(f"has shape {value.shape}; reshape it to a matrix")
+
+
+def _fields(source: Source, group: Any) -> dict[str, Any]:
+    import h5py
+
+    own = [
+        name for name in group if name[0] != "#" and isinstance(group.get(name, getlink=True), h5py.HardLink)
+    ]
+    return {name: _v73(source, group[name]) for name in own}
+
+
+def _v73(source: Source, item: Any) -> Any:
+    """HDF5 holds every MATLAB array transposed."""
+    import h5py
+
+    kind = item.attrs.get("MATLAB_class", b"")
+    kind = kind.decode() if isinstance(kind, bytes) else kind
+    if "MATLAB_sparse" in item.attrs:
+        from scipy.sparse import csc_array
+
+        starts = item["jc"][:].astype(np.int64)
+        values, rows = (item["data"][:], item["ir"][:].astype(np.int64)) if "data" in item else ([], [])
+        return checked_sparse(
+            csc_array((values, rows, starts), (int(item.attrs["MATLAB_sparse"]), len(starts) - 1))
+        )
+    if isinstance(item, h5py.Group):
+        return _fields(source, item)
+    if item.attrs.get("MATLAB_empty"):
+        return np.empty((0, 0))
+    if h5py.check_ref_dtype(item.dtype):
+        return [_v73(source, item.file[reference]) for reference in item[...].ravel()]
+    if kind == "char":
+        return np.array(["".join(map(chr, row)) for row in np.atleast_2d(item[...].T)])
+    if kind and kind not in _NUMERIC:
+        return Unusable(f"is a MATLAB {kind}; save plain arrays")
+    value = chunked(source, item, source.path, item.name)
+    return value if isinstance(value, Unusable) else value.T

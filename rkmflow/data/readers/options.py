@@ -1,0 +1,47 @@
+"""How to read the cells of a text file or a sheet."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass
+from typing import Any
+
+from rkmflow.errors import InputError
+
+
+@dataclass
+class TextOptions:
+    """None means "work it out from the file"."""
+
+    header: bool | None = None
+    skip_rows: int | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: Any = None
+    # From the training file: its column names, for telling the header in a file of very few rows.
+    known: frozenset[str] | None = None
+    known_decimal: str | None = None
+    labels_only: bool = False
+
+    def __post_init__(self) -> None:
+        words = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+        self.delimiter = words.get(str(self.delimiter), self.delimiter)
+        self.decimal = words.get(str(self.decimal), self.decimal)
+        one_character = isinstance(self.delimiter, str) and len(self.delimiter) == 1
+        checks = {
+            "header": (isinstance(self.header, bool), "true or false"),
+            "skip_rows": (isinstance(self.skip_rows, int) and self.skip_rows >= 0, "a number of lines"),
+            "delimiter": (one_character, "comma, semicolon, tab, space or one character"),
+            "decimal": (self.decimal in (",", "."), "comma or point"),
+        }
+        for name, (valid, wanted) in checks.items():
+            if getattr(self, name) is not None and not valid:
+                raise InputError(f"data.{name} must be {wanted}, not {getattr(self, name)!r}.")
+        try:
+            if codecs.lookup(str(self.encoding)).name == "utf-8":
+                self.encoding = "utf-8-sig"
+        except LookupError as error:
+            raise InputError(
+                f"data.encoding names {self.encoding!r}; try utf-8, cp1252 or utf-16."
+            ) from error

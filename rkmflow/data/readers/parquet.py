@@ -1,0 +1,181 @@
+"""Parquet files and folders of them. Large tables of plain numbers stay on disk."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rkmflow.data import lazy
+from rkmflow.data.readers import scratch
+from rkmflow.data.readers.sources import (
+    MAX_MEMORY_BYTES,
+    Source,
+    check_size,
+    find_sources,
+    natural,
+    open_binary,
+    reading,
+)
+from rkmflow.data.readers.table import Table
+from rkmflow.errors import InputError
+
+_SMALL_BLOCKS = 2  # a table of up to this many blocks is simply loaded
+_MAX_GROUP_BLOCKS = 4
+_MAX_CHUNKS = 20_000  # every task parses the footer, which has an entry for each column of each row group
+_HEAD_ROWS = 100
+
+
+def read_parquet(source: Source) -> Table:
+    files = _Files(source)
+    names = files.schema.names
+    if not files.n_rows:
+        raise InputError(f"{source.name} has no rows.")
+    if files.n_rows * len(names) * 8 <= _SMALL_BLOCKS * lazy.BLOCK_BYTES:
+        whole = files.read(names)
+        return Table(source.name, names, files.n_rows, lambda j: files.flat(whole, names[j]), _named(names))
+
+    @functools.cache
+    def heads(batch: int) -> Any:
+        chosen = names[batch * files.step : (batch + 1) * files.step]
+        piece = files.read(chosen, groups=1)
+        return piece.take(np.arange(min(_HEAD_ROWS, len(piece))))
+
+    return Table(
+        source.name,
+        names,
+        files.n_rows,
+        files.column,
+        _named(names),
+        head=lambda j: files.flat(heads(j // files.step), names[j]),
+        stream=files.stream,
+    )
+
+
+def _named(names: list[str]) -> bool:
+    return names != [str(j) for j in range(len(names))]
+
+
+class _Files:
+    """The row groups of one Parquet file, or of a folder of parts."""
+
+    def __init__(self, source: Source) -> None:
+        import fsspec
+
+        self.source = source
+        filesystem, inner = fsspec.url_to_fs(source.path)
+        paths = [source.path]
+        if not source.path.startswith("http") and filesystem.isdir(inner):
+            parts = find_sources(f"{source.path.rstrip('/')}/*.parq*", "data.path")
+            paths = sorted((part.path for part in parts), key=natural)
+        self.footers = {}
+        for path in paths:
+            with open_binary(path) as file:
+                self.footers[path] = pq.read_metadata(file)
+        self.schema = self.footers[paths[0]].schema.to_arrow_schema()
+        self.names = self.schema.names
+        self.groups = [
+            (path, g, footer.row_group(g).num_rows)
+            for path, footer in self.footers.items()
+            for g in range(footer.num_row_groups)
+            if footer.row_group(g).num_rows
+        ]
+        self.starts = [0, *itertools.accumulate(rows for _, _, rows in self.groups)]
+        self.n_rows = self.starts[-1]
+        self.tallest = max((rows for _, _, rows in self.groups), default=1)
+        self.step = lazy.block_rows(self.tallest)  # columns of a row group that make one block
+        self._batch: tuple[int, Any] = (-1, None)
+
+    def read(self, names: list[str], groups: int | None = None) -> Any:
+        return pa.concat_tables([self._group(path, g, names) for path, g, _ in self.groups[:groups]])
+
+    def column(self, j: int) -> Any:
+        """Column j. Its neighbours are read with it, since opening a wide file is slow."""
+        step = lazy.block_rows(self.n_rows)
+        if self._batch[0] != j // step:
+            self._batch = (j // step, self.read(self.names[j // step * step :][:step]))
+        return self.flat(self._batch[1], self.names[j])
+
+    def flat(self, table: Any, name: str) -> Any:
+        column = table[name]
+        if pa.types.is_nested(column.type):
+            raise InputError(
+                f"Column '{name}' of {self.source.name} holds {column.type}. Give each number a column of its "
+                "own, or leave this one out with data.drop."
+            )
+        return column.combine_chunks()
+
+    def stream(self, places: list[int]) -> Any:
+        """A lazy view of these columns, or None if they hold text or gaps and must be loaded."""
+        names, types = [self.names[j] for j in places], [self.schema.field(j).type for j in places]
+        numeric = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types)
+        if not numeric or self._has_gaps(set(names)):
+            check_size(self.source, self.n_rows * len(names) * 8, MAX_MEMORY_BYTES)
+            return None
+        dtype = np.dtype(np.float32 if set(types) == {pa.float32()} else np.float64)
+        chunks = max(footer.num_row_groups * footer.num_columns for footer in self.footers.values())
+        step = lazy.block_rows(len(names))
+        if self.tallest > _MAX_GROUP_BLOCKS * step or chunks > _MAX_CHUNKS:
+            view = scratch.copied(
+                self.source.name, (self.n_rows, len(names)), dtype, self._tiles(names, dtype)
+            )
+            pa.default_memory_pool().release_unused()
+            return view
+        bounds = [0]
+        for start, stop in itertools.pairwise(self.starts):
+            bounds += np.linspace(start, stop, -(-(stop - start) // step) + 1).astype(int).tolist()[1:]
+        return lazy.from_rows(_GroupRows(self.groups, self.starts, names, dtype), bounds, len(names), dtype)
+
+    def _group(self, path: str, g: int, names: list[str]) -> Any:
+        with reading(self.source.name), open_binary(path) as file:
+            return pq.ParquetFile(file, metadata=self.footers[path]).read_row_group(
+                g, names, use_threads=False
+            )
+
+    def _has_gaps(self, names: set[str]) -> bool:
+        for path, g, _ in self.groups:
+            group = self.footers[path].row_group(g)
+            for chunk in map(group.column, range(group.num_columns)):
+                if chunk.path_in_schema in names and chunk.is_stats_set and chunk.statistics.null_count:
+                    return True
+        return False
+
+    def _tiles(self, names: list[str], dtype: np.dtype) -> Iterator[tuple[int, int, np.ndarray]]:
+        for (path, g, _), start in zip(self.groups, self.starts, strict=False):
+            for first in range(0, len(names), self.step):
+                chosen = names[first : first + self.step]
+                yield start, first, _numbers(self._group(path, g, chosen), chosen, dtype)
+
+
+@dataclass(frozen=True)
+class _GroupRows:
+    """Reads rows that lie within one row group."""
+
+    groups: list[tuple[str, int, int]]
+    starts: list[int]
+    names: list[str]
+    dtype: np.dtype
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        at = bisect.bisect_right(self.starts, start) - 1
+        path, g, _ = self.groups[at]
+        with reading(path), open_binary(path) as file:
+            group = pq.ParquetFile(file).read_row_group(g, self.names, use_threads=False)
+        block = _numbers(group.slice(start - self.starts[at], stop - start), self.names, self.dtype)
+        del group
+        pa.default_memory_pool().release_unused()
+        return np.ascontiguousarray(block)
+
+
+def _numbers(table: Any, names: list[str], dtype: np.dtype) -> np.ndarray:
+    block = np.empty((len(table), len(names)), dtype, order="F")
+    for j, name in enumerate(names):
+        block[:, j] = table[name].to_numpy()
+    return block

@@ -1,0 +1,1 @@
+"""The kernel matrix as something to multiply by: row blocks, Dask scheduling and the memory budget."""

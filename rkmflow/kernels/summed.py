@@ -1,0 +1,187 @@
+"""K = sum_v c_v K_v between two blocks of rows, in tiles that stay in cache."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from rkmflow.kernels.base import DistanceKernel, Kernel, Matrix
+from rkmflow.kernels.builtin import RBF, squared_norms
+
+try:
+    from rkmflow.kernels import _fused
+except ImportError:  # installed without a C compiler
+    _fused = None  # type: ignore[assignment]
+
+FUSED_WIDTH = 400
+"""Columns, over all views, up to which the compiled loop beats a BLAS product."""
+FUSED_VIEWS = 64
+
+Block = list[Matrix]
+"""The same rows of every view."""
+Tiles = Iterable[tuple[slice, slice, np.ndarray]]
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut ``range(count)`` into nearly equal slices of at most ``size``."""
+    pieces = max(-(-count // size), 1)
+    return [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+
+def cut(block: Block, rows: slice | np.ndarray) -> Block:
+    return [view[rows] for view in block]
+
+
+def multiply_tiles(
+    tiles: Tiles, rows: int, by_right: np.ndarray, by_left: np.ndarray | None, symmetric: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """``T by_right`` and ``T' by_left`` for the matrix T that the tiles make up.
+
+    A symmetric T is given by one triangle, and the two results add up to its product.
+    """
+    onto_left, onto_right = np.zeros((rows, by_right.shape[1])), np.zeros_like(by_right)
+    for i, j, tile in tiles:
+        onto_left[i] += tile @ by_right[j]
+        if by_left is not None and not (symmetric and i == j):
+            onto_right[j] += (by_left[i].T @ tile).T
+    return onto_left, onto_right
+
+
+@dataclass
+class SummedKernel:
+    """The views' kernels and weights. ``entries`` is each view's mean stored values per row."""
+
+    kernels: list[Kernel]
+    weights: list[float]
+    entries: list[float]
+    sparse: list[bool]
+
+    @property
+    def active(self) -> list[int]:
+        return [v for v, weight in enumerate(self.weights) if weight > 0]
+
+    @property
+    def fused(self) -> bool:
+        """Whether the compiled loop computes this kernel."""
+        active = self.active
+        return (
+            _fused is not None
+            and len(active) <= FUSED_VIEWS
+            and sum(self.entries[v] for v in active) <= FUSED_WIDTH
+            and all(type(self.kernels[v]) is RBF and not self.sparse[v] for v in active)
+        )
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds of one core per kernel value. Plans need only its order of magnitude."""
+        if self.fused:
+            return sum(0.5 + 0.028 * self.entries[v] for v in self.active)
+        rates = [0.5 if self.sparse[v] else kernel.column_cost for v, kernel in enumerate(self.kernels)]
+        return sum(3 + rates[v] * self.entries[v] for v in self.active)
+
+    @property
+    def tile_size(self) -> int:
+        # Narrow views are bound by the cache, wide ones by the matrix product, which likes large tiles.
+        return 768 if self.cost > 20 else 320
+
+    def strip_rows(self, columns: int) -> int:
+        """Rows of a tile with this many columns that stays in the last cache."""
+        return max(192, 2**19 // columns)
+
+    @property
+    def constant_diagonal(self) -> bool:
+        return all(isinstance(self.kernels[v], DistanceKernel) for v in self.active)
+
+    def only(self, view: int) -> Self:
+        """This view's own term of the sum."""
+        return replace(self, weights=[c * (v == view) for v, c in enumerate(self.weights)])
+
+    def prepare(self, block: Block) -> Block:
+        """Rows as the other methods take them."""
+        prepared, fused = [], self.fused
+        for v in self.active:
+            kernel = self.kernels[v]
+            rows = kernel.prepare(block[v].astype(np.float64, copy=False))
+            if fused:
+                # With x scaled like this and s = -|x|^2 / 2, the kernel value is 2^(x'z + s_x + s_z).
+                scaled = np.empty((len(rows), rows.shape[1] + 1))
+                np.multiply(rows, np.sqrt(np.log2(np.e)) / kernel.sigma, out=scaled[:, :-1])
+                scaled[:, -1] = squared_norms(scaled[:, :-1]) / -2
+                rows = scaled
+            prepared.append(rows)
+        return prepared
+
+    def _fused_weights(self) -> np.ndarray:
+        return np.array([[self.weights[v] for v in self.active]], dtype=np.float64)
+
+    def diagonal(self, rows: Block) -> np.ndarray:
+        terms = (
+            self.weights[v] * self.kernels[v].diagonal(x) for v, x in zip(self.active, rows, strict=True)
+        )
+        return np.sum(list(terms), axis=0)
+
+    def tile(self, left: Block, right: Block) -> np.ndarray:
+        """All kernel values between two sets of prepared rows, in one step."""
+        if self.fused:
+            total = np.empty((len(left[0]), len(right[0])))
+            _fused.rbf(left, right, self._fused_weights(), tile=total)
+            return total
+        for position, (v, x, z) in enumerate(zip(self.active, left, right, strict=True)):
+            values = np.asarray(self.kernels[v].tile(x, z), dtype=np.float64)
+            if self.weights[v] != 1:
+                values *= self.weights[v]
+            if position:
+                total += values
+            else:
+                total = values
+        return total
+
+    def layout(self, rows: int, columns: int, symmetric: bool) -> list[tuple[slice, slice]]:
+        """Where the tiles of a block lie; for a symmetric one, those of its upper triangle."""
+        size = self.tile_size
+        grid = ((i, j) for i in spans(rows, size) for j in spans(columns, size))
+        return [(i, j) for i, j in grid if not symmetric or j.start >= i.start]
+
+    def tiles(self, left: Block, right: Block, symmetric: bool) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        for i, j in self.layout(left[0].shape[0], right[0].shape[0], symmetric):
+            yield i, j, self.tile(cut(left, i), cut(right, j))
+
+    def matrix(self, left: Block, right: Block | None = None) -> np.ndarray:
+        """The same as :meth:`tile`, with small temporaries. ``right`` defaults to ``left``."""
+        symmetric, right = right is None, right or left
+        if self.fused:
+            return self.tile(left, right)
+        values = np.empty((left[0].shape[0], right[0].shape[0]))
+        for i, j, tile in self.tiles(left, right, symmetric):
+            values[i, j] = tile
+            if symmetric and i != j:
+                values[j, i] = tile.T
+        return values
+
+    def multiply(
+        self,
+        left: Block,
+        right: Block,
+        by_right: np.ndarray,
+        by_left: np.ndarray | None = None,
+        symmetric: bool = False,
+        rough: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As :func:`multiply_tiles`, for K(left, right). ``rough`` allows single precision."""
+        rows = left[0].shape[0]
+        if not self.fused:
+            return multiply_tiles(self.tiles(left, right, symmetric), rows, by_right, by_left, symmetric)
+        onto_left, onto_right = np.zeros((rows, by_right.shape[1])), np.zeros(by_right.shape)
+        _fused.rbf(
+            left,
+            right,
+            self._fused_weights(),
+            by_right=np.ascontiguousarray(by_right),
+            onto_left=onto_left,
+            by_left=None if by_left is None else np.ascontiguousarray(by_left),
+            onto_right=None if by_left is None else onto_right,
+            symmetric=symmetric,
+            single=rough,
+        )
+        return onto_left, onto_right

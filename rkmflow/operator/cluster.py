@@ -1,0 +1,161 @@
+"""The engine for dask.distributed: data stays on the workers and is put back if a worker dies."""
+
+import importlib.util
+import pickle
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from typing import Any, TypeVar
+
+import cloudpickle
+import dask.config
+from dask.sizeof import sizeof
+from dask.utils import funcname, parse_timedelta
+from distributed import Client, KilledWorker, wait
+
+from rkmflow.errors import ClusterError, RKMFlowError
+from rkmflow.operator.engine import Call, Engine, Held, Ref, Shipped, execute, worker_setup
+from rkmflow.operator.scratch import park
+
+ATTEMPTS = 5
+T = TypeVar("T")
+
+
+class _Parcel:
+    """Keeps Dask from taking a list of views apart."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+sizeof.register(_Parcel)(lambda parcel: sizeof(parcel.value))
+
+
+def _on_worker(message: tuple[bytes, bytes], *parcels: _Parcel) -> _Parcel:
+    setup, body = message
+    try:
+        for step in pickle.loads(setup):
+            step()
+        function, args, spill = pickle.loads(body)
+    except ImportError as error:
+        raise _missing(error.name or str(error), "a worker") from None
+    return _Parcel(execute(function, (parcel.value for parcel in parcels), args, spill))
+
+
+def _message(call: Call, spill: bool) -> tuple[bytes, bytes]:
+    # As bytes, so that the scheduler needs no plugin and a worker can say which one it lacks.
+    return cloudpickle.dumps(list(worker_setup.values())), cloudpickle.dumps(
+        (call.function, call.args, spill)
+    )
+
+
+def _missing(package: str, where: str) -> ClusterError:
+    return ClusterError(
+        f"The package {package} is missing on {where}. Install it on every node of the cluster."
+    )
+
+
+class ClusterEngine(Engine):
+    remote = True
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.patience = parse_timedelta(dask.config.get("rkmflow.worker-timeout", "60s"))
+        workers = self._await_workers()
+        self.workers = len(workers)
+        self.threads = max(worker["nthreads"] for worker in workers.values())
+        self.memory_limit = min(worker["memory_limit"] or float("inf") for worker in workers.values())
+        # The probe comes from the standard library, so it also runs where rkmflow is absent.
+        found = client.run(importlib.util.find_spec, "rkmflow", on_error="ignore")
+        found["the scheduler"] = client.run_on_scheduler(importlib.util.find_spec, "rkmflow")
+        if lacking := [name for name, spec in found.items() if spec is None]:
+            raise _missing("rkmflow", ", ".join(lacking))
+
+    def __str__(self) -> str:
+        return f"{self.workers} worker(s) x {self.threads} thread(s)"
+
+    def hold(self, refs: Sequence[Held]) -> None:
+        self._persevere(lambda: self._wait([self._place(ref) for ref in refs]))
+
+    def collect(self, delayed: Sequence[Any]) -> Iterator[Any]:
+        futures = self.client.compute(list(delayed))[::-1]
+        try:
+            while futures:
+                self._wait(futures[-1:])
+                yield futures.pop().result()
+        except FileNotFoundError as error:
+            raise ClusterError(
+                f"The workers cannot open {error.filename or error}. Put the data where every node sees it "
+                "under the same path."
+            ) from None
+        except ImportError as error:
+            raise _missing(error.name or str(error), "a worker") from None
+
+    def _run(self, calls: list[Call]) -> list[Any]:
+        def attempt() -> list[Any]:
+            futures = [self._submit(call) for call in calls]
+            self._wait(futures)
+            return [parcel.value for parcel in self.client.gather(futures)]
+
+        return self._persevere(attempt)
+
+    def _submit(self, call: Call, spill: bool = False) -> Any:
+        inputs = [self._place(ref) for ref in call.refs]
+        key = f"{funcname(call.function).strip('_')}-{uuid.uuid4().hex}"
+        return self.client.submit(_on_worker, _message(call, spill), *inputs, key=key)
+
+    def _place(self, ref: Ref) -> Any:
+        if ref.future is None or ref.future.status not in ("pending", "finished"):
+            if isinstance(ref, Held):
+                ref.future = self._submit(ref.call, ref.spill)
+            elif isinstance(ref, Shipped):
+                parcel = _Parcel(park(ref.load(), ref.spill))
+                [ref.future] = self.client.scatter([parcel], hash=False, timeout=self.patience)
+        return ref.future
+
+    def _persevere(self, attempt: Callable[[], T]) -> T:
+        """Dask recomputes what it derived, but data we sent it dies with the worker: send it again."""
+        for _ in range(ATTEMPTS):
+            try:
+                return attempt()
+            except RKMFlowError:
+                raise
+            except (CancelledError, KilledWorker, OSError) as error:
+                failure = error
+                time.sleep(0.3)  # for news of the loss to reach our futures
+                self._await_workers()
+        raise ClusterError(
+            f"The cluster failed {ATTEMPTS} times in a row ({failure}). If workers run out of memory, "
+            "set memory= lower."
+        )
+
+    def _wait(self, futures: list[Any]) -> None:
+        while True:
+            try:
+                wait(futures, timeout=2)
+                return
+            except TimeoutError:
+                self._await_workers()
+
+    def _await_workers(self) -> dict[str, Any]:
+        deadline = time.monotonic() + self.patience
+        while True:
+            try:
+                if self.client.status != "running":
+                    raise OSError(f"the client is {self.client.status}")
+                identity = self.client.sync(
+                    self.client.scheduler.identity, n_workers=-1, callback_timeout=self.patience
+                )
+            except OSError as error:
+                raise ClusterError(
+                    f"Lost the Dask scheduler: {error}. Restart it and resume the run."
+                ) from None
+            if identity["workers"]:
+                return identity["workers"]
+            if time.monotonic() > deadline:
+                raise ClusterError(
+                    f"The Dask scheduler at {identity['address']} has had no workers for {self.patience:g} s. "
+                    "Start one with `dask worker`, or raise the Dask setting rkmflow.worker-timeout."
+                )
+            time.sleep(0.2)

@@ -1,0 +1,1 @@
+"""Solvers for bordered systems. They see an operator, never data."""

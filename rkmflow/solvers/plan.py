@@ -1,0 +1,49 @@
+"""Telling the user, before long work, how it will run and about how long it will take."""
+
+import logging
+
+from dask.utils import format_time
+
+from rkmflow.operator.blocked import READ_COST, KernelOperator
+from rkmflow.operator.memory import size_text
+from rkmflow.operator.nystrom import NystromOperator
+from rkmflow.progress import inside_task, log
+from rkmflow.solvers.preconditioner import build_cost, first_rank
+
+TYPICAL_STEPS = 20
+LONG, VERY_LONG = 1.0, 600.0
+"""Seconds from which a plan is shown, and from which it is a warning that suggests Nystrom."""
+
+
+def exact_cost(n: int, cost: float) -> float:
+    """Rough core-nanoseconds of an exact fit with ample memory, given the cost of one kernel value."""
+    return n**2 / 2 * min(TYPICAL_STEPS * cost * 0.6, cost + TYPICAL_STEPS * READ_COST)
+
+
+def announce(operator: KernelOperator | NystromOperator) -> None:
+    if inside_task.get():
+        return
+    n, workspace = operator.n, operator.workspace
+    if isinstance(operator, NystromOperator):
+        count = len(operator.features.spans)
+        work = (TYPICAL_STEPS + 3) * n * operator.basis.rank * operator.basis.kernel.cost
+        method = f"Nystrom with {operator.basis.rank:,} centres"
+    else:
+        count, cost = len(operator.spans), operator.kernel.cost
+        in_memory, on_disk = operator.tile_plan()
+        kept = min(in_memory + on_disk, 4 * n**2) / 8
+        product = (n**2 / 2 - kept) * cost + (in_memory + 4 * on_disk) / 8 * READ_COST
+        rank = first_rank(operator, product)
+        steps = TYPICAL_STEPS * (0.6 if operator.can_be_rough else 1)
+        work = kept * cost + steps * product + build_cost(operator, rank)
+        tiles = f"{size_text(in_memory)} of tiles in memory and {size_text(on_disk)} on disk"
+        method = f"{tiles if kept else 'tiles recomputed'}; preconditioner rank {rank:,} at first"
+    seconds = work / 1e9 / workspace.engine.slots
+    slow = seconds > VERY_LONG and isinstance(operator, KernelOperator)
+    log.log(
+        logging.WARNING if slow else logging.INFO if seconds > LONG else logging.DEBUG,
+        f"Plan: {n:,} rows {'on scratch disk' if operator.rows.spilled else 'in memory'}, in {count} block(s); "
+        f"{workspace.engine}, memory {size_text(workspace.budget.total)}; {method}. "
+        f"Roughly {format_time(float(f'{seconds:.1g}'))}."
+        + (" solver=nystrom would be far quicker, but approximate." if slow else ""),
+    )

@@ -1,0 +1,1 @@
+"""Training runs and comparisons, from datasets to results. Nothing here knows about Hydra."""

@@ -1,0 +1,179 @@
+"""Models with a kernel on each view."""
+
+import copy
+import dataclasses
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rkmflow.errors import InputError
+from rkmflow.estimator import alignment
+from rkmflow.estimator.base import Classifier
+from rkmflow.estimator.problem import Problem, Weighting, resolve_weighting
+from rkmflow.estimator.space import Ladder, Space
+from rkmflow.estimator.training import TrainingData
+from rkmflow.kernels.base import Kernel, Matrix
+from rkmflow.kernels.summed import SummedKernel
+from rkmflow.operator.base import Operator
+from rkmflow.operator.blocked import KernelOperator
+from rkmflow.operator.rows import sample_rows
+from rkmflow.parameters import NON_NEGATIVE, POSITIVE, Rule, integer, is_list, one_of, per_view
+from rkmflow.registry import plugins
+from rkmflow.solvers.solve import Solver
+
+_KERNEL = Rule("a kernel's name or a Kernel object", lambda x: isinstance(x, str | Kernel))
+_VIEW_WEIGHTS = Rule(
+    "one weight of at least 0 per view, not all 0",
+    lambda x: is_list(x) and all(map(NON_NEGATIVE.accepts, x)) and any(x),
+)
+
+
+class KernelClassifier(Classifier):
+    """Adds kernels and weighting schemes. ``learn`` calls :meth:`fit_kernel` first.
+
+    Parameters
+    ----------
+    kernel : a name or a Kernel object, or one per view.
+    sigma : a width or "scale", or one per view.
+    sigma_factor : multiplies every sigma, so that one number tunes views of different scales.
+    degree, coef0 : for the polynomial kernel.
+    view_weights : None for equal weights, one weight per view, or "auto" to learn them.
+    weighting : None, the name of a weighting scheme, or a Weighting object.
+    """
+
+    kernel: Any = "rbf"
+    sigma: Any = "scale"
+    sigma_factor: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+    view_weights: Any = None
+    weighting: Any = None
+
+    rules: ClassVar[dict[str, Rule]] = {
+        "kernel": _KERNEL.per_view(),
+        "sigma": (POSITIVE | one_of("scale")).per_view(),
+        "sigma_factor": POSITIVE,
+        "degree": integer(1),
+        "coef0": NON_NEGATIVE,
+        "view_weights": one_of(None, "auto") | _VIEW_WEIGHTS,
+    }
+
+    def schemes(self) -> list[Weighting]:
+        """The weighting schemes to apply. Their weights multiply."""
+        return resolve_weighting(self.weighting)
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        self._kernels(len(self.kernel) if is_list(self.kernel) else 1)
+        self.schemes()
+
+    def _kernels(self, n_views: int) -> list[Kernel]:
+        kernels = []
+        for kernel in per_view("kernel", self.kernel, n_views):
+            if isinstance(kernel, str):
+                kind = plugins().get("kernel", kernel)
+                names = {field.name for field in dataclasses.fields(kind)} & {"degree", "coef0"}
+                kernel = kind(**{name: getattr(self, name) for name in names})
+            kernels.append(copy.copy(kernel))
+        return kernels
+
+    def nonnegative_views(self, n_views: int) -> list[bool]:
+        seen = n_views if self.multiview else 1
+        per_view("sigma", self.sigma, seen)
+        per_view("view_weights", self.view_weights, seen)
+        return [kernel.nonnegative for kernel in self._kernels(seen)] * (n_views // seen)
+
+    def summed_kernel(self, data: TrainingData) -> SummedKernel:
+        """The views' kernels and weights, adapted to the data."""
+        views = data.rows.views
+        kernels = self._kernels(len(views))
+        for v, (kernel, sigma) in enumerate(
+            zip(kernels, per_view("sigma", self.sigma, len(views)), strict=True)
+        ):
+            summary = data.summary(v)
+            kernel.adapt(summary)
+            width = (kernel.scale(summary) or 1.0) if isinstance(sigma, str) else sigma
+            kernel.sigma = float(width * self.sigma_factor)
+            if not 1e-150 < kernel.sigma < 1e150:
+                raise InputError(
+                    f"sigma={kernel.sigma:g} for view {v + 1} is out of range. Rescale that view."
+                )
+        summed = SummedKernel(
+            kernels, [1.0] * len(views), [v.entries for v in views], [v.sparse for v in views]
+        )
+        if isinstance(self.view_weights, str):
+            summed.weights = _aligned_weights(summed, data)
+        elif self.view_weights is not None:
+            summed.weights = [float(c) for c in per_view("view_weights", self.view_weights, len(views))]
+        return summed
+
+    def fit_kernel(self, data: TrainingData) -> None:
+        self.kernel_ = self.summed_kernel(data)
+
+    @property
+    def sigma_(self) -> list[float]:
+        """Each view's width."""
+        return [kernel.sigma for kernel in self.kernel_.kernels]
+
+    @property
+    def view_weights_(self) -> list[float]:
+        """Each view's weight."""
+        return list(self.kernel_.weights)
+
+    def view_matrix(self, view: int, left: Matrix, right: Matrix | None = None) -> np.ndarray:
+        """One view's kernel values between rows of that view, times its weight, as a dense array."""
+        if not self.kernel_.weights[view]:
+            return np.zeros((left.shape[0], (left if right is None else right).shape[0]))
+        kernel = self.kernel_.only(view)
+        left, right = (x if x is None else kernel.prepare([x] * (view + 1)) for x in (left, right))
+        return kernel.matrix(left, right)
+
+    def problem(self, data: TrainingData, operator: Operator | None = None) -> Problem:
+        """The data with its summed kernel, before any weighting scheme."""
+        operator = operator or KernelOperator(data.rows, self.kernel_, data.workspace)
+        solver = self._solver(data.seed)
+        return Problem(
+            operator, data.labels, data.n_classes, len(data.widths), data.weights, data.sample_weight, solver
+        )
+
+    def _solver(self, seed: int) -> Solver:
+        return Solver(seed=seed)
+
+    def row_weights(self, problem: Problem) -> np.ndarray:
+        """Each row's weight after the schemes, which is also noted as ``weights_``. Some may be zero."""
+        weights = problem.weighted(self.schemes())
+        self.row_weights_ = None if (weights == 1).all() else np.asarray(weights)
+        return weights
+
+    @property
+    def weights_(self) -> np.ndarray:
+        """The weight of each training row: ``sample_weight``, class weights and schemes multiplied."""
+        if self.row_weights_ is not None:
+            return self.per_input_row(self.row_weights_)
+        return self.per_input_row(
+            np.ones(self.n_samples_ if self.used_rows_ is None else len(self.used_rows_))
+        )
+
+    def search_space(self, mode: str, fixed: Collection[str]) -> Space:
+        kernels = self._kernels(len(self.kernel) if is_list(self.kernel) else 1)
+        if "sigma" in fixed or not any(kernel.has_width for kernel in kernels):
+            return {}
+        if mode == "paper":
+            return {"sigma": Ladder(2, -5, 5)}
+        return {"sigma_factor": Ladder(2, -2, 2, reach=4)}
+
+    def smoothness(self) -> tuple[float, ...]:
+        sigmas = self.sigma if is_list(self.sigma) else [self.sigma]
+        return (self.sigma_factor * sum(1 if isinstance(sigma, str) else sigma for sigma in sigmas),)
+
+
+def _aligned_weights(summed: SummedKernel, data: TrainingData) -> list[float]:
+    room = data.workspace.budget.matrices
+    count = int(min(alignment.ROWS, np.sqrt(room / 48), room / 6 / max(data.rows.row_bytes, 1)))
+    rows = sample_rows(len(data), count, data.seed)
+    block = data.rows.take(rows)
+    each = (summed.only(v) for v in range(len(block)))
+    return alignment.aligned_weights(
+        (k.matrix(k.prepare(block)) for k in each), data.labels[rows], len(block)
+    )

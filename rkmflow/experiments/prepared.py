@@ -1,0 +1,49 @@
+"""A model together with the preprocessing that it was trained with."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from rkmflow.data.dataset import Dataset
+from rkmflow.data.preprocessing import Preprocessor
+from rkmflow.estimator.base import Classifier
+from rkmflow.modelfile import save
+from rkmflow.operator.memory import memory_bytes
+
+
+def preprocessor_for(model: Classifier, train: Dataset, scaling: Any = "auto", seed: int = 0) -> Preprocessor:
+    """Fitted on the training rows. A multiview model that is given one view gets the PCA view too."""
+    second_view = model.multiview and len(train.views) == 1
+    nonnegative = model.nonnegative_views(len(train.views) + second_view)
+    return Preprocessor(scaling, second_view, nonnegative, memory_bytes(model.memory), seed).fit(train)
+
+
+@dataclass(eq=False)
+class PreparedModel:
+    """What a training run saves. It takes raw views: a Dataset, a list of views, or one table."""
+
+    preprocessor: Preprocessor
+    model: Classifier
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.model.classes_
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self.model.decision_function(self.preprocessor.transform(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.model.predict(self.preprocessor.transform(X))
+
+    @available_if(lambda self: self.model.probability)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.model.predict_proba(self.preprocessor.transform(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return self.model.score(self.preprocessor.transform(X), y, sample_weight)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        save(self, path)

@@ -1,0 +1,107 @@
+"""From a fitted model to a JSON tree and arrays."""
+
+import zipfile
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from rkmflow.errors import ModelFileError
+from rkmflow.estimator.base import Classifier
+from rkmflow.estimator.problem import Weighting
+from rkmflow.kernels.base import Kernel
+from rkmflow.modelfile.trusted import FRAMEWORK, SKOPS_TYPES
+from rkmflow.operator.rows import RowStore
+from rkmflow.operator.scratch import fetch
+from rkmflow.registry import plugins
+
+BASES = {"model": Classifier, "weighting": Weighting, "kernel": Kernel}
+# What scikit-learn's meta-estimators attach to a model is not part of it.
+FOREIGN = ("_metadata_request", "_sklearn", "_skl_", "_parent_callback")
+
+
+class Writer:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self.archive = archive
+        self.plugins: list[list[str]] = []
+        self._entries = 0
+
+    def _entry(self, suffix: str) -> tuple[str, Any]:
+        self._entries += 1
+        name = f"{self._entries}.{suffix}"
+        return name, self.archive.open(name, "w", force_zip64=True)
+
+    def encode(self, value: Any, where: str) -> Any:
+        """Plain values and lists stand for themselves. Anything else is an object with one tag."""
+        if isinstance(value, np.generic) and isinstance(value.item(), bool | int | float | str):
+            return value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list | tuple):
+            items = [self.encode(item, f"{where}[{i}]") for i, item in enumerate(value)]
+            return items if isinstance(value, list) else {"tuple": items}
+        if isinstance(value, dict):
+            return {
+                "dict": [[self.encode(k, where), self.encode(v, f"{where}[{k!r}]")] for k, v in value.items()]
+            }
+        if isinstance(value, np.ndarray):
+            if value.dtype == object:
+                return {"objects": [self.encode(value.ravel().tolist(), where), value.shape]}
+            name, file = self._entry("npy")
+            with file:
+                np.lib.format.write_array(file, value, allow_pickle=False)
+            return {"array": name}
+        if sparse.issparse(value):
+            csr = sparse.csr_array(value)
+            return {"csr": self.encode([csr.data, csr.indices, csr.indptr, csr.shape], where)}
+        if isinstance(value, RowStore):
+            return {
+                "rows": [[self.encode(fetch(chunk), where) for chunk in view.chunks] for view in value.views]
+            }
+        if isinstance(value, np.random.RandomState):
+            return {"random_state": self.encode(value.get_state(), where)}
+        return self._object(value, where)
+
+    def _object(self, value: Any, where: str) -> Any:
+        kind = type(value)
+        for name, location in FRAMEWORK.items():
+            if location == (kind.__module__, kind.__name__):
+                return {"object": ["framework", name, self._state(value, where)]}
+        for group, base in BASES.items():
+            if isinstance(value, base):
+                entry = plugins().find(group, lambda target: target is kind)
+                if entry is None:
+                    raise ModelFileError(
+                        f"Cannot save {where}: a model file names its plugins, and {kind.__name__} is not "
+                        f"registered. Return it from a plugin's rkmflow_{group}s hook."
+                    )
+                if [group, entry.name] not in self.plugins:
+                    self.plugins.append([group, entry.name])
+                return {"object": [group, entry.name, self._state(value, where)]}
+        if isinstance(value, BaseEstimator):
+            return self._skops(value, where)
+        raise ModelFileError(
+            f"Cannot save {where}, which is a {kind.__name__}. A model file holds numbers, text, lists, "
+            "dicts, arrays, registered plugins and scikit-learn estimators."
+        )
+
+    def _state(self, value: Any, where: str) -> dict[str, Any]:
+        own = {name: item for name, item in vars(value).items() if not name.startswith(FOREIGN)}
+        return {name: self.encode(item, f"{where}.{name}") for name, item in own.items()}
+
+    def _skops(self, estimator: BaseEstimator, where: str) -> Any:
+        import skops.io
+
+        try:
+            data = skops.io.dumps(estimator)
+        except Exception as error:
+            raise ModelFileError(f"Cannot save {where} without pickle: {error}") from error
+        if unsafe := sorted(set(skops.io.get_untrusted_types(data=data)) - set(SKOPS_TYPES)):
+            raise ModelFileError(
+                f"Cannot save {where}: it holds {', '.join(unsafe)}, which a model file does not trust."
+            )
+        name, file = self._entry("skops")
+        with file:
+            file.write(data)
+        return {"skops": name}

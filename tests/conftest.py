@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+REAL_DATA = os.environ.get("RKMFLOW_DATA")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real datasets, for the tests that need one."""
+    if not REAL_DATA:
+        pytest.skip("set RKMFLOW_DATA to run tests on real data")
+    return Path(REAL_DATA).resolve()

@@ -1,11 +1,17 @@
 """Weighting schemes, for any model that takes weights."""
 
 from rkmflow import Weighting, hookimpl
+from rkmflow_weighting.balanced import ClassBalanced
 from rkmflow_weighting.class_informed import ClassInformed
+from rkmflow_weighting.fuzzy import IntuitionisticFuzzy
 
-__all__ = ["ClassInformed"]
+__all__ = ["ClassBalanced", "ClassInformed", "IntuitionisticFuzzy"]
 
 
 @hookimpl
 def rkmflow_weightings() -> dict[str, type[Weighting]]:
-    return {"class_informed": ClassInformed}
+    return {
+        "class_informed": ClassInformed,
+        "intuitionistic_fuzzy": IntuitionisticFuzzy,
+        "class_balanced": ClassBalanced,
+    }

@@ -1,0 +1,57 @@
+"""scikit-learn's SVC, as a reference from outside the project."""
+
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from rkmflow import POSITIVE, KernelClassifier, Ladder, Rule, Space, TrainingData, one_of
+from rkmflow_baselines.reuse import kernel_and_weights
+
+LIBSVM_KERNELS = {"rbf": "rbf", "linear": "linear", "polynomial": "poly"}
+
+
+def _for_libsvm(X: Any) -> Any:
+    if not sparse.issparse(X):
+        return X
+    return sparse.csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), shape=X.shape)
+
+
+class SVC(KernelClassifier):
+    """scikit-learn's SVC on the joined views, with gamma = 1 / (2 sigma^2)."""
+
+    C: float = 1.0
+
+    multiview = False
+    rules: ClassVar[dict[str, Rule]] = {
+        "C": POSITIVE,
+        "kernel": one_of(*LIBSVM_KERNELS),
+        "view_weights": one_of(None),
+    }
+
+    def learn(self, data: TrainingData) -> None:
+        from sklearn import svm
+
+        remedy = "use RKM (model=rkm), which works within any budget"
+        data.require_memory(4 * len(data) * data.rows.row_bytes, f"SVC on {len(data):,} rows", remedy)
+        weights = kernel_and_weights(self, data, ["C"])
+        rows = np.flatnonzero(weights)
+        self.estimator_ = svm.SVC(
+            C=self.C,
+            kernel=LIBSVM_KERNELS[self.kernel],
+            gamma=0.5 / self.sigma_[0] ** 2,
+            degree=self.degree,
+            coef0=self.coef0,
+            cache_size=min(200, data.memory / 4e6),
+        ).fit(_for_libsvm(data.take(rows)[0]), data.labels[rows], weights[rows])
+
+    def decide(self, views: list[Any]) -> np.ndarray:
+        return self.estimator_.decision_function(_for_libsvm(views[0]))
+
+    def search_space(self, mode: str, fixed: Collection[str]) -> Space:
+        penalty = Ladder(2, -5, 5) if mode == "paper" else Ladder(2, -3, 5, step=2, reach=4)
+        return super().search_space(mode, fixed) | {"C": penalty}
+
+    def smoothness(self) -> tuple[float, ...]:
+        return (-self.C, *super().smoothness())

@@ -1,0 +1,183 @@
+"""What the four two-view models share: limits, pairs of classes, solving and voting."""
+
+import warnings
+from collections.abc import Collection, Iterator
+from itertools import combinations
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from rkmflow import (
+    NON_NEGATIVE,
+    POSITIVE,
+    InputError,
+    KernelClassifier,
+    Ladder,
+    Rule,
+    Space,
+    TrainingData,
+    integer,
+    one_of,
+    plugins,
+)
+from rkmflow_baselines.dual import Dual, Point, by_descent, by_library, qp_bytes
+from rkmflow_baselines.reuse import kernel_and_weights, reused
+
+FALLBACK_UNKNOWNS = 1200
+"""The QP library's time is cubic: about 0.2 s here, and minutes for a few thousand rows."""
+
+
+class Plane(NamedTuple):
+    """f_v(x) = k_v(x)'coefficients[v] + bias[v]"""
+
+    coefficients: Any
+    bias: Any = 0.0
+
+
+class TwoViewClassifier(KernelClassifier):
+    """A subclass writes :meth:`matrices` and :meth:`planes`. More than two classes vote, one against one.
+
+    Parameters
+    ----------
+    C : the penalty on the hinge losses.
+    D : the penalty on disagreement between the views beyond ``eps``. None means the same as C.
+    dual_solver : "descent", "qp" for the QP library, or "auto": descent, then the library if descent
+        stalls on a small problem.
+    gap_tol, max_passes : the relative duality gap to reach, and the most passes of descent.
+    """
+
+    C: float = 1.0
+    D: float | None = None
+    eps: float = 0.1
+    dual_solver: str = "auto"
+    gap_tol: float = 1e-3
+    max_passes: int = 2000
+
+    rules: ClassVar[dict[str, Rule]] = {
+        "C": POSITIVE,
+        "D": NON_NEGATIVE | one_of(None),
+        "eps": NON_NEGATIVE,
+        "dual_solver": one_of("auto", "descent", "qp"),
+        "gap_tol": POSITIVE,
+        "max_passes": integer(1),
+    }
+    penalties: ClassVar[tuple[str, ...]] = ("C", "D", "eps")
+    """The parameters that :meth:`matrices` does not depend on."""
+    held: ClassVar[tuple[float, float]] = (2, 1)
+    """How many n x n arrays :meth:`matrices` returns, and how many more it needs while it works."""
+
+    def matrices(self, K: list[np.ndarray], y: np.ndarray, w: np.ndarray) -> Any:
+        """The costly part for one pair of classes. It may overwrite the views' kernel matrices ``K``."""
+        raise NotImplementedError
+
+    def planes(self, matrices: Any, y: np.ndarray, w: np.ndarray, seed: int) -> Iterator[Plane]:
+        """State each dual of one pair of classes and :meth:`solve` it."""
+        raise NotImplementedError
+
+    def margins(self, f_A: np.ndarray, f_B: np.ndarray) -> np.ndarray:
+        """One score for each pair of classes, from the planes' values, of shape (queries, planes)."""
+        return (f_A + f_B) / 2
+
+    def is_linear(self, view: int) -> bool:
+        return type(self.kernel_.kernels[view]) is plugins().get("kernel", "linear")
+
+    def bounds(self, hinge: np.ndarray, tied: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's C and D, given its weights in the two losses."""
+        return self.C * hinge, (self.C if self.D is None else self.D) * tied
+
+    def solve(self, dual: Dual, seed: int) -> Point:
+        if self.dual_solver == "qp":
+            point = by_library(dual, self.gap_tol)
+        else:
+            point, passes = by_descent(dual, self.gap_tol, self.max_passes, seed)
+            self.n_iter_ += passes
+            if (
+                point.gap > self.gap_tol
+                and self.dual_solver == "auto"
+                and dual.unknowns <= self.fallback_size_
+            ):
+                point = min(point, by_library(dual, self.gap_tol), key=lambda found: found.gap)
+        if not np.isfinite(point.gap):
+            raise InputError("The kernel values overflow. Standardise the views.")
+        self.objectives_.append(point.objective)
+        self.gaps_.append(point.gap)
+        return point
+
+    def _check_size(self, data: TrainingData) -> float:
+        """Refuse what this model cannot do, and return the bytes that it needs."""
+        name = type(self).__name__
+        if len(data.widths) != 2:
+            raise InputError(
+                f"{name} takes exactly two views, and the data has {len(data.widths)}. "
+                "Use TMvRKM or MvRKM (model=tmvrkm), which take any number."
+            )
+        sizes = np.array([a + b for a, b in combinations(np.bincount(data.labels), 2)], dtype=float)
+        needed = 8 * (self.held[0] * np.sum(sizes**2) + self.held[1] * sizes.max() ** 2)
+        needed += 2 * len(data) * data.rows.row_bytes
+        if self.dual_solver == "qp":
+            needed += qp_bytes(int(4 * sizes.max()))
+        remedy = "use TMvRKM or MvRKM (model=tmvrkm), which work within any budget"
+        data.require_memory(needed, f"{name} holds dense matrices, and on {len(data):,} rows", remedy)
+        return needed
+
+    def read_training(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingData:
+        data = super().read_training(X, y, sample_weight)
+        self._check_size(data)
+        return data
+
+    def learn(self, data: TrainingData) -> None:
+        spare = data.memory - self._check_size(data)
+        self.fallback_size_ = min(FALLBACK_UNKNOWNS, int(np.sqrt(spare / qp_bytes(1))))
+        weights = kernel_and_weights(self, data, self.penalties)
+        views = data.take()
+
+        def pairs() -> Iterator[tuple[np.ndarray, np.ndarray, Any]]:
+            for low, high in combinations(range(data.n_classes), 2):
+                rows = np.flatnonzero(np.isin(data.labels, (low, high)) & (weights > 0))
+                y = np.where(data.labels[rows] == high, 1.0, -1.0)
+                K = [self.view_matrix(v, view[rows]) for v, view in enumerate(views)]
+                yield rows, y, self.matrices(K, y, weights[rows])
+
+        self.n_iter_ = 0
+        self.objectives_: list[float] = []
+        self.gaps_: list[float] = []
+        planes = [
+            (rows, plane)
+            for rows, y, matrices in reused("matrices", self, data, self.penalties, lambda: list(pairs()))
+            for plane in self.planes(matrices, y, weights[rows], data.seed)
+        ]
+        coefficients, self.intercept_ = np.zeros((2, len(data), len(planes))), np.zeros((2, len(planes)))
+        for p, (rows, plane) in enumerate(planes):
+            coefficients[:, rows, p], self.intercept_[:, p] = plane
+        used = [np.flatnonzero(own.any(axis=1) | (np.arange(len(data)) == 0)) for own in coefficients]
+        self.support_vectors_ = [view[rows] for view, rows in zip(views, used, strict=True)]
+        self.dual_coef_ = [own[rows] for own, rows in zip(coefficients, used, strict=True)]
+        self.converged_ = max(self.gaps_) <= self.gap_tol
+        if not self.converged_:
+            warnings.warn(
+                f"{type(self).__name__} stopped above gap_tol={self.gap_tol:g}, so predictions may be inexact "
+                "(see gaps_). Raise max_passes, lower C or sigma, or standardise the views.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+    def decide(self, views: list[Any]) -> np.ndarray:
+        f_A, f_B = (
+            self.view_matrix(v, views[v], self.support_vectors_[v]) @ self.dual_coef_[v] + self.intercept_[v]
+            for v in range(2)
+        )
+        margins, n_classes = self.margins(f_A, f_B), len(self.classes_)
+        if n_classes == 2:
+            return margins
+        low, high = (np.eye(n_classes)[side] for side in np.triu_indices(n_classes, 1))
+        votes, sums = (margins > 0) @ high + (margins <= 0) @ low, margins @ (high - low)
+        # Scaled to within a third of a vote, the summed margins break ties and nothing else.
+        return votes + sums / np.maximum(3 * np.abs(sums).max(axis=1, keepdims=True), 1e-300)
+
+    def search_space(self, mode: str, fixed: Collection[str]) -> Space:
+        penalty = Ladder(2, -5, 5) if mode == "paper" else Ladder(2, -4, 4, step=2)
+        return super().search_space(mode, fixed) | {"C": penalty}
+
+    def smoothness(self) -> tuple[float, ...]:
+        return (-self.C, *super().smoothness())

@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,6 +11,18 @@ log = logging.getLogger("rkmflow")
 
 inside_task: ContextVar[bool] = ContextVar("inside_task", default=False)
 """True within a Dask task, where work runs serially and quietly."""
+
+trial: ContextVar[bool] = ContextVar("trial", default=False)
+"""True during fits that only serve another fit. They show no plan and keep no checkpoint."""
+
+
+@contextmanager
+def trial_fits() -> Iterator[None]:
+    token = trial.set(True)
+    try:
+        yield
+    finally:
+        trial.reset(token)
 
 
 def progress(description: str, items: Iterable[Any] | None = None, total: int | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""Finding plugins: the ``rkmflow`` entry points, the files in RKMFLOW_PLUGINS, and objects registered by hand."""
+"""Finding plugins: ``rkmflow`` entry points, the files in RKMFLOW_PLUGINS, and registered objects."""
 
 import difflib
 import os

@@ -1,6 +1,6 @@
 """RKM and its multiview and class-informed forms: one bordered system over all rows."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -26,8 +26,8 @@ class MvRKM(BorderedClassifier):
     def hidden_features(self, problem: Problem, alpha: np.ndarray) -> np.ndarray:
         return problem.signs() * alpha * self.eta * problem.n_views  # h = y a, with a = eta V alpha
 
-    def equivalence(self) -> Hashable:
-        return f"{self.rho:.12g}"
+    def rho_decides(self) -> bool:
+        return True
 
 
 class RKM(MvRKM):

@@ -1,6 +1,6 @@
 """TMvRKM: one plane per class, close to its own rows and pushed away from the other class's."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from typing import ClassVar
 
@@ -86,5 +86,5 @@ class TMvRKM(BorderedClassifier):
     def search_space(self, mode: str, fixed: Collection[str]) -> Space:
         return super().search_space(mode, fixed) | ({"balanced": [True, False]} if mode == "auto" else {})
 
-    def equivalence(self) -> Hashable | None:
-        return None if self.eta2 or self.lam2 else f"{self.rho:.12g}"
+    def rho_decides(self) -> bool:
+        return not (self.eta2 or self.lam2)

@@ -10,7 +10,7 @@ CHANCE = 3.0
 
 
 def _centre_off_diagonal(matrix: np.ndarray) -> np.ndarray:
-    """U-centring (Szekely and Rizzo). It ignores the diagonal, through which even noise aligns with any labels."""
+    """U-centring (Szekely and Rizzo). It ignores the diagonal, through which even noise would align."""
     n = len(matrix)
     np.fill_diagonal(matrix, 0)
     sums = matrix.sum(axis=0)

@@ -1,7 +1,7 @@
 """What every model shares: input checks, labels, weights, probabilities and saving."""
 
 import os
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -24,7 +24,7 @@ from rkmflow.operator.memory import KEPT, memory_bytes
 from rkmflow.operator.rows import RowStore
 from rkmflow.operator.workspace import Workspace
 from rkmflow.parameters import BOOLEAN, POSITIVE, Rule, integer, is_list, one_of
-from rkmflow.progress import progress
+from rkmflow.progress import progress, trial_fits
 
 _WIDTHS = Rule(
     "a list of positive widths", lambda x: is_list(x) and len(x) and all(map(integer(1).accepts, x))
@@ -79,10 +79,6 @@ class Classifier(ClassifierMixin, Configurable):
         """Among candidates that score alike, a search takes the one for which this is largest."""
         return ()
 
-    def equivalence(self) -> Hashable | None:
-        """Candidates with the same value here are known to rank rows alike, and are scored once."""
-        return None
-
     def nonnegative_views(self, n_views: int) -> list[bool]:
         """Which of the views, as given, must hold no negative value."""
         return [False] * n_views
@@ -112,9 +108,9 @@ class Classifier(ClassifierMixin, Configurable):
         weights = np.broadcast_to(1.0, len(labels))
         if sample_weight is not None:
             weights = weight_array(sample_weight, len(labels))
-        self.n_samples_, self.used_rows_ = len(labels), None if weights.all() else np.flatnonzero(weights)
-        used = slice(None) if self.used_rows_ is None else self.used_rows_
-        classes, codes = encode(labels[used]) if len(labels) else (labels, labels)
+        used = None if weights.all() else np.flatnonzero(weights)
+        weights = weights if used is None else weights[used]
+        classes, codes = encode(labels if used is None else labels[used]) if len(labels) else (labels, labels)
 
         workspace = Workspace.open(self.memory)
         vectors = self._vector_bytes(len(codes), len(classes))
@@ -123,15 +119,22 @@ class Classifier(ClassifierMixin, Configurable):
         rows = store_views(views, workspace, nonnegative, copy=self.multiview or len(views) == 1)
         if len(rows) != len(labels):
             raise _label_count_error(len(labels), len(rows))
-        self.view_widths_, self.sparse_views_ = rows.widths, [view.sparse for view in rows.views]
-        self.n_features_in_, self.view_columns_ = sum(rows.widths), list(map(column_names, views))
+        self.note_layout(rows, list(map(column_names, views)), used)
         if (names := column_names(X)) is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
         if not self.multiview:
             rows = join_views(rows, workspace)
-        if self.used_rows_ is not None:
-            rows = rows.subset(self.used_rows_, workspace)
-        return TrainingData(rows, classes, codes, weights[used], weights[used], workspace, self._seed())
+        if used is not None:
+            rows = rows.subset(used, workspace)
+        return TrainingData(rows, classes, codes, weights, weights, workspace, self._seed())
+
+    def note_layout(
+        self, rows: RowStore, names: list[Any] | None = None, used: np.ndarray | None = None
+    ) -> None:
+        """Note the shape of the training views, which those to be predicted must match."""
+        self.n_samples_, self.used_rows_, self.n_features_in_ = len(rows), used, sum(rows.widths)
+        self.view_widths_, self.sparse_views_ = rows.widths, [view.sparse for view in rows.views]
+        self.view_columns_ = names or [None] * len(rows.views)
 
     def _vector_bytes(self, n: int, n_classes: int) -> int:
         return 8 * n * (2 + n_classes)
@@ -151,7 +154,8 @@ class Classifier(ClassifierMixin, Configurable):
         """Fit on data from :meth:`read_training`, or on a subset of it."""
         self.check_parameters()
         if self.probability:
-            self.calibration_ = self._calibrate(data)
+            with trial_fits():
+                self.calibration_ = self._calibrate(data)
         self.classes_ = data.classes
         self.learn(self.class_weighted(data))
         return self
@@ -162,7 +166,9 @@ class Classifier(ClassifierMixin, Configurable):
             fold = data.subset(train)
             # With the weight of the whole, a fold's decision values have the scale of the final model's.
             fold.sample_weight = fold.sample_weight * (data.sample_weight.sum() / fold.sample_weight.sum())
-            model = clone(self).set_params(probability=False).fit_data(fold)
+            model = clone(self).set_params(probability=False)
+            model.note_layout(fold.rows)
+            model.fit_data(fold)
             decisions.append(model.decide_stored(data.rows.subset(test, data.workspace), data.workspace))
             held_out.append(test)
         rows = np.concatenate(held_out)
@@ -183,7 +189,8 @@ class Classifier(ClassifierMixin, Configurable):
             label = "X" if len(views) == 1 else f"view {v + 1}"
             if view.shape[1] != width:
                 raise InputError(
-                    f"{label} has {view.shape[1]} features, but {name} is expecting {width} features as input."
+                    f"{label} has {view.shape[1]} features, but {name} is expecting {width} features "
+                    "as input."
                 )
             if names and (given := column_names(view)) and given != names:
                 new, old = next(pair for pair in zip(given, names, strict=True) if pair[0] != pair[1])
@@ -234,7 +241,7 @@ class Classifier(ClassifierMixin, Configurable):
 
     def per_input_row(self, values: np.ndarray) -> np.ndarray:
         """Values for the training data's rows, with zeros put back for rows of ``sample_weight`` zero."""
-        if getattr(self, "used_rows_", None) is None:
+        if self.used_rows_ is None:
             return values
         spread = np.zeros((self.n_samples_, *values.shape[1:]))
         spread[self.used_rows_] = values

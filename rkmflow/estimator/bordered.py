@@ -82,6 +82,13 @@ class BorderedClassifier(KernelClassifier):
         """What to expose as ``hidden_features_``, given the systems' alpha by training row."""
         return alpha
 
+    def rho_decides(self) -> bool:
+        """Whether eta and lam only rescale the decision values while rho stays the same.
+
+        A search then scores each rho once.
+        """
+        return False
+
     def _solver(self, seed: int) -> Solver:
         return Solver(self.solver, self.tol, self.max_iter, seed)
 
@@ -187,7 +194,7 @@ class BorderedClassifier(KernelClassifier):
         space = super().search_space(mode, fixed)
         if mode == "paper":
             return space | {"eta": Ladder(10, -5, 5), "lam": Ladder(10, -5, 5)}
-        return space | {"eta" if "lam" in fixed else "lam": Ladder(10, -3, 2, step=0.5, reach=5)}
+        return space | {"eta" if "lam" in fixed else "lam": Ladder(10, -6, 3, step=0.5, reach=3)}
 
     def smoothness(self) -> tuple[float, ...]:
         return (float(f"{self.rho:.12g}"), *super().smoothness(), -abs(np.log(self.eta)))

@@ -65,10 +65,11 @@ class KernelClassifier(Classifier):
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        self._kernels(len(self.kernel) if is_list(self.kernel) else 1)
+        self.view_kernels(len(self.kernel) if is_list(self.kernel) else 1)
         self.schemes()
 
-    def _kernels(self, n_views: int) -> list[Kernel]:
+    def view_kernels(self, n_views: int) -> list[Kernel]:
+        """A fresh kernel object for each view."""
         kernels = []
         for kernel in per_view("kernel", self.kernel, n_views):
             if isinstance(kernel, str):
@@ -82,12 +83,12 @@ class KernelClassifier(Classifier):
         seen = n_views if self.multiview else 1
         per_view("sigma", self.sigma, seen)
         per_view("view_weights", self.view_weights, seen)
-        return [kernel.nonnegative for kernel in self._kernels(seen)] * (n_views // seen)
+        return [kernel.nonnegative for kernel in self.view_kernels(seen)] * (n_views // seen)
 
     def summed_kernel(self, data: TrainingData) -> SummedKernel:
         """The views' kernels and weights, adapted to the data."""
         views = data.rows.views
-        kernels = self._kernels(len(views))
+        kernels = self.view_kernels(len(views))
         for v, (kernel, sigma) in enumerate(
             zip(kernels, per_view("sigma", self.sigma, len(views)), strict=True)
         ):
@@ -156,7 +157,7 @@ class KernelClassifier(Classifier):
         )
 
     def search_space(self, mode: str, fixed: Collection[str]) -> Space:
-        kernels = self._kernels(len(self.kernel) if is_list(self.kernel) else 1)
+        kernels = self.view_kernels(len(self.kernel) if is_list(self.kernel) else 1)
         if "sigma" in fixed or not any(kernel.has_width for kernel in kernels):
             return {}
         if mode == "paper":

@@ -86,7 +86,7 @@ def class_factors(class_weight: Any, classes: np.ndarray, masses: np.ndarray) ->
 
 
 def stratified_folds(labels: np.ndarray, count: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Shuffled (train, test) rows. The only row of a class is never held out, so every fold has every class."""
+    """Shuffled (train, test) rows. A class's only row is never held out, so every fold trains on it."""
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     dealt = shuffled[np.argsort(labels[shuffled], kind="stable")]
     dealt = dealt[np.bincount(labels)[labels[dealt]] > 1]

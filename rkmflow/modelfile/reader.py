@@ -29,8 +29,8 @@ class Reader:
                 plugins().get(group, name)
             except PluginError as error:
                 raise ModelFileError(
-                    f"{self.path} needs the {group} plugin {name!r}, which is missing. Install it, or name its "
-                    f"file in RKMFLOW_PLUGINS. ({error})"
+                    f"{self.path} needs the {group} plugin {name!r}, which is missing. Install it, or "
+                    f"name its file in RKMFLOW_PLUGINS. ({error})"
                 ) from None
 
     def decode(self, tree: Any) -> Any:

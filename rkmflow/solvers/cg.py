@@ -1,12 +1,12 @@
 """Preconditioned conjugate gradients on many columns at once, judged by each column's true residual."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rkmflow.progress import progress
+from rkmflow.solvers.system import SolveReport
 
 PATIENCE = 12
 """Steps that a preconditioner gets before its rate is judged."""
@@ -54,13 +54,20 @@ class LinearSystem:
 class Outcome:
     x: np.ndarray
     residual: np.ndarray
-    iterations: int
     size: float
     converged: bool
+    history: list[float]
+
+    def report(self, solver: str, rank: int) -> SolveReport:
+        return SolveReport(solver, len(self.history), self.size, self.converged, rank, self.history)
 
 
 def column_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", a, b)
+
+
+def _relative_floor(system: LinearSystem, x: np.ndarray) -> np.ndarray:
+    return np.minimum(system.floor(x) / system.scale, HIGHEST_FLOOR)
 
 
 def conjugate_gradients(
@@ -71,70 +78,59 @@ def conjugate_gradients(
     on_step: Callable[[np.ndarray], None] = lambda x: None,
 ) -> Outcome:
     """Rounds of CG, each starting from the true float64 residual and ending with a new one."""
-    x, iterations, stalls, rough = start.copy(), 0, 0, system.rough
-    previous, stronger, bar = np.inf, False, None
+    x, stalls, rough, previous, stronger = start.copy(), 0, system.rough, np.inf, False
+    history: list[float] = []
     while True:
         x = system.feasible(x)
         residual = system.rhs - system.apply(x, False) if x.any() else system.rhs.copy()
         size = system.norm(residual) / system.scale
-        floor = np.minimum(system.floor(x) / system.scale, HIGHEST_FLOOR)
-        unsolved = ~(size <= np.maximum(tol, floor))
+        unsolved = ~(size <= np.maximum(tol, _relative_floor(system, x)))
         worst = size[unsolved].max(initial=0)
         if not stronger and not worst < previous / (30 if rough else 2):
+            # The round fell short of what its own recurrence claimed: rounding is at fault.
             stalls += not rough
             rough = False
             stronger = stalls > 0 and system.worth_strengthening(max_iter, np.inf)
-        if not unsolved.any() or iterations >= max_iter or (stalls > 2 and not stronger):
-            break
+        if not unsolved.any() or len(history) >= max_iter or (stalls > 2 and not stronger):
+            return Outcome(x, residual, float(size.max()), not unsolved.any(), history)
         if stronger:
             system.strengthen()
-        bar = progress("conjugate gradients") if bar is None else bar
-        goal = np.maximum(0.8 * tol, size * (ROUGH_GAIN if rough else 0))
-        goal[~unsolved] = np.inf
-        steps, stronger = _round(system, x, residual, goal, tol, max_iter - iterations, rough, on_step, bar)
-        iterations, previous = iterations + steps, worst
-    if bar is not None:
-        bar.close()
-    return Outcome(x, residual, iterations, float(size.max()), not unsolved.any())
+        goal = np.where(unsolved, np.maximum(0.8 * tol, size * (ROUGH_GAIN if rough else 0)), np.inf)
+        previous, stronger = worst, False
+        with progress("conjugate gradients") as bar:
+            for step, estimate in enumerate(_steps(system, x, residual, goal, rough), start=1):
+                history.append(estimate)
+                on_step(x)
+                bar.set_postfix_str(f"residual {estimate:.1e}", refresh=False)
+                bar.update()
+                if step >= PATIENCE and estimate > tol:
+                    rate = np.log(worst / estimate) / step
+                    remaining = np.log(estimate / tol) / rate if rate > 0 else np.inf
+                    stronger = system.worth_strengthening(step, remaining)
+                if stronger or len(history) >= max_iter:
+                    break
 
 
-def _round(
-    system: LinearSystem,
-    x: np.ndarray,
-    residual: np.ndarray,
-    goal: np.ndarray,
-    tol: float,
-    limit: int,
-    rough: bool,
-    on_step: Callable[[np.ndarray], None],
-    bar: Any,
-) -> tuple[int, bool]:
-    """Improve x in place. Returns the steps taken, and whether a stronger preconditioner is due."""
+def _steps(
+    system: LinearSystem, x: np.ndarray, residual: np.ndarray, goal: np.ndarray, rough: bool
+) -> Iterator[float]:
+    """Improve x in place until each column meets its goal, yielding the worst residual after each step."""
     active = np.flatnonzero(np.isfinite(goal))
     residual, direction = system.precondition(residual[:, active])
-    first = (system.norm(residual) / system.scale[active]).max()
     energy = column_dots(residual, direction)
-    for step in range(1, limit + 1):
+    while True:
         image = system.apply(direction, rough)
         curvature = column_dots(direction, image)
         sound = (curvature > 0) & (energy > 0)  # anything else means that rounding has taken over
         length = np.divide(energy, curvature, out=np.zeros(len(active)), where=sound)
         x[:, active] += length * direction
         residual -= length * image
-        on_step(x)
         size = system.norm(residual) / system.scale[active]
-        bar.set_postfix_str(f"residual {size.max():.1e}", refresh=False)
-        bar.update()
-        floor = np.minimum(system.floor(x) / system.scale, HIGHEST_FLOOR)[active]
-        going = sound & (size > np.maximum(goal[active], floor / 100))
+        yield float(size.max())
+        going = sound & (size > np.maximum(goal, _relative_floor(system, x) / 100)[active])
         if not going.any():
-            break
-        if step >= PATIENCE:
-            rate = np.log(first / size.max()) / step
-            if system.worth_strengthening(step, np.log(size.max() / tol) / rate if rate > 0 else np.inf):
-                return step, True
+            return
         active = active[going]
         residual, preconditioned = system.precondition(residual[:, going])
         old, energy = energy[going], column_dots(residual, preconditioned)
         direction = preconditioned + energy / old * direction[:, going]
-    return step, False

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from rkmflow.files import atomic_write
-from rkmflow.progress import inside_task, log
+from rkmflow.progress import inside_task, log, trial
 
 _settings: ContextVar[tuple[Path, float] | None] = ContextVar("checkpoints", default=None)
 
@@ -34,7 +34,7 @@ class Checkpoint:
     def __init__(self, shape: tuple[int, ...], *identity: np.ndarray | float | None) -> None:
         self.shape, self.path, self.saved = shape, None, time.monotonic()
         self.started = self.saved
-        if (settings := _settings.get()) and not inside_task.get():
+        if (settings := _settings.get()) and not inside_task.get() and not trial.get():
             digest = hashlib.sha256(repr(shape).encode())
             for part in identity:
                 # Single precision, since the last digits of a sum depend on the block sizes.

@@ -14,7 +14,7 @@ from rkmflow.operator.features import EPSILON
 from rkmflow.solvers.cg import LinearSystem, Outcome, conjugate_gradients
 from rkmflow.solvers.checkpoint import Checkpoint
 from rkmflow.solvers.preconditioner import LowRankPreconditioner, build_cost, first_rank, largest_rank
-from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
+from rkmflow.solvers.system import BorderedSystem, Solution
 
 
 def centred_norm(columns: np.ndarray) -> np.ndarray:
@@ -100,8 +100,7 @@ class _Blocked(_Projected):
 
 
 def _solution(outcome: Outcome, solver: str, rank: int = 0) -> Solution:
-    report = SolveReport(solver, outcome.iterations, outcome.size, outcome.converged, rank)
-    return Solution(outcome.x, outcome.residual.mean(axis=0), report)
+    return Solution(outcome.x, outcome.residual.mean(axis=0), outcome.report(solver, rank))
 
 
 def solve_cg(

@@ -19,7 +19,7 @@ from rkmflow.operator.rows import sample_rows
 from rkmflow.solvers.cg import LinearSystem, conjugate_gradients
 from rkmflow.solvers.checkpoint import Checkpoint
 from rkmflow.solvers.preconditioner import FLOP
-from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
+from rkmflow.solvers.system import BorderedSystem, Solution
 
 
 class _Reduced(LinearSystem):
@@ -121,7 +121,7 @@ def solve_nystrom(
         outcome = conjugate_gradients(reduced, checkpoint.load(), tol, max_iter, checkpoint.step)
     checkpoint.step(u := outcome.x, last=True)
     beta = reduced.beta_at_zero - (reduced.mu.T @ u)[0] / reduced.mass
-    report = SolveReport("nystrom", outcome.iterations, outcome.size, outcome.converged, basis.rank)
+    report = outcome.report("nystrom", basis.rank)
     solution = NystromSolution(basis.whitener @ u, beta, report)
     features = operator.features
     solution.find_alpha = lambda: (

@@ -7,12 +7,12 @@ from dask.utils import format_time
 from rkmflow.operator.blocked import READ_COST, KernelOperator
 from rkmflow.operator.memory import size_text
 from rkmflow.operator.nystrom import NystromOperator
-from rkmflow.progress import inside_task, log
+from rkmflow.progress import inside_task, log, trial
 from rkmflow.solvers.preconditioner import build_cost, first_rank
 
 TYPICAL_STEPS = 20
-LONG, VERY_LONG = 1.0, 600.0
-"""Seconds from which a plan is shown, and from which it is a warning that suggests Nystrom."""
+VERY_LONG = 600.0
+"""Seconds from which the plan is a warning that suggests Nystrom."""
 
 
 def exact_cost(n: int, cost: float) -> float:
@@ -21,7 +21,7 @@ def exact_cost(n: int, cost: float) -> float:
 
 
 def announce(operator: KernelOperator | NystromOperator) -> None:
-    if inside_task.get():
+    if inside_task.get() or trial.get():
         return
     n, workspace = operator.n, operator.workspace
     if isinstance(operator, NystromOperator):
@@ -41,7 +41,7 @@ def announce(operator: KernelOperator | NystromOperator) -> None:
     seconds = work / 1e9 / workspace.engine.slots
     slow = seconds > VERY_LONG and isinstance(operator, KernelOperator)
     log.log(
-        logging.WARNING if slow else logging.INFO if seconds > LONG else logging.DEBUG,
+        logging.WARNING if slow else logging.INFO,
         f"Plan: {n:,} rows {'on scratch disk' if operator.rows.spilled else 'in memory'}, in {count} block(s); "
         f"{workspace.engine}, memory {size_text(workspace.budget.total)}; {method}. "
         f"Roughly {format_time(float(f'{seconds:.1g}'))}."

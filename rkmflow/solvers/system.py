@@ -1,6 +1,6 @@
 """What a model asks to have solved, and what it gets back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -65,6 +65,8 @@ class SolveReport:
     converged: bool
     rank: int = 0
     """Of the preconditioner, or the number of Nystrom centres."""
+    history: list[float] = field(default_factory=list)
+    """The residual after each iteration, as CG's recurrence estimates it."""
 
 
 class Solution:

@@ -1,0 +1,81 @@
+"""Many bordered systems that share K and W, for the price of about one.
+
+With W^1/2 K W^1/2 = Q T Q' and T tridiagonal, each rho costs one tridiagonal solve. That reduction is the
+first third of an eigendecomposition, and all of it that is needed.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import LowLevelCallable
+from scipy.linalg import cython_lapack, lapack
+
+from rkmflow.solvers.system import BorderedSystem
+
+
+@cache
+def _routine(name: str, arguments: int) -> Any:
+    """SciPy's own LAPACK routine, called through ctypes because its Python wrapper holds the GIL."""
+    exported = LowLevelCallable.from_cython(cython_lapack, name)
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(
+        exported.function, exported.signature.encode()
+    )
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
+
+
+def _call(name: str, *arguments: bytes | int | np.ndarray) -> None:
+    """Integers go by reference, as the low half of 64 bits so that either integer width reads them."""
+    held = [np.array(x, "<i8") if isinstance(x, int) else x for x in (*arguments, 0)]
+    _routine(name, len(held))(*(x.ctypes.data if isinstance(x, np.ndarray) else x for x in held))
+
+
+class _Reduction:
+    def __init__(self, symmetric: np.ndarray) -> None:
+        """Overwrites the matrix with Q's reflectors."""
+        self.reflectors, self.n = symmetric, len(symmetric)
+        self.diagonal, self.beside, self.tau = np.zeros((3, self.n))
+        work = np.empty(32 * self.n)
+        _call(
+            "dsytrd", b"L", self.n, symmetric, self.n, self.diagonal, self.beside, self.tau, work, work.size
+        )
+
+    def rotate(self, columns: np.ndarray, transpose: bool) -> np.ndarray:
+        result = np.array(columns, dtype=np.float64, order="F")
+        n, k, work = self.n, result.shape[1], np.empty(64 * result.shape[1] + 4200)
+        side = (b"L", b"L", b"T" if transpose else b"N")
+        _call("dormtr", *side, n, k, self.reflectors, n, self.tau, result, n, work, work.size)
+        return result
+
+
+def solve_path(
+    matrix: np.ndarray, weights: np.ndarray, systems: Sequence[BorderedSystem]
+) -> tuple[np.ndarray, np.ndarray]:
+    """alpha and beta of all the systems, with their columns side by side."""
+    n, root = len(matrix), np.sqrt(weights)[:, None]
+    scaled = np.multiply(matrix, root, order="C")
+    scaled *= root.T
+    reduction = _Reduction(scaled)
+
+    # Candidates mostly differ in rho alone, so equal targets are rotated once.
+    places: dict[bytes, int] = {}
+    distinct, sources = [np.ones((n, 1))], []
+    for system in systems:
+        if (key := system.targets.tobytes()) not in places:
+            places[key] = sum(targets.shape[1] for targets in distinct)
+            distinct.append(system.targets)
+        sources += range(places[key], places[key] + system.width)
+    rotated = reduction.rotate(np.hstack(distinct) * root, transpose=True)
+
+    # One long tridiagonal system holds a copy of T + rho I for each column: solve for r and for 1.
+    rho = np.repeat([system.rho for system in systems], [system.width for system in systems])
+    ones = rotated[:, 0]
+    both = np.stack([rotated[:, sources].T.ravel(), np.tile(ones, len(rho))]).T
+    diagonal, beside = (reduction.diagonal + rho[:, None]).ravel(), np.tile(reduction.beside, len(rho))[:-1]
+    solved = lapack.dgtsv(beside, diagonal, beside, both)[3] if len(diagonal) > 1 else both / diagonal
+    for_targets, for_ones = solved.T.reshape(2, len(rho), n)
+    beta = (for_targets @ ones - np.concatenate([system.total for system in systems])) / (for_ones @ ones)
+    return root * reduction.rotate((for_targets - beta[:, None] * for_ones).T, transpose=False), beta

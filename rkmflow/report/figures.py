@@ -1,0 +1,150 @@
+"""The figures of comparisons. They are drawn without pyplot, so no window or global state is involved."""
+
+import base64
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import cycle
+from math import ceil
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from rkmflow.experiments.comparison_tables import Entry, Table, Tests
+from rkmflow.experiments.sensitivity import Surface
+from rkmflow.files import atomic_write
+from rkmflow.report.page import short
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
+_MARKERS = "os^DvPX*<>h"
+_STYLE = {
+    "text.parse_math": False,  # a dollar sign in a name stays one
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Draw and save figures within this."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser shows the SVG in its own fonts
+        yield
+
+
+def save(figure: Figure, folder: Path, name: str) -> str:
+    """Write the figure as SVG and PDF, and return an address that holds the SVG itself."""
+    for kind in ("pdf", "svg"):
+        image = io.BytesIO()
+        figure.savefig(image, format=kind, bbox_inches="tight")
+        with atomic_write(folder / f"{name}.{kind}") as file:
+            file.write(image.getvalue())
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+def _name(title: str, width: int = 48) -> str:
+    return textwrap.fill("".join(c if c.isprintable() else " " for c in title), width)
+
+
+def _looks(titles: Sequence[str]) -> dict[str, dict[str, str]]:
+    return {t: {"color": c, "marker": m} for t, c, m in zip(titles, cycle(_COLOURS), cycle(_MARKERS))}
+
+
+def critical_difference(ranks: Mapping[str, float], tests: Tests) -> Figure:
+    """Demsar's diagram: models on an axis of average rank, with a bar under those not told apart."""
+    k, difference = len(ranks), tests.critical_difference
+    left, first = ceil(k / 2), 0.7 + 0.35 * len(tests.cliques)
+    figure = Figure(figsize=(6, 0.27 * (first + left + 2.2)))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0.7, max(k, 1 + difference) + 0.3), ylim=(first + left, -2.2))
+    axes.set_axis_off()
+    line = {"color": "black", "linewidth": 1}
+    axes.plot([1, k], [0, 0], **line)
+    for rank in range(1, k + 1):
+        axes.plot([rank, rank], [0, -0.2], **line)
+        axes.text(rank, -0.3, str(rank), ha="center", va="bottom")
+    axes.plot([1, 1 + difference], [-1.3, -1.3], marker="|", **line)
+    axes.text(1, -1.55, f"critical difference {difference:.2f}", va="bottom")
+    for place, (title, rank) in enumerate(sorted(ranks.items(), key=lambda item: item[1])):
+        y, edge, side = (place, 0.85, "right") if place < left else (k - 1 - place, k + 0.15, "left")
+        axes.plot([rank, rank, edge], [0, first + y, first + y], color="#5a6575", linewidth=0.9)
+        axes.text(edge, first + y, f" {_name(title)} ({rank:.2f}) ", ha=side, va="center")
+    for row, (low, high) in enumerate(tests.cliques):
+        axes.plot([low - 0.02, high + 0.02], [0.4 + 0.35 * row] * 2, color=_COLOURS[0], linewidth=3.5)
+    return figure
+
+
+def score_against_time(means: Mapping[str, Entry], metric: str) -> Figure:
+    figure = Figure(figsize=(6, 3.4))
+    axes = figure.subplots()
+    looks = _looks(list(means))
+    points = [
+        axes.plot(entry.seconds, 100 * entry.mean, linestyle="none", markersize=8, **looks[title])[0]
+        for title, entry in means.items()
+    ]
+    seconds = [entry.seconds for entry in means.values()]
+    axes.set(xscale="log", xlim=(min(seconds) / 2, max(seconds) * 2), ylabel=f"mean {metric} (%)")
+    axes.set_xlabel("mean seconds to tune, fit and predict")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(seconds) < 100 * min(seconds) else (1,)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.margins(y=0.12)
+    axes.grid(alpha=0.3)
+    axes.legend(points, list(map(_name, means)), loc="center left", bbox_to_anchor=(1.01, 0.5))
+    return figure
+
+
+def noise_curves(tables: Sequence[Table], metric: str) -> Figure:
+    """A panel for each dataset, after one for the mean of those that are complete at every level."""
+    datasets = list(tables[0].entries)
+    titles = list(dict.fromkeys(t for table in tables for row in table.entries.values() for t in row))
+    common = [d for d in datasets if all(d in table.common for table in tables)]
+    panels = [(f"mean of {len(common)} datasets", common)] * (len(common) > 1) + [(d, [d]) for d in datasets]
+    across = min(len(panels), 4)
+    down = ceil(len(panels) / across)
+    figure = Figure(figsize=(2.8 * across + 1, 2.4 * down + 0.6), layout="constrained")
+    levels, looks, lines = [100 * table.noise for table in tables], _looks(titles), {}
+    for place, (name, some) in enumerate(panels, 1):
+        axes = figure.add_subplot(down, across, place, xticks=levels)
+        for title in titles:
+            curve = [
+                100 * np.mean([t.entries[d][title].mean if title in t.entries[d] else np.nan for d in some])
+                for t in tables
+            ]
+            [lines[title]] = axes.plot(levels, curve, markersize=4, linewidth=1.3, **looks[title])
+        axes.set_title(_name(name, 30), fontsize=9.5, fontweight="bold" if len(some) > 1 else None)
+        axes.grid(alpha=0.3)
+    figure.supxlabel("training labels flipped (%)", fontsize=9.5)
+    figure.supylabel(f"held-out {metric} (%)", fontsize=9.5)
+    figure.legend(lines.values(), list(map(_name, lines)), loc="outside upper center", ncols=across)
+    return figure
+
+
+def heat_map(surface: Surface, scoring: str) -> Figure:
+    (down, rows), (across, columns) = surface.axes.items()
+    scores = 100 * surface.scores
+    figure = Figure(figsize=(2 + 0.5 * len(columns), 1.3 + 0.3 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    mesh = axes.pcolormesh(np.ma.masked_invalid(scores), cmap="viridis")
+    for (i, j), score in np.ndenumerate(scores):
+        if np.isfinite(score):
+            colour = "black" if mesh.norm(score) > 0.55 else "white"
+            weight = "bold" if score == np.nanmax(scores) else None
+            axes.text(
+                j + 0.5, i + 0.5, f"{score:.1f}", ha="center", va="center", size=7.5, c=colour, weight=weight
+            )
+    axes.set_xticks(np.arange(len(columns)) + 0.5, [_name(short(v)) for v in columns], rotation=45)
+    axes.set_yticks(np.arange(len(rows)) + 0.5, [_name(short(v)) for v in rows])
+    axes.set(xlabel=across, ylabel=down, title=_name(f"{surface.model} on {surface.dataset}", 60))
+    figure.colorbar(mesh, label=f"{scoring} (%)")
+    return figure

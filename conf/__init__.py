@@ -1,0 +1,1 @@
+"""Hydra groups. Those for models, datasets and weightings come from the plugins."""

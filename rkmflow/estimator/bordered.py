@@ -9,6 +9,7 @@ from rkmflow.estimator.kernel import KernelClassifier
 from rkmflow.estimator.problem import Problem
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
+from rkmflow.kernels.cuda import CudaKernel
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.expansion import Support, evaluate
@@ -44,6 +45,7 @@ class BorderedClassifier(KernelClassifier):
     solver : "auto", "cg" and "direct" are exact; "nystrom" is approximate.
     tol, max_iter : the relative residual to reach, and the most CG steps per system.
     n_centres : for "nystrom".
+    device : "cpu", or "cuda" to compute tiles on a GPU.
     """
 
     eta: float = 1.0
@@ -52,6 +54,7 @@ class BorderedClassifier(KernelClassifier):
     tol: float = 1e-6
     max_iter: int = 1000
     n_centres: int = 2000
+    device: str = "cpu"
 
     rules: ClassVar[dict[str, Rule]] = {
         "eta": POSITIVE,
@@ -60,6 +63,7 @@ class BorderedClassifier(KernelClassifier):
         "tol": POSITIVE,
         "max_iter": integer(1),
         "n_centres": integer(1),
+        "device": one_of("cpu", "cuda"),
     }
 
     @property
@@ -96,16 +100,20 @@ class BorderedClassifier(KernelClassifier):
         columns = 1 if n_classes == 2 else n_classes
         return 8 * n * (5 + columns * (4 if self.solver == "nystrom" else 12))
 
+    def _on_device(self, kernel: SummedKernel) -> SummedKernel:
+        return CudaKernel.like(kernel) if self.device == "cuda" else kernel
+
     def _operator(self, data: TrainingData) -> KernelOperator | NystromOperator:
+        kernel = self._on_device(self.kernel_)
         if self.solver == "nystrom":
-            return NystromOperator.sampled(data.rows, self.kernel_, data.workspace, self.n_centres, data.seed)
-        return KernelOperator(data.rows, self.kernel_, data.workspace)
+            return NystromOperator.sampled(data.rows, kernel, data.workspace, self.n_centres, data.seed)
+        return KernelOperator(data.rows, kernel, data.workspace)
 
     def learn(self, data: TrainingData) -> None:
         self.fit_kernel(data)
         operator = self._operator(data)
-        announce(operator)
         problem = self.problem(data, operator)
+        announce(operator, problem.solver)
         if isinstance(operator, KernelOperator) and self.schemes():
             operator.keep()
         problem, remaining = problem.reweighted(self.row_weights(problem))
@@ -170,7 +178,7 @@ class BorderedClassifier(KernelClassifier):
         return self.margins(parts, len(self.kernel_.kernels))
 
     def _values(self, kernel: SummedKernel, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
-        return evaluate(self.supports_, kernel, rows, workspace)
+        return evaluate(self.supports_, self._on_device(kernel), rows, workspace)
 
     def _decide_blocks(self, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
         for values in self._values(self.kernel_, rows, workspace):

@@ -1,17 +1,22 @@
 """A model together with the preprocessing that it was trained with."""
 
+import io
 import os
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.estimator.base import Classifier
-from rkmflow.modelfile import save
+from rkmflow.modelfile import save, write
 from rkmflow.operator.memory import memory_bytes
+from rkmflow.progress import trial_fits
 
 
 def preprocessor_for(model: Classifier, train: Dataset, scaling: Any = "auto", seed: int = 0) -> Preprocessor:
@@ -47,3 +52,19 @@ class PreparedModel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         save(self, path)
+
+
+def check_saveable(prepared: PreparedModel, train: Dataset) -> None:
+    """Raise :class:`ModelFileError` now if the model could not be saved once trained.
+
+    Only a fitted model shows what it holds, so a copy is fitted on a few rows.
+    """
+    labels = np.asarray(train.labels)
+    firsts = [np.flatnonzero(labels == label)[:12] for label in np.unique(labels)[:3]]
+    few = train.take(np.sort(np.concatenate(firsts)))
+    model = clone(prepared.model).set_params(probability=False, class_weight=None)
+    views = prepared.preprocessor.transform(few)
+    # So few rows may not suit the model, and then only its parameters are checked.
+    with warnings.catch_warnings(action="ignore"), trial_fits(), suppress(ValueError):
+        model.fit(views, few.labels)
+    write(model, io.BytesIO())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,8 @@ except ImportError:  # installed without a C compiler
 FUSED_WIDTH = 400
 """Columns, over all views, up to which the compiled loop beats a BLAS product."""
 FUSED_VIEWS = 64
+FLOP = 0.015
+"""Rough nanoseconds of one core for one operation of a matrix product."""
 
 Block = list[Matrix]
 """The same rows of every view."""
@@ -79,6 +81,16 @@ class SummedKernel:
             return sum(0.5 + 0.028 * self.entries[v] for v in self.active)
         rates = [0.5 if self.sparse[v] else kernel.column_cost for v, kernel in enumerate(self.kernels)]
         return sum(3 + rates[v] * self.entries[v] for v in self.active)
+
+    @property
+    def has_rough(self) -> bool:
+        """Whether products have a faster, single-precision form."""
+        return self.fused
+
+    @property
+    def flop(self) -> float:
+        """Rough nanoseconds for one operation of a product of tiles."""
+        return FLOP
 
     @property
     def tile_size(self) -> int:
@@ -158,6 +170,18 @@ class SummedKernel:
             if symmetric and i != j:
                 values[j, i] = tile.T
         return values
+
+    def strips(self, left: Block, right: Block, rows: int) -> Iterator[tuple[slice, Any]]:
+        """K(left, right), some whole rows at a time, as arrays of the device that made them."""
+        for i in spans(left[0].shape[0], rows):
+            yield i, self.matrix(cut(left, i), right)
+
+    def near(self, array: np.ndarray) -> Any:
+        """The array on the device that makes the strips."""
+        return array
+
+    def home(self, array: Any) -> np.ndarray:
+        return array
 
     def multiply(
         self,

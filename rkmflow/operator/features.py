@@ -6,12 +6,13 @@ They serve the preconditioner and the Nystrom solver alike.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from rkmflow.kernels.summed import Block, SummedKernel, cut, spans
+from rkmflow.kernels.summed import Block, SummedKernel, spans
 from rkmflow.operator import scratch
 from rkmflow.operator.blocked import KEEP_IN_MEMORY, KEEP_ON_DISK
 from rkmflow.operator.engine import Call, Held, Ref, ship
@@ -51,18 +52,18 @@ class _Task:
     kernel: SummedKernel
     strip: int
 
-    def _strips(self, data: tuple[Any, ...]) -> Iterable[tuple[slice, np.ndarray]]:
+    def _strips(self, data: tuple[Any, ...]) -> Iterable[tuple[slice, Any]]:
         if isinstance(data[0], np.ndarray):
-            return [(slice(None), data[0])]
-        rows, (centres, *whitener) = self.kernel.prepare(data[0]), data[1:]
-        tiles = ((i, self.kernel.matrix(cut(rows, i), centres)) for i in spans(rows[0].shape[0], self.strip))
-        return ((i, tile @ whitener[0] if whitener else tile) for i, tile in tiles)
+            return [(slice(None), self.kernel.near(data[0]))]
+        tiles = self.kernel.strips(self.kernel.prepare(data[0]), data[1], self.strip)
+        whitener = self.kernel.near(data[2]) if len(data) > 2 else None
+        return ((i, tile if whitener is None else tile @ whitener) for i, tile in tiles)
 
     def panel(self, *data: Any) -> np.ndarray:
-        return np.concatenate([tile for _, tile in self._strips(data)])
+        return np.concatenate([self.kernel.home(tile) for _, tile in self._strips(data)])
 
     def norms(self, *data: Any) -> np.ndarray:
-        return np.concatenate([np.einsum("ij,ij->i", tile, tile) for _, tile in self._strips(data)])
+        return np.concatenate([self.kernel.home((tile * tile).sum(axis=1)) for _, tile in self._strips(data)])
 
     def forward(self, *arguments: Any) -> np.ndarray:
         *data, coefficients = arguments
@@ -77,17 +78,18 @@ class _Task:
         return self.kernel.multiply(data[1], self.kernel.prepare(data[0]), vectors)[0]
 
     def normal(self, *arguments: Any) -> np.ndarray:
-        data, (weights, coefficients) = arguments[:-2], arguments[-2:]
-        return _total(((tile @ coefficients).T * weights[i]) @ tile for i, tile in self._strips(data)).T
+        data, (weights, coefficients) = arguments[:-2], map(self.kernel.near, arguments[-2:])
+        terms = (((tile @ coefficients).T * weights[i]) @ tile for i, tile in self._strips(data))
+        return self.kernel.home(_total(terms)).T
 
     def gram(self, *arguments: Any) -> np.ndarray:
-        data, weights = arguments[:-1], arguments[-1]
-        scaled = (tile * np.sqrt(weights[i, None]) for i, tile in self._strips(data))
-        return _total(tile.T @ tile for tile in scaled)
+        data, roots = arguments[:-1], self.kernel.near(np.sqrt(arguments[-1])[:, None])
+        scaled = (tile * roots[i] for i, tile in self._strips(data))
+        return self.kernel.home(_total(tile.T @ tile for tile in scaled))
 
 
-def _total(terms: Iterable[np.ndarray]) -> np.ndarray:
-    return reduce(np.ndarray.__iadd__, terms)
+def _total(terms: Iterable[Any]) -> Any:
+    return reduce(iadd, terms)
 
 
 class Features:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from rkmflow.errors import InputError
 from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.labels import label_array
+from rkmflow.estimator.space import Space
 from rkmflow.estimator.training import TrainingData
 from rkmflow.operator.engine import one_blas_thread
 from rkmflow.parameters import BOOLEAN, integer
@@ -66,25 +67,25 @@ class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        model = self._checked_model()
-        labels = label_array(y)
+        self.spaces()
+        model, labels = clone(self.estimator), label_array(y)
         data = model.read_training(X, labels, sample_weight)
         self.search(model, data, labels, groups, weighted=sample_weight is not None)
         if self.refit:
             self.best_estimator_ = with_params(model, self.best_params_).fit_data(data)
         return self
 
-    def _checked_model(self) -> Classifier:
+    def spaces(self) -> list[Space]:
+        """What will be searched. Settings that are not valid are refused here."""
         if not isinstance(self.estimator, Classifier):
             raise InputError(
-                f"RKMSearchCV needs an rkmflow model, not a {type(self.estimator).__name__}. Wrap a scikit-learn "
-                "classifier with rkmflow.from_sklearn, and put the search inside a Pipeline, not around one."
+                f"RKMSearchCV needs an rkmflow model, not a {type(self.estimator).__name__}. Wrap a "
+                "scikit-learn classifier with rkmflow.from_sklearn, and put the search inside a Pipeline."
             )
         integer(0).check("random_state", self.random_state)
         BOOLEAN.check("halving", self.halving)
-        spaces(self.estimator, self.param_grid, self.fixed)
         self._metric(Scoring(self.scoring, False))
-        return clone(self.estimator)
+        return spaces(self.estimator, self.param_grid, self.fixed)
 
     def _metric(self, scoring: Scoring) -> int:
         names = list(scoring.scorers)
@@ -101,7 +102,7 @@ class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     ) -> None:
         """Score the candidates on data that ``model.read_training`` has stored."""
         scoring, seed = Scoring(self.scoring, weighted), self.random_state
-        metric, grid = self._metric(scoring), spaces(self.estimator, self.param_grid, self.fixed)
+        metric, grid = self._metric(scoring), self.spaces()
         auto = isinstance(self.param_grid, str) and self.param_grid == "auto"
         own_folds = auto and self.cv is None and groups is None
         folds = None if own_folds else make_folds(self.cv, data, y, groups, model.used_rows_, seed)

@@ -67,7 +67,7 @@ class Refits:
         self.data, self.folds, self.scoring = data, folds, scoring
 
     def scores(self, models: list[Classifier]) -> Iterator[tuple[int, int, Result]]:
-        """Small fits run side by side, each with a share of the budget. Large ones take turns with all of it."""
+        """Small fits run side by side, sharing the budget. Large ones take turns with all of it."""
         data, budget = self.data, self.data.workspace.budget
         share = int(budget.total * 0.7 / budget.threads)
         parallel_inside = isinstance(models[0], BorderedClassifier) and len(data) > 5000

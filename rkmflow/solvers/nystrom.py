@@ -18,7 +18,6 @@ from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.operator.rows import sample_rows
 from rkmflow.solvers.cg import LinearSystem, conjugate_gradients
 from rkmflow.solvers.checkpoint import Checkpoint
-from rkmflow.solvers.preconditioner import FLOP
 from rkmflow.solvers.system import BorderedSystem, Solution
 
 
@@ -44,7 +43,7 @@ class _Reduced(LinearSystem):
         self.beta_at_zero = mean - system.rho * system.total / self.mass
         # A sample whose Gram matrix costs about three passes over all the rows.
         rank, cost = self.features.rank, operator.basis.kernel.cost
-        self.sample = int(max(4 * rank, 3 * operator.n * cost / (FLOP * rank + cost)))
+        self.sample = int(max(4 * rank, 3 * operator.n * cost / (operator.basis.kernel.flop * rank + cost)))
         self._build()
         scale = np.maximum(spread, self.norm(self.rhs))
         self.scale = np.where(scale > 0, scale, 1.0)
@@ -86,8 +85,8 @@ class _Reduced(LinearSystem):
         return self.scale * np.sqrt(EPSILON * self.operator.basis.rounding * self.mass / self.rho)
 
     def worth_strengthening(self, spent: int, remaining: float) -> bool:
-        cost = self.operator.basis.kernel.cost
-        passes = min(4 * self.sample / self.operator.n, 1) * (FLOP * self.features.rank + cost) / cost
+        cost, flop = self.operator.basis.kernel.cost, self.operator.basis.kernel.flop
+        passes = min(4 * self.sample / self.operator.n, 1) * (flop * self.features.rank + cost) / cost
         return self.sample < self.operator.n and remaining / 2 > passes + 2
 
     def strengthen(self) -> None:

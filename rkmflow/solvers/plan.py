@@ -2,25 +2,27 @@
 
 import logging
 
-from dask.utils import format_time
-
+from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.blocked import READ_COST, KernelOperator
 from rkmflow.operator.memory import size_text
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.progress import inside_task, log, trial
 from rkmflow.solvers.preconditioner import build_cost, first_rank
+from rkmflow.solvers.solve import Solver
 
 TYPICAL_STEPS = 20
 VERY_LONG = 600.0
 """Seconds from which the plan is a warning that suggests Nystrom."""
 
 
-def exact_cost(n: int, cost: float) -> float:
-    """Rough core-nanoseconds of an exact fit with ample memory, given the cost of one kernel value."""
-    return n**2 / 2 * min(TYPICAL_STEPS * cost * 0.6, cost + TYPICAL_STEPS * READ_COST)
+def _duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= 2 * size:
+            return f"about {float(f'{seconds / size:.2g}'):.0f} {unit}"
+    return "a second or two"
 
 
-def announce(operator: KernelOperator | NystromOperator) -> None:
+def announce(operator: KernelOperator | NystromOperator, solver: Solver) -> None:
     if inside_task.get() or trial.get():
         return
     n, workspace = operator.n, operator.workspace
@@ -28,6 +30,9 @@ def announce(operator: KernelOperator | NystromOperator) -> None:
         count = len(operator.features.spans)
         work = (TYPICAL_STEPS + 3) * n * operator.basis.rank * operator.basis.kernel.cost
         method = f"Nystrom with {operator.basis.rank:,} centres"
+    elif solver.method == "direct" or (solver.method == "auto" and solver.is_direct(operator, n)):
+        count, method = len(operator.spans), "Cholesky"
+        work = n**2 / 2 * operator.kernel.cost + FLOP * n**3 / 3
     else:
         count, cost = len(operator.spans), operator.kernel.cost
         in_memory, on_disk = operator.tile_plan()
@@ -42,8 +47,8 @@ def announce(operator: KernelOperator | NystromOperator) -> None:
     slow = seconds > VERY_LONG and isinstance(operator, KernelOperator)
     log.log(
         logging.WARNING if slow else logging.INFO,
-        f"Plan: {n:,} rows {'on scratch disk' if operator.rows.spilled else 'in memory'}, in {count} block(s); "
-        f"{workspace.engine}, memory {size_text(workspace.budget.total)}; {method}. "
-        f"Roughly {format_time(float(f'{seconds:.1g}'))}."
+        f"Plan: {n:,} rows {'on scratch disk' if operator.rows.spilled else 'in memory'}, "
+        f"in {count} block(s); {workspace.engine}, memory {size_text(workspace.budget.total)}; "
+        f"{method}. Estimated time: {_duration(seconds)}."
         + (" solver=nystrom would be far quicker, but approximate." if slow else ""),
     )

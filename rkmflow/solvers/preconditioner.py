@@ -5,13 +5,11 @@ from math import sqrt
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve
 
-from rkmflow.kernels.summed import cut
+from rkmflow.kernels.summed import FLOP, cut
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.features import Basis, Features, pivoted_cholesky
 from rkmflow.operator.rows import sample_rows
 
-FLOP = 0.015
-"""Rough nanoseconds of one core for one operation of a matrix product."""
 POOL = 6
 """Candidate rows per centre. Fewer cost iterations; all rows give nothing more."""
 
@@ -26,13 +24,15 @@ def largest_rank(operator: KernelOperator) -> int:
 
 
 def build_cost(operator: KernelOperator, rank: int) -> float:
-    pool = min(operator.n, POOL * rank)
-    return (operator.n + pool) * rank * (FLOP * rank + operator.kernel.cost) + 3 * FLOP * rank**3
+    pool, kernel = min(operator.n, POOL * rank), operator.kernel
+    return operator.n * rank * (kernel.flop * rank + kernel.cost) + FLOP * (pool + 3 * rank) * rank**2
 
 
 def first_rank(operator: KernelOperator, product_cost: float) -> int:
     """The rank whose Gram matrix costs about as much as one product with K."""
-    return min(largest_rank(operator), max(100, int(sqrt(product_cost / (FLOP * operator.n)))))
+    by_gram = sqrt(product_cost / (operator.kernel.flop * operator.n))
+    by_pivots = (3 * product_cost / (FLOP * (POOL + 3))) ** (1 / 3)  # they are drawn on the CPU
+    return min(largest_rank(operator), max(100, int(min(by_gram, by_pivots))))
 
 
 def _choose_basis(operator: KernelOperator, precision: np.ndarray, rank: int, seed: int) -> Basis | None:

@@ -1,0 +1,3 @@
+name: threads
+# null uses every core
+threads: null

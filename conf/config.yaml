@@ -1,0 +1,48 @@
+defaults:
+  - _self_
+  - model: tmvrkm
+  - data: breast_cancer
+  - weighting: none
+  - solver: auto
+  - search: auto
+  - cluster: threads
+  - compare
+  - sensitivity
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+# train, predict, compare, sensitivity or list
+task: train
+seed: 0
+test_size: 0.3
+# auto is the dataset's own; also standard, none, sqrt_l1 and others
+scaling: auto
+# For each process: auto, or a size such as 2GB
+memory: auto
+# The folder for what does not fit in memory; null is the system's temporary folder
+scratch: null
+# cpu or cuda
+device: cpu
+# The model file for task=predict
+model_path: null
+# The folder of an interrupted run
+resume: null
+# Seconds between checkpoints
+checkpoint_every: 10
+
+hydra:
+  job:
+    name: rkmflow
+    chdir: false
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  help:
+    header: |
+      rkmflow: restricted kernel machines for multiview classification.
+
+        rkmflow model=mvrkm data=file data.path=mine.csv
+        rkmflow task=predict model_path=RUN/model.rkm data=file data.path=new.csv
+        rkmflow task=list

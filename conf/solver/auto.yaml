@@ -1,0 +1,3 @@
+name: auto
+tol: 1.0e-6
+max_iter: 1000

@@ -1,0 +1,60 @@
+"""Hydra groups made from the plugins' own defaults, so that a plugin needs no YAML."""
+
+import inspect
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+
+from rkmflow.registry import plugins
+
+GROUPS = {"model": "model", "data": "dataset", "weighting": "weighting"}
+"""Each group's kind of plugin."""
+SET_ELSEWHERE = {
+    "model": {
+        "weighting": "weighting",
+        "solver": "solver",
+        "tol": "solver.tol",
+        "max_iter": "solver.max_iter",
+        "n_centres": "solver.n_centres",
+        "memory": "memory",
+        "device": "device",
+        "random_state": "seed",
+        "views": "data.views",
+    },
+    "data": {"seed": "seed", "schema": "model_path"},
+    "weighting": {},
+}
+"""Parameters that the runner fills in, and the option that sets each."""
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, bool | int | float | str)
+
+
+def set_elsewhere(group: str, target: Any) -> dict[str, str]:
+    """A model that states no bordered system keeps any solver options of its own."""
+    from rkmflow import BorderedClassifier
+
+    own = group == "model" and not issubclass(target, BorderedClassifier)
+    return {name: to for name, to in SET_ELSEWHERE[group].items() if not (own and to.startswith("solver"))}
+
+
+def options(group: str, target: Any) -> dict[str, Any]:
+    """The parameters of a class or loader that the command line can set, with their defaults."""
+    found, elsewhere = {}, set_elsewhere(group, target)
+    for name, parameter in inspect.signature(target).parameters.items():
+        default = None if parameter.default is parameter.empty else parameter.default
+        variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if not variadic and name not in elsewhere and _is_plain(default):
+            found[name] = list(default) if isinstance(default, tuple) else default
+    return found
+
+
+def store_groups() -> None:
+    store = ConfigStore.instance()
+    store.store(group="weighting", name="none", node={"plugin": None})
+    for group, kind in GROUPS.items():
+        for name, entries in plugins().entries(kind).items():
+            store.store(group=group, name=name, node={"plugin": name} | options(group, entries[0].target))

@@ -70,25 +70,21 @@ def by_descent(dual: Dual, tol: float, max_passes: int, seed: int) -> tuple[Poin
     """Compiled coordinate descent. Returns the last point and the passes it took."""
     from rkmflow_baselines.descent import descend
 
-    x = np.zeros((3, len(dual.y)))
+    bounds = np.array([dual.C, dual.C, dual.D])
+    kinds, rows = np.nonzero(bounds)
+    tied, high = kinds == 2, bounds[kinds, rows]
+    # A unit of an unknown adds c_A and c_B to its row of g_A and g_B.
+    c = np.where(tied, [[-1.0], [1.0]], dual.y[rows] * (kinds == [[0], [1]]))
+    g0 = dual.both(dual.g0)
+    F0 = dual.times(g0) if g0.any() else g0
+    link, linear = (np.sum(c * vector[:, rows], axis=0) for vector in (dual.both(dual.link), F0))
+    table = np.array([*c, link, linear - dual.r * ~tied, -high * tied, high, dual.eps * tied])
+    found, x = np.zeros(len(rows)), np.zeros(bounds.shape)
     G_A, G_B = map(np.ascontiguousarray, dual.blocks)
-    g0, link = dual.both(dual.g0), dual.both(dual.link)
     # The small margin keeps rounding from deciding the final test of the gap.
-    passes = descend(
-        G_A,
-        G_B,
-        link,
-        g0,
-        dual.y,
-        dual.C,
-        dual.D,
-        float(dual.r),
-        float(dual.eps),
-        x,
-        0.99 * tol,
-        max_passes,
-        seed,
-    )
+    limits = 0.99 * tol, int(max_passes), seed % 2**32
+    passes = descend(G_A, G_B, np.vdot(g0, F0) / 2, rows.copy(), table, found, *limits)
+    x[kinds, rows] = found
     return dual.at(x), passes
 
 

@@ -54,8 +54,8 @@ class MVLDM(TwoViewClassifier):
         slack = 1 - kappa * np.sum(p @ mean)
         if slack <= 1e-12:
             raise InputError(
-                f"MVLDM's objective has no minimum with lam2={self.lam2:g} on this data: the reward for the mean "
-                "margin outweighs the penalties. Lower lam2, or raise lam1."
+                f"MVLDM's objective has no minimum with lam2={self.lam2:g} on this data: the reward for "
+                "the mean margin outweighs the penalties. Lower lam2, or raise lam1."
             )
         link = np.sqrt(kappa / slack) * p
         g = self.solve(

@@ -24,8 +24,8 @@ from rkmflow import (
 from rkmflow_baselines.dual import Dual, Point, by_descent, by_library, qp_bytes
 from rkmflow_baselines.reuse import kernel_and_weights, reused
 
-FALLBACK_UNKNOWNS = 1200
-"""The QP library's time is cubic: about 0.2 s here, and minutes for a few thousand rows."""
+FALLBACK_UNKNOWNS = 800
+"""The QP library's time is cubic: a blink at this size, and minutes for a few thousand rows."""
 
 
 class Plane(NamedTuple):
@@ -137,6 +137,8 @@ class TwoViewClassifier(KernelClassifier):
                 rows = np.flatnonzero(np.isin(data.labels, (low, high)) & (weights > 0))
                 y = np.where(data.labels[rows] == high, 1.0, -1.0)
                 K = [self.view_matrix(v, view[rows]) for v, view in enumerate(views)]
+                for own in K:  # products of tiny values are subnormal, and many times slower
+                    own[np.abs(own) < 1e-20 * own.diagonal().min()] = 0
                 yield rows, y, self.matrices(K, y, weights[rows])
 
         self.n_iter_ = 0
@@ -156,8 +158,8 @@ class TwoViewClassifier(KernelClassifier):
         self.converged_ = max(self.gaps_) <= self.gap_tol
         if not self.converged_:
             warnings.warn(
-                f"{type(self).__name__} stopped above gap_tol={self.gap_tol:g}, so predictions may be inexact "
-                "(see gaps_). Raise max_passes, lower C or sigma, or standardise the views.",
+                f"{type(self).__name__} stopped above gap_tol={self.gap_tol:g}, so predictions may be "
+                "inexact (see gaps_). Raise max_passes, lower C or sigma, or standardise the views.",
                 ConvergenceWarning,
                 stacklevel=2,
             )

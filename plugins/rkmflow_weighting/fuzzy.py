@@ -18,7 +18,9 @@ def _neighbours(
 
 
 class IntuitionisticFuzzy(Weighting):
-    """Membership mu falls with the distance to the class's centre; nu = (1 - mu) x the share of strangers nearby.
+    """Rows count for less when they lie far from their class's centre, or among another class.
+
+    With mu the class-informed weight and nu = (1 - mu) x the share of neighbours with another label,
 
         score = mu if nu = 0,   else 0 if mu <= nu,   else (1 - nu) / (2 - mu - nu)
 

@@ -46,7 +46,7 @@ def fit_encoding(table: Any, title: str) -> dict[str, Any]:
     gaps |= {names[j]: int(count) for j, count in zip(numeric, missing, strict=True)}
     fill = np.zeros(len(numeric))
     fill[missing == 0] = np.median(numbers[:, missing == 0], axis=0)
-    for j in np.flatnonzero((missing > 0) & (missing < len(numbers))):
+    for j in np.flatnonzero((missing > 0) & (missing < len(numbers))).tolist():
         fill[j] = np.nanmedian(numbers[:, j])
     return {
         "columns": names,

@@ -36,6 +36,14 @@ def class_counts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array(classes, labels.dtype), np.array([total[value] for value in classes])
 
 
+def same_classes(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two lists group the rows alike, whatever they call the groups."""
+    if first is second or len(first) != len(second):
+        return first is second
+    pairs = set(zip(first.tolist(), second.tolist(), strict=True))
+    return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+
+
 def why_not_classes(labels: np.ndarray) -> str | None:
     """What makes these values measurements or identifiers, or None if they can be classes."""
     # The first rows settle it for a long continuous column, whose every value would otherwise be counted.

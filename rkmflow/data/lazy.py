@@ -85,11 +85,11 @@ def map_rows(view: Any, function: Callable[[Any, Any], np.ndarray], state: Any, 
     return _array(name, tasks, list(view.chunks[0]), width, np.float64, [view])
 
 
-def blocks(view: Any) -> Iterator[np.ndarray]:
-    """The non-empty row blocks of a NumPy or Dask array, in order and one at a time."""
+def blocks(view: Any) -> Iterator[Any]:
+    """The non-empty row blocks of a NumPy, CSR or Dask array, in order and one at a time."""
     if not is_lazy(view):
         step = block_rows(view.shape[1])
-        for start in range(0, len(view), step):
+        for start in range(0, view.shape[0], step):
             yield view[start : start + step]
         return
     from dask.base import get_scheduler

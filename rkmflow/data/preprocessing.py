@@ -84,7 +84,8 @@ class Preprocessor:
                 if nonnegative[1]:
                     pca["floor"] = moments(project(scaled, pca)).low
 
-        self.steps, self.pca = steps, pca
+        self.steps: list[dict[str, Any]] = steps
+        self.pca = pca
         self.schema: dict[str, Any] = {
             "widths": dataset.widths,
             "columns": [step["encoding"] and step["encoding"]["columns"] for step in steps],

@@ -70,13 +70,13 @@ def read_dataset(
         raise InputError(
             "data=file needs data.path, such as data.path=mine.csv or 'data.path=[a.npy,b.npy]'."
         )
-    from rkmflow.data.readers.assembly import Choices
-    from rkmflow.data.readers.loading import load
-    from rkmflow.data.readers.options import TextOptions
+    from rkmflow.data.readers.loading import Files, load
+    from rkmflow.data.readers.options import Choices, TextOptions
 
     choices = Choices(label, views, id, drop, categorical, transpose)
-    options = TextOptions(header, skip_rows, delimiter, decimal, encoding, sheet)
-    dataset = load((path, labels), (test, test_labels), choices, options, missing, schema)
+    options = TextOptions(header, skip_rows, delimiter, decimal, encoding, sheet, missing)
+    files = Files(path, labels, "data.path", "data.labels")
+    dataset = load(files, Files(test, test_labels, "data.test", "data.test_labels"), choices, options, schema)
     if scaling != "auto":
         dataset.scaling = scaling
     return dataset

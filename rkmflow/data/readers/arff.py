@@ -22,7 +22,8 @@ _FIELD = re.compile(rf"(?:^|,)\s*((?:\d+\s+)?(?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)\
 
 def read_arff(name: str, lines: Iterable[str], options: TextOptions) -> Table:
     content = ((i, text) for i, line in enumerate(lines, 1) if (text := line.strip()) and text[0] != "%")
-    names, defaults, nominal, output = [], [], set(), None
+    names: list[str] = []
+    defaults, nominal, output = [], set(), None
     for line, text in content:
         keyword = text.split()[0].lower()
         if keyword == "@data":

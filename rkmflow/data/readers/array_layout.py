@@ -1,4 +1,4 @@
-"""From files of matrices to views that all have their samples in rows."""
+"""Turning matrices so that their samples are in rows, and cutting a lone matrix into views."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from rkmflow.data import lazy
 from rkmflow.data.encoding import listing
-from rkmflow.data.readers import variables
 from rkmflow.data.readers.arrays import as_view
 from rkmflow.data.readers.parts import Part, View
 from rkmflow.data.readers.selection import select_columns
@@ -16,83 +15,86 @@ from rkmflow.data.readers.sources import as_list
 from rkmflow.errors import InputError
 
 
-def choose_matrices(part: Part, asked: list[Any] | None, n_rows: int | None) -> None:
-    """Take the matrices that ``asked`` names, or those that look like views, the way round they are stored."""
-    rest = {name: value for name, value in part.content.items() if name != part.label_name}
-    if asked:
-        chosen = variables.select_views(part.name, rest, asked)
-    else:
-        chosen = variables.find_views(part.name, rest, n_rows)
-        if spare := variables.unused(rest, list(chosen), n_rows):
-            part.notes.append(f"variables not used: {listing(spare)} (data.views overrides)")
-    part.views = [
-        View(name, matrix[:, None] if matrix.ndim == 1 else matrix, variable=name)
-        for name, matrix in chosen.items()
-    ]
-
-
 def turn_for_training(parts: list[Part], n_rows: int | None, transpose: Any) -> None:
+    """Samples lie along the side as long as the labels. A square matrix follows the others, if they agree."""
     views = [(part, view) for part in parts for view in part.views]
-    turns = _asked_turns(transpose, len(views))
-    if turns is None:
-        shapes = {
-            f"{view.name} in {part.name}{' ' * v}": view.data.shape for v, (part, view) in enumerate(views)
-        }
-        turns = variables.needs_turning(shapes, n_rows)
-    for (part, view), turn in zip(views, turns, strict=True):
-        # Python's convention is a sample in each row. MATLAB files go either way.
-        if turn is None and part.matlab and not _is_symmetric(view.data):
+    shapes = [view.data.shape for _, view in views]
+    if n_rows is None:
+        heights, widths = (set(sides) for sides in zip(*shapes, strict=True))
+        n_rows = widths.pop() if len(heights) > 1 == len(widths) else shapes[0][0]
+    clear = {rows != n_rows for rows, columns in shapes if rows != columns}
+    for (part, view), asked in zip(views, _asked_turns(transpose, len(views)), strict=True):
+        rows, columns = view.data.shape
+        where = part.name if view.name == part.stem else f"{view.name} in {part.name}"
+        if asked is not None:
+            view.turned = asked
+        elif n_rows not in (rows, columns):
             raise InputError(
-                f"{view.name} in {part.name} is square, so its samples could be its rows or its columns. Say "
-                "which with data.transpose=false (rows) or data.transpose=true (columns), or a list with one "
-                "for each view."
+                f"{where} is {rows} x {columns}, but there are {n_rows} samples. Every view needs one row "
+                "for each label."
             )
-        view.turned = bool(turn)
-    _turn(parts)
+        elif rows != columns:
+            view.turned = rows != n_rows
+        elif len(clear) == 1:
+            view.turned = True in clear
+        elif part.matlab and not _is_symmetric(view.data):  # outside MATLAB, samples are rows by convention
+            raise InputError(
+                f"{where} is square, so its samples could be its rows or its columns. Say which with "
+                "data.transpose=false (rows) or data.transpose=true (columns), or a list with one for each "
+                "view."
+            )
+    for part in parts:
+        _turn(part)
 
 
 def turn_as_in_training(part: Part, widths: list[int], turned: list[bool], transpose: Any) -> None:
-    """Face each matrix so that it has its training width, and cut one wide matrix into its views."""
-    whole = len(part.views) == 1 < len(widths)
-    if not whole and len(part.views) != len(widths):
+    """Face each matrix so that it has its training width; a square one is ``turned`` as in training."""
+    if len(part.views) != len(widths):
         raise InputError(
-            f"{part.name} gives {len(part.views)} views ({listing(view.name for view in part.views)}), but the "
-            f"model was trained on {len(widths)}. Name them with data.views."
+            f"The model was trained on {len(widths)} views, but {part.name} gives {len(part.views)}: "
+            f"{listing(view.name for view in part.views)}. Name them with data.views."
         )
-    asked = _asked_turns(transpose, len(part.views))
-    for v, (view, width) in enumerate(zip(part.views, [sum(widths)] if whole else widths, strict=True)):
+    asked = _asked_turns(transpose, len(widths))
+    for v, (view, width) in enumerate(zip(part.views, widths, strict=True)):
         rows, columns = view.data.shape
         if width not in (rows, columns):
             raise InputError(
-                f"{view.name} in {part.name} is {rows} x {columns}, but the model was trained on {width} columns."
+                f"{view.name} in {part.name} is {rows} x {columns}, but the model was trained on {width} "
+                "columns."
             )
-        view.turned = bool(asked[v]) if asked else turned[v] if rows == columns else columns != width
-    _turn([part])
-    if whole:
-        cut_into_views(part, widths)
+        found = turned[v] if rows == columns else columns != width
+        view.turned = found if asked[v] is None else bool(asked[v])
+    _turn(part)
 
 
 def take_label_column(part: Part, place: int) -> None:
     """For a lone matrix that has its labels in one of its columns."""
-    view = part.views[0]
+    view = _only_view(part, "data.label")
     width = view.data.shape[1]
-    if not -width <= place < width:
+    if not -width <= place < width or width < 2:
         raise InputError(f"data.label names column {place}, but {part.name} has {width}, counted from 0.")
     column = view.data[:, [place]]
-    part.labels = column.toarray() if lazy.is_sparse(column) else np.concatenate(list(lazy.blocks(column)))
-    part.labels, part.label_name = part.labels.ravel(), f"column {place}"
+    labels = column.toarray() if lazy.is_sparse(column) else np.concatenate(list(lazy.blocks(column)))
+    part.labels, part.label_name = labels.ravel(), f"column {place}"
     view.data = _columns(view.data, [j for j in range(width) if j != place % width])
 
 
 def cut_into_views(part: Part, views: Any) -> None:
-    [whole] = part.views
-    part.whole_width = int(whole.data.shape[1])
+    whole = _only_view(part, "data.views")
     columns = [str(j) for j in range(whole.data.shape[1])]
-    groups = select_columns(part.name, columns, columns, views)
     part.views = [
         View(title, _columns(whole.data, list(map(int, group))), variable=whole.variable, turned=whole.turned)
-        for title, group in groups.items()
+        for title, group in select_columns(part.name, columns, columns, views).items()
     ]
+
+
+def _only_view(part: Part, option: str) -> View:
+    if len(part.views) > 1:
+        raise InputError(
+            f"{option} gives column positions, but {part.name} has several matrices: "
+            f"{listing(view.name for view in part.views)}. Give names of variables."
+        )
+    return part.views[0]
 
 
 def _columns(matrix: Any, places: list[int]) -> Any:
@@ -101,23 +103,20 @@ def _columns(matrix: Any, places: list[int]) -> Any:
     return matrix[:, places]
 
 
-def _turn(parts: list[Part]) -> None:
-    for part in parts:
-        for view in part.views:
-            view.data = as_view(view.data.T if view.turned else view.data)
-            if isinstance(view.data, np.ndarray):
-                view.data = np.ascontiguousarray(view.data, view.data.dtype.newbyteorder("="))
-        if turned := [view.name for view in part.views if view.turned]:
-            part.notes.append(f"samples are in columns in {listing(turned)} (data.transpose overrides)")
+def _turn(part: Part) -> None:
+    for view in part.views:
+        view.data = as_view(view.data.T if view.turned else view.data)
+        if isinstance(view.data, np.ndarray):
+            view.data = np.ascontiguousarray(view.data, view.data.dtype.newbyteorder("="))
+    if turned := [view.name for view in part.views if view.turned]:
+        part.notes.append(f"samples are in columns in {listing(turned)} (data.transpose overrides)")
 
 
-def _asked_turns(transpose: Any, count: int) -> list[bool | None] | None:
-    turns = as_list(transpose)
-    if turns and (len(turns) not in (1, count) or not all(isinstance(turn, bool) for turn in turns)):
-        raise InputError(
-            f"data.transpose must be true, false or a list of {count} of them, not {transpose!r}."
-        )
-    return turns * (count // len(turns)) if turns else None
+def _asked_turns(transpose: Any, count: int) -> list[bool | None]:
+    turns = as_list(transpose) or [None]
+    if len(turns) not in (1, count) or not all(isinstance(turn, bool | None) for turn in turns):
+        raise InputError(f"data.transpose must be true, false or a list of {count} such, not {transpose!r}.")
+    return turns * (count // len(turns))
 
 
 def _is_symmetric(matrix: Any) -> bool:

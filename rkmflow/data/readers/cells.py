@@ -19,6 +19,7 @@ _MISSING_NUMBER = frozenset(("-", "--", ".", "na", "n.a.", "none", "missing", "\
 _POINT = re.compile(
     r"[+-]?((\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf(inity)?)"
 )
+_WHOLE = re.compile(r"^(-?\d+)[.,]0$")
 _SWAP = str.maketrans(",.", ".,")
 _DECORATED = re.compile(r"[(<>~$€£¥+\- ]*\d[\d.,' ]*(?:[%$€£)\- ]*|( ?[^\W\d_]{1,3}| ?°[CF]?))")
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{2,4})([ T]\d\d?:.*)?|\d\d?:\d\d:\d\d.*")
@@ -41,10 +42,13 @@ class Column(NamedTuple):
         return self.values.dtype == object
 
     @property
+    def gaps(self) -> np.ndarray:
+        return np.equal(self.values, np.array(None)) if self.is_text else np.isnan(self.values)
+
+    @property
     def present(self) -> np.ndarray:
-        if self.is_text:
-            return self.values[np.not_equal(self.values, np.array(None))]
-        return self.values[~np.isnan(self.values)]
+        """The values without the gaps."""
+        return self.values[~self.gaps]
 
 
 def clean(text: str) -> str:
@@ -95,7 +99,9 @@ def parse(cells: Any, decimal: str, missing: frozenset[str], *, as_text: bool = 
     encoded = cells.dictionary_encode()
     codes_of_rows = encoded.indices.to_numpy()
     texts = [None if (text := clean(cell)) in missing else text for cell in encoded.dictionary.to_pylist()]
-    column = Column(np.array(texts, object)[codes_of_rows])
+    # As a category or an identifier, 7.0 is 7: a spreadsheet may write either.
+    plain = [text and _WHOLE.sub(r"\1", text) for text in texts]
+    column = Column(np.array(plain, object)[codes_of_rows])
     if as_text:
         return column
     numbers = [

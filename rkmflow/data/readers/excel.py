@@ -26,12 +26,13 @@ def read_excel(source: Source, options: TextOptions) -> list[Table]:
         file.seek(0)
         with pd.ExcelFile(file) as book:
             names = book.sheet_names
-            asked = [names[key] if key in range(len(names)) else str(key) for key in as_list(options.sheet)]
+            keys = as_list(options.sheet) or [key for key in options.known_sheets if key in names]
+            asked = [names[key] if key in range(len(names)) else str(key) for key in keys]
             if unknown := [name for name in asked if name not in names]:
                 raise InputError(
                     f"data.sheet names {listing(unknown)}, but {source.name} has {listing(names)}."
                 )
-            sheets = book.parse(asked or None, header=None, dtype=object, na_filter=False)
+            sheets = pd.read_excel(book, asked or None, header=None, dtype=object, na_filter=False)
 
     notes = []
     if not asked and len(sheets) > 1:

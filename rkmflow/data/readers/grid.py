@@ -57,6 +57,8 @@ def table_from_rows(name: str, rows: Rows, options: TextOptions) -> Table:
                 "with semicolons."
             )
         names = [*header, *[""] * length][:length]
+    if has_header and not named and names[-1] in names[:-1]:  # a label column numbered 0 on its own
+        names[-1] = str(int(names[-2]) + 1) if names[-2].isdecimal() else names[-1]
     if not named:
         found = "the first row numbers the columns" if has_header else "no header row"
         notes.append(f"{found} (data.header={str(not has_header).lower()} overrides)")
@@ -66,7 +68,7 @@ def table_from_rows(name: str, rows: Rows, options: TextOptions) -> Table:
     )
 
     table = table_from_body(name, names, itertools.chain(first[start + has_header :], rows), options, needed)
-    table.named = named or (has_header and cells.is_number(names[0]) and not counts_columns(names))
+    table.named, table.header = named, has_header
     table.notes = notes + table.notes
     _refuse_totals(table)
     return table
@@ -81,8 +83,8 @@ def table_from_body(name: str, names: list[str], rows: Rows, options: TextOption
             if len(row) < needed or any(map(str.strip, row[width:])):
                 raise InputError(
                     f"In {name}, line {line} has {len(row)} fields where the other rows have {width}: "
-                    f"'{', '.join(row)[:60]}'. The file may be cut short, or the line may be a note or hold a "
-                    "stray separator. Correct or remove it."
+                    f"'{', '.join(row)[:60]}'. The file may be cut short, or the line may be a note or hold "
+                    "a stray separator. Correct or remove it."
                 )
             row = [*row, *[""] * width][:width]
         flat += row
@@ -92,8 +94,8 @@ def table_from_body(name: str, names: list[str], rows: Rows, options: TextOption
             flat = []
             if len(lines) * width > MAX_CELLS:
                 raise InputError(
-                    f"{name} has more than {MAX_CELLS:,} cells, the limit for a text file. Save it as Parquet "
-                    "or .npy, which are read in blocks."
+                    f"{name} has more than {MAX_CELLS:,} cells, the limit for a text file. Save it as "
+                    "Parquet or .npy, which are read in blocks."
                 )
     if not lines:
         raise InputError(f"{name} has a header but no rows of data.")
@@ -114,7 +116,16 @@ def table_from_body(name: str, names: list[str], rows: Rows, options: TextOption
     while count > needed and not pc.max(pc.binary_length(column(count - 1))).as_py():
         count -= 1
     notes = ["numbers have a decimal comma"] * (decimal == ",")
-    return Table(name, names[:count], len(lines), column, lines=lines, decimal=decimal, notes=notes)
+    return Table(
+        name,
+        names[:count],
+        len(lines),
+        column,
+        lines=lines,
+        decimal=decimal,
+        markers=options.missing,
+        notes=notes,
+    )
 
 
 def _refuse_totals(table: Table) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 
 from rkmflow.data.readers.cells import MISSING, is_number
@@ -23,10 +24,11 @@ def usual_length(rows: list[Row]) -> int:
 
 def find_start(rows: list[Row], known: frozenset[str] | None) -> tuple[int, bool]:
     """The index of the table's first row, and whether that row is a header."""
-    for i, row in enumerate(rows[:_SEARCHED] if known else []):
-        if known and sum(fold(cell) in known for cell in row) > min(extent(row), len(known)) / 2:
-            if extent(row) >= min(2, len(known)):
-                return i, True
+    names = known or frozenset()
+    for i, row in enumerate(rows[:_SEARCHED] if names else []):
+        matches = sum(fold(cell) in names for cell in row)
+        if matches > min(extent(row), len(names)) / 2 and extent(row) >= min(2, len(names)):
+            return i, True
     length = usual_length(rows)
     used = {j for row in rows[len(rows) // 2 :] for j, cell in enumerate(row) if cell}
 
@@ -105,7 +107,11 @@ def _is_header(row: Row, below: list[Row], *, sure: bool) -> bool:
             any(not value.lstrip("+-").isdigit() for value in values) for _, values, _ in columns[:2]
         )
         unseen = not sure and sum(top not in values for top, values, _ in columns) > 1
-        if run >= 6 or (run >= 3 and unseen) or (run >= 2 and fractions and (row[0] != "1" or run >= 3)):
+        if (
+            run >= 5 - (row[0] != "1")
+            or (run >= 3 and unseen)
+            or (run >= 2 and fractions and (row[0] != "1" or run >= 3))
+        ):
             return True
     if sure:
         return False
@@ -116,7 +122,7 @@ def _is_header(row: Row, below: list[Row], *, sure: bool) -> bool:
         word = any(top not in MISSING and not is_number(top) and top not in values for top, values, _ in ends)
         new = all(top not in values for top, values, is_numeric in columns if not is_numeric)
         names = [float(top) for top in numeric if top.replace(".", "", 1).isdecimal()]
-        steps = {round(after - before, 6) for before, after in zip(names, names[1:], strict=False)}
+        steps = {round(after - before, 6) for before, after in itertools.pairwise(names)}
         ordered = (len(names) >= 3 and len(steps) == 1) or (len(names) >= 8 and min(steps) * max(steps) > 0)
         over_numbers = any(
             is_numeric and top not in MISSING and not is_number(top) for top, _, is_numeric in ends

@@ -36,8 +36,10 @@ def read_matlab(source: Source) -> dict[str, Any]:
 
 
 def _flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in fields.items():
+        while isinstance(value, list) and len(value) == 1 and isinstance(value[0], list | dict):
+            value = value[0]
         flat |= _flatten(value, f"{prefix}{name}/") if isinstance(value, dict) else {prefix + name: value}
     return flat
 

@@ -32,6 +32,10 @@ def is_likely_label(name: str) -> bool:
     return bool(_LIKELY_LABEL.fullmatch(_letters(name)))
 
 
+def suggests_label(name: str) -> bool:
+    return is_label(name) or is_likely_label(name)
+
+
 def is_id(name: str) -> bool:
     return bool(_ID.search(name))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import pyarrow.parquet as pq
 
 from rkmflow.data import lazy
 from rkmflow.data.readers import scratch
+from rkmflow.data.readers.options import TextOptions
 from rkmflow.data.readers.sources import (
     MAX_MEMORY_BYTES,
     Source,
@@ -33,34 +33,16 @@ _MAX_CHUNKS = 20_000  # every task parses the footer, which has an entry for eac
 _HEAD_ROWS = 100
 
 
-def read_parquet(source: Source) -> Table:
+def read_parquet(source: Source, options: TextOptions) -> Table:
     files = _Files(source)
-    names = files.schema.names
+    names = files.names
     if not files.n_rows:
         raise InputError(f"{source.name} has no rows.")
-    if files.n_rows * len(names) * 8 <= _SMALL_BLOCKS * lazy.BLOCK_BYTES:
-        whole = files.read(names)
-        return Table(source.name, names, files.n_rows, lambda j: files.flat(whole, names[j]), _named(names))
-
-    @functools.cache
-    def heads(batch: int) -> Any:
-        chosen = names[batch * files.step : (batch + 1) * files.step]
-        piece = files.read(chosen, groups=1)
-        return piece.take(np.arange(min(_HEAD_ROWS, len(piece))))
-
-    return Table(
-        source.name,
-        names,
-        files.n_rows,
-        files.column,
-        _named(names),
-        head=lambda j: files.flat(heads(j // files.step), names[j]),
-        stream=files.stream,
-    )
-
-
-def _named(names: list[str]) -> bool:
-    return names != [str(j) for j in range(len(names))]
+    named = names != [str(j) for j in range(len(names))]
+    table = Table(source.name, names, files.n_rows, files.column, named, markers=options.missing)
+    if files.n_rows * len(names) * 8 > _SMALL_BLOCKS * lazy.BLOCK_BYTES:
+        table.head, table.stream = files.head, files.stream
+    return table
 
 
 class _Files:
@@ -92,9 +74,17 @@ class _Files:
         self.tallest = max((rows for _, _, rows in self.groups), default=1)
         self.step = lazy.block_rows(self.tallest)  # columns of a row group that make one block
         self._batch: tuple[int, Any] = (-1, None)
+        self._heads: dict[int, Any] = {}
 
     def read(self, names: list[str], groups: int | None = None) -> Any:
         return pa.concat_tables([self._group(path, g, names) for path, g, _ in self.groups[:groups]])
+
+    def head(self, j: int) -> Any:
+        batch = j // self.step
+        if batch not in self._heads:
+            piece = self.read(self.names[batch * self.step :][: self.step], groups=1)
+            self._heads[batch] = piece.take(np.arange(min(_HEAD_ROWS, len(piece))))  # a copy, unlike a slice
+        return self.flat(self._heads[batch], self.names[j])
 
     def column(self, j: int) -> Any:
         """Column j. Its neighbours are read with it, since opening a wide file is slow."""
@@ -107,8 +97,8 @@ class _Files:
         column = table[name]
         if pa.types.is_nested(column.type):
             raise InputError(
-                f"Column '{name}' of {self.source.name} holds {column.type}. Give each number a column of its "
-                "own, or leave this one out with data.drop."
+                f"Column '{name}' of {self.source.name} holds {column.type}. Give each number a column of "
+                "its own, or leave this one out with data.drop."
             )
         return column.combine_chunks()
 

@@ -23,7 +23,7 @@ class View:
     turned: bool = False
 
 
-@dataclass
+@dataclass(eq=False)
 class Part:
     """One file, or one sheet. ``content`` is a Table, an Svmlight or a dict of named variables."""
 
@@ -36,9 +36,19 @@ class Part:
     labels: np.ndarray | None = None
     label_name: str | None = None
     id_name: str | None = None
-    whole_width: int | None = None  # of a lone matrix, before it was cut into views
     left_out: dict[str, str] = field(default_factory=dict)  # column: the reason
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def features(self) -> list[str]:
+        """A table's columns, less its label and those left out."""
+        return [
+            name for name in self.content.columns if name not in self.left_out and name != self.label_name
+        ]
+
+
+def holding(parts: list[Part], kind: type) -> list[Part]:
+    return [part for part in parts if isinstance(part.content, kind)]
 
 
 def open_parts(source: Source, options: TextOptions) -> list[Part]:
@@ -61,7 +71,7 @@ def open_parts(source: Source, options: TextOptions) -> list[Part]:
         elif source.format == "parquet":
             from rkmflow.data.readers.parquet import read_parquet
 
-            content = read_parquet(source)
+            content = read_parquet(source, options)
         elif source.format == "matlab":
             from rkmflow.data.readers.matlab import read_matlab
 

@@ -36,6 +36,7 @@ def copied(
                 path.unlink()
                 raise StorageError(
                     f"Cannot copy {name} to {path.parent}: {error}. Free "
-                    f"{shape[0] * shape[1] * dtype.itemsize / 1e6:.0f}MB there, or set TMPDIR to another folder."
+                    f"{shape[0] * shape[1] * dtype.itemsize / 1e6:.0f}MB there, or set TMPDIR to another "
+                    "folder."
                 ) from error
     return RawRows(str(path), 0, dtype, shape, by_column=True).view()

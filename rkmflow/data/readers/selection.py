@@ -15,7 +15,7 @@ from rkmflow.errors import InputError
 
 
 def select_columns(file: str, columns: list[str], features: list[str], views: Any) -> dict[str, list[str]]:
-    """Each view's columns. Patterns and ranges keep only ``features``; a name or position is taken as given."""
+    """Each view's columns. Patterns and ranges keep only ``features``; a name or position is exact."""
     specs = list(views.values()) if isinstance(views, Mapping) else as_list(views)
     if not isinstance(views, Mapping) and all(isinstance(spec, int) for spec in specs):
         if sum(specs) != len(features) or min(specs, default=0) < 1:

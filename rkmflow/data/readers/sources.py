@@ -63,8 +63,8 @@ class Source:
                     yield text
             except UnicodeError as error:
                 raise InputError(
-                    f"{self.name} is not {encoding.removesuffix('-sig')} text. Save it as CSV UTF-8, or name its "
-                    "encoding: data.encoding=cp1252 for Excel's plain CSV, utf-16 for its Unicode text."
+                    f"{self.name} is not {encoding.removesuffix('-sig')} text. Save it as CSV UTF-8, or name "
+                    "its encoding: data.encoding=cp1252 for Excel's plain CSV, utf-16 for its Unicode text."
                 ) from error
 
 
@@ -79,8 +79,8 @@ def open_binary(path: str) -> Any:
 def check_size(source: Source, size: float, limit: int) -> None:
     if size > limit:
         raise InputError(
-            f"{source.name} needs more than {limit / 1e9:g} GB, the limit for data of its kind, which is read "
-            "into memory. Save the numbers as .npy, Zarr, HDF5 or Parquet, which are read in blocks."
+            f"{source.name} needs more than {limit / 1e9:g} GB, the limit for data of its kind, which is "
+            "read into memory. Save the numbers as .npy, Zarr, HDF5 or Parquet, which are read in blocks."
         )
 
 
@@ -97,8 +97,8 @@ def reading(name: str) -> Iterator[None]:
         raise InputError(f"Cannot read {name}: permission denied.") from error
     except Exception as error:
         raise InputError(
-            f"Cannot read {name} ({type(error).__name__}: {error}). It may be cut short, damaged or not in the "
-            "format that its name suggests; save or copy it again."
+            f"Cannot read {name} ({type(error).__name__}: {error}). It may be cut short, damaged or not in "
+            "the format that its name suggests; save or copy it again."
         ) from error
 
 

@@ -24,9 +24,10 @@ class Table:
     n_rows: int
     raw: Callable[[int], Any]
     named: bool = True  # whether the names mean anything, or only count the columns
+    header: bool = True  # whether the file gave any names
     lines: Sequence[int] | None = None  # each row's line in the file, for messages
     decimal: str = "."
-    missing: frozenset[str] = cells.MISSING
+    markers: Sequence[str] = ()  # of missing cells, besides the usual ones
     text: set[str] = field(default_factory=set)  # columns that are categories, whatever they look like
     label: str | None = None  # the label column, where the format declares one
     notes: list[str] = field(default_factory=list)
@@ -36,6 +37,7 @@ class Table:
     stream: Callable[[list[int]], Any] | None = None
 
     def __post_init__(self) -> None:
+        self.missing = cells.MISSING | set(self.markers)
         self.rename(self.columns)
 
     def rename(self, names: list[str]) -> None:
@@ -87,9 +89,9 @@ class Table:
         """These columns as a pandas table, or as a lazy array if they are many plain numbers on disk."""
         import pandas as pd
 
-        if self.stream and self.order is None and not self.text.intersection(names):
-            if (view := self.stream([self._exact[name] for name in names])) is not None:
-                return view
+        plain = self.order is None and not self.markers and not self.text.intersection(names)
+        if plain and self.stream and (view := self.stream([self._exact[name] for name in names])) is not None:
+            return view
         columns = {name: self._feature(name, numbers_only) for name in names}
         if all(values.dtype != object for values in columns.values()):
             return pd.DataFrame(np.array(list(columns.values())).T, columns=names, copy=False)
@@ -104,11 +106,12 @@ class Table:
             if (stray := next(words, None)) is None:
                 return np.full(self.n_rows, np.nan)
         if stray is not None:
-            remedy = "" if numbers_only else ", to data.categorical if it holds categories, or to data.drop"
-            remedy = remedy and f"; or give the column{remedy[1:]}"
+            other = (
+                "" if numbers_only else " If the column is not numeric, use data.categorical or data.drop."
+            )
             raise InputError(
                 f"In {self.name}, column '{name}' should hold plain numbers, but {self.line(stray)} has "
-                f"'{self._parsed[name, False].values[stray]}'. Correct the cell or remove a row of units; add "
-                f"the word to data.missing if it marks a gap{remedy}."
+                f"'{self._parsed[name, False].values[stray]}'. Correct the cell, remove a row of units, or "
+                f"add the word to data.missing if it marks a gap.{other}"
             )
         return column.values

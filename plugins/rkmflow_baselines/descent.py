@@ -84,7 +84,7 @@ def descend(
         if done == max_passes or not gap > tol * max(abs(Q), 1e-12):
             return done
 
-        last_Q, streak = Q, 0 if Q > last_Q else streak + 1
+        last_Q, streak = Q, 0 if last_Q < Q else streak + 1
         push = min(MOMENTUM, max(streak - 2, 0) / (streak + 1))
         for i in range(len(F)):  # F is linear in x, so only the unknowns that hit a bound cost a row of G
             last_F[i], F[i] = F[i], F[i] + push * (F[i] - last_F[i])

@@ -4,8 +4,9 @@ from rkmflow import Weighting, hookimpl
 from rkmflow_weighting.balanced import ClassBalanced
 from rkmflow_weighting.class_informed import ClassInformed
 from rkmflow_weighting.fuzzy import IntuitionisticFuzzy
+from rkmflow_weighting.robust import Robust
 
-__all__ = ["ClassBalanced", "ClassInformed", "IntuitionisticFuzzy"]
+__all__ = ["ClassBalanced", "ClassInformed", "IntuitionisticFuzzy", "Robust"]
 
 
 @hookimpl
@@ -14,4 +15,5 @@ def rkmflow_weightings() -> dict[str, type[Weighting]]:
         "class_informed": ClassInformed,
         "intuitionistic_fuzzy": IntuitionisticFuzzy,
         "class_balanced": ClassBalanced,
+        "robust": Robust,
     }

@@ -31,7 +31,7 @@ def _farthest_classmate(tile: np.ndarray, left: list[np.ndarray], right: list[np
 
 
 class ClassInformed(Weighting):
-    """w_i = 1 - dist_i / (radius + xi).
+    """Rows far from their class's centre count for less: w_i = 1 - dist_i / (radius + xi).
 
     ``radius`` is the class's largest distance to its "centre", or its "diameter".
     """

@@ -1,0 +1,126 @@
+"""The built-ins pass the authors' suite, and the suite catches the mistakes it is there for."""
+
+import numpy as np
+import pytest
+
+from rkmflow import BorderedClassifier, BorderedSystem, Classifier, InputError, Kernel, Weighting, plugins
+from rkmflow.testing import checks, verify
+
+BUILT_IN = [
+    entry.target
+    for kind in ("model", "weighting", "kernel")
+    for entries in plugins().entries(kind).values()
+    for entry in entries
+    if entry.origin.startswith("rkmflow (")
+]
+
+
+def test_every_built_in_is_covered():
+    assert len(BUILT_IN) == 13 + 4 + 5
+
+
+@pytest.mark.parametrize("check", checks(*BUILT_IN), ids=str)
+def test_built_in(check):
+    check()
+
+
+class Centroids(Classifier):
+    """Conforms, except that it ignores weights."""
+
+    multiview = False
+
+    def learn(self, data):
+        X = data.take()[0]
+        self.centres_ = np.array([X[data.labels == c].mean(axis=0) for c in range(data.n_classes)])
+
+    def decide(self, views):
+        return views[0] @ self.centres_.T - (self.centres_**2).sum(axis=1) / 2
+
+
+class Backwards(Centroids):
+    def decide(self, views):
+        return -super().decide(views)
+
+
+class Unseeded(Centroids):
+    def learn(self, data):
+        super().learn(data)
+        self.centres_ += np.random.default_rng().normal(0, 0.01, self.centres_.shape)
+
+
+class HoldsAFunction(Centroids):
+    def learn(self, data):
+        super().learn(data)
+        self.link_ = np.tanh
+
+
+class WrongGrid(Centroids):
+    def search_space(self, mode, fixed):
+        return {"gamma": [1, 2]}
+
+
+class Bent(BorderedClassifier):
+    """Its margins are not affine, and eta matters apart from rho."""
+
+    def systems(self, problem):
+        yield BorderedSystem(problem.signs(), self.rho)
+
+    def margins(self, values, n_views):
+        return np.tanh(values[0]) - self.eta / 10
+
+    def rho_decides(self):
+        return True
+
+
+class NeedsTheMatrix(Weighting):
+    def weights(self, problem):
+        return problem.kernel.dense().mean(axis=1)
+
+
+class Overwrites(Weighting):
+    def weights(self, problem):
+        problem.weights[0] = 7
+        return np.ones(len(problem))
+
+
+class Indefinite(Kernel):
+    def tile(self, left, right):
+        return np.cos(np.abs(left[:, None] - right).sum(axis=2))
+
+
+class Widthless(Kernel):
+    def tile(self, left, right):
+        return left @ right.T
+
+
+@pytest.mark.parametrize(
+    ("plugin", "name", "message"),
+    [
+        (Centroids, "honours_weights", "weights are ignored"),
+        (Backwards, "learns", "accuracy is"),
+        (Unseeded, "is_repeatable", "two fits differ"),
+        (HoldsAFunction, "survives_saving", "link_"),
+        (WrongGrid, "can_be_searched", "gamma"),
+        (Bent, "margins_are_affine", "not affine"),
+        (Bent, "can_be_searched", "plain fits differ"),
+        (NeedsTheMatrix, "works_in_blocks", "memory budget"),
+        (Overwrites, "weights_are_valid", "changed the problem"),
+        (Indefinite, "is_positive_semidefinite", "eigenvalue"),
+        (Widthless, "tiles_fit_together", "has_width should be False"),
+    ],
+)
+def test_a_mistake_is_caught(plugin, name, message):
+    [check] = [check for check in checks(plugin) if str(check).endswith(name)]
+    with pytest.raises((AssertionError, ValueError), match=message):
+        check()
+
+
+def test_verify_names_every_failure_and_skips_on_request():
+    with pytest.raises(AssertionError, match=r"(?s)Backwards-learns.*Backwards-honours_weights"):
+        verify(Backwards)
+    verify(Centroids, skip=["honours_weights"])
+    assert not plugins().find("model", lambda target: target is Centroids)
+    with pytest.raises(InputError, match="honours_weights"):
+        checks(Centroids, skip=["weights"])
+    with pytest.raises(InputError, match="is not an rkmflow"):
+        checks(dict)

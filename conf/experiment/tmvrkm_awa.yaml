@@ -14,7 +14,8 @@ compare:
   models:
     - {model: svm2k, title: SVM2K}
     - {model: mvtsvm, title: MvTSVM}
-    - {model: mvldm, title: MVLDM}
+    # Its published grid is unknown. lam1 and lam2 are those of its public demo.
+    - {model: mvldm, title: MVLDM, lam1: 1, lam2: 1}
     - {model: mvtpmsvm, title: MvTPMSVM}
     - {model: mvrkm, title: MvRKM}
     - {model: tmvrkm, title: TMvRKM, balanced: false}

@@ -13,7 +13,8 @@ compare:
   models:
     - {model: svm2k, title: SVM2K, halving: 500}
     - {model: mvtsvm, title: MvTSVM, halving: 500}
-    - {model: mvldm, title: MVLDM, halving: 500}
+    # Its published grid is unknown. lam1 and lam2 are those of its public demo.
+    - {model: mvldm, title: MVLDM, lam1: 1, lam2: 1, halving: 500}
     - {model: mvtpmsvm, title: MvTPMSVM, halving: 500}
     - {model: mvrkm, title: MvRKM}
     - {model: tmvrkm, title: TMvRKM, balanced: false}

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from itertools import cycle
 from math import ceil
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -57,7 +58,7 @@ def _name(title: str, width: int = 48) -> str:
     return textwrap.fill("".join(c if c.isprintable() else " " for c in title), width)
 
 
-def _looks(titles: Sequence[str]) -> dict[str, dict[str, str]]:
+def _looks(titles: Sequence[str]) -> dict[str, dict[str, Any]]:
     return {t: {"color": c, "marker": m} for t, c, m in zip(titles, cycle(_COLOURS), cycle(_MARKERS))}
 
 
@@ -68,11 +69,11 @@ def critical_difference(ranks: Mapping[str, float], tests: Tests) -> Figure:
     figure = Figure(figsize=(6, 0.27 * (first + left + 2.2)))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0.7, max(k, 1 + difference) + 0.3), ylim=(first + left, -2.2))
     axes.set_axis_off()
-    line = {"color": "black", "linewidth": 1}
+    line: dict[str, Any] = {"color": "black", "linewidth": 1}
     axes.plot([1, k], [0, 0], **line)
-    for rank in range(1, k + 1):
-        axes.plot([rank, rank], [0, -0.2], **line)
-        axes.text(rank, -0.3, str(rank), ha="center", va="bottom")
+    for tick in range(1, k + 1):
+        axes.plot([tick, tick], [0, -0.2], **line)
+        axes.text(tick, -0.3, str(tick), ha="center", va="bottom")
     axes.plot([1, 1 + difference], [-1.3, -1.3], marker="|", **line)
     axes.text(1, -1.55, f"critical difference {difference:.2f}", va="bottom")
     for place, (title, rank) in enumerate(sorted(ranks.items(), key=lambda item: item[1])):
@@ -138,7 +139,7 @@ def heat_map(surface: Surface, scoring: str) -> Figure:
     mesh = axes.pcolormesh(np.ma.masked_invalid(scores), cmap="viridis")
     for (i, j), score in np.ndenumerate(scores):
         if np.isfinite(score):
-            colour = "black" if mesh.norm(score) > 0.55 else "white"
+            colour = "black" if np.asarray(mesh.norm(score)) > 0.55 else "white"
             weight = "bold" if score == np.nanmax(scores) else None
             axes.text(
                 j + 0.5, i + 0.5, f"{score:.1f}", ha="center", va="center", size=7.5, c=colour, weight=weight

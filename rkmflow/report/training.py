@@ -2,6 +2,7 @@
 
 import math
 import os
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -79,16 +80,15 @@ def _search_heat(candidates: Sequence[Mapping[str, Any]]) -> dict[str, Any] | No
         best[place] = max(best.get(place, -math.inf), candidate["score"])
     columns, rows = _in_order(values[across]), _in_order(values[down]) if down else [""]
     ranked = sorted(best.values())
-    # Hopeless corners of a grid would otherwise take the whole colour scale.
-    floor, top = ranked[len(ranked) // 4], ranked[-1]
-    shades = {place: max(score - floor, 0) / (top - floor or 1) for place, score in best.items()}
+    # By rank, or the hopeless corners of a grid would take the whole colour scale.
+    shades = {place: (bisect_left(ranked, score) / len(ranked)) ** 2 for place, score in best.items()}
     return {
         "across": across,
         "down": down,
         "others": varied[2:],
         "columns": columns,
         "rows": [(r, [(best.get((r, c)), shades.get((r, c))) for c in columns]) for r in rows],
-        "top": top,
+        "top": ranked[-1],
     }
 
 

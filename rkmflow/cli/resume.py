@@ -57,8 +57,8 @@ class RunRecord:
         for key in then | now:
             if then.get(key) != now.get(key):
                 raise InputError(
-                    f"Cannot resume {folder}: a parameter has changed. {key} was {then.get(key)!r} and is now "
-                    f"{now.get(key)!r}. Leave it as it was, or start a new run."
+                    f"Cannot resume {folder}: a parameter has changed. {key} was {then.get(key)!r} and "
+                    f"is now {now.get(key)!r}. Leave it as it was, or start a new run."
                 )
 
     def _write(self) -> None:

@@ -148,8 +148,9 @@ def _search_line(search: dict[str, Any]) -> str:
 
 def _summary(name: str, results: dict[str, Any], folder: Path) -> str:
     scores = {"accuracy": "accuracy", "balanced_accuracy": "balanced", "f1": "F1", "auc": "AUC"}
+    sizes = f"{results['n_train']:,} training rows, {results['n_test']:,} held out"
     lines = [
-        f"{name} on {results['dataset']}: {results['n_train']:,} training rows, {results['n_test']:,} held out",
+        f"{name} on {results['dataset']}: {sizes}",
         ", ".join(f"{title} {results[key]:.4f}" for key, title in scores.items() if results[key] is not None),
     ]
     state = "converged" if results["converged"] else "NOT CONVERGED"

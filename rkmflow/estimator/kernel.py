@@ -162,7 +162,7 @@ class KernelClassifier(Classifier):
             return {}
         if mode == "paper":
             return {"sigma": Ladder(2, -5, 5)}
-        return {"sigma_factor": Ladder(2, -2, 2, reach=4)}
+        return {"sigma_factor": Ladder(2, -2, 4, reach=4)}
 
     def smoothness(self) -> tuple[float, ...]:
         sigmas = self.sigma if is_list(self.sigma) else [self.sigma]

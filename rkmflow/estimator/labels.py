@@ -32,9 +32,11 @@ def label_array(y: Any) -> np.ndarray:
             )
         if len(kinds) and issubclass(kinds.pop(), str | bytes | int | float | np.generic):
             labels = np.array(labels.tolist())
-    if labels.dtype.kind in "fcmM" and not np.isfinite(labels).all():
+    if labels.dtype.kind in "fmM" and not np.isfinite(labels).all():
         raise InputError("y contains NaN or infinity. Drop the rows whose label is missing.")
-    if labels.dtype.kind == "c" or (labels.dtype.kind == "f" and (labels != np.round(labels)).any()):
+    if labels.dtype.kind == "c":
+        raise InputError("Complex data not supported: y is complex. Give class labels.")
+    if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
         raise InputError("Unknown label type: y is continuous. Give class labels: whole numbers or text.")
     return labels
 

@@ -35,6 +35,11 @@ def cut(block: Block, rows: slice | np.ndarray) -> Block:
     return [view[rows] for view in block]
 
 
+def _plain(*arrays: np.ndarray) -> list[np.ndarray]:
+    """As C reads them. An array that came over the network may lie at any address."""
+    return [np.require(array, requirements=["C", "A"]) for array in arrays]
+
+
 def multiply_tiles(
     tiles: Tiles, rows: int, by_right: np.ndarray, by_left: np.ndarray | None, symmetric: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -137,7 +142,7 @@ class SummedKernel:
         """All kernel values between two sets of prepared rows, in one step."""
         if self.fused:
             total = np.empty((len(left[0]), len(right[0])))
-            _fused.rbf(left, right, self._fused_weights(), tile=total)
+            _fused.rbf(_plain(*left), _plain(*right), self._fused_weights(), tile=total)
             return total
         for position, (v, x, z) in enumerate(zip(self.active, left, right, strict=True)):
             values = np.asarray(self.kernels[v].tile(x, z), dtype=np.float64)
@@ -198,12 +203,12 @@ class SummedKernel:
             return multiply_tiles(self.tiles(left, right, symmetric), rows, by_right, by_left, symmetric)
         onto_left, onto_right = np.zeros((rows, by_right.shape[1])), np.zeros(by_right.shape)
         _fused.rbf(
-            left,
-            right,
+            _plain(*left),
+            _plain(*right),
             self._fused_weights(),
-            by_right=np.ascontiguousarray(by_right),
+            by_right=_plain(by_right)[0],
             onto_left=onto_left,
-            by_left=None if by_left is None else np.ascontiguousarray(by_left),
+            by_left=None if by_left is None else _plain(by_left)[0],
             onto_right=None if by_left is None else onto_right,
             symmetric=symmetric,
             single=rough,

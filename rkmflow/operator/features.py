@@ -135,7 +135,8 @@ class Features:
     def _inputs(self, index: int, whitened: bool = False) -> list[Ref]:
         if self._panels and self._whitened >= whitened:
             return [self._panels[index]]
-        return [self._blocks[index], self.basis.prepared_ref, *[self.basis.whitener_ref] * whitened]
+        refs: list[Ref] = [self._blocks[index], self.basis.prepared_ref]
+        return [*refs, self.basis.whitener_ref] if whitened else refs
 
     def _map(
         self,

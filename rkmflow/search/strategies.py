@@ -41,8 +41,8 @@ def auto_trials(
         data, folds = data.subset(rows), folds and restricted(folds, rows)
     if folds is None:
         # Small data gives noisy scores, and more folds cost it little.
-        repeats = (3 if size <= 400 else 2 if size <= 800 else 1) if fast.applies_to(model) else 1
-        count = 3 if n > FULL_ROWS else 5
+        repeats = min(5, max(1, 1800 // size)) if fast.applies_to(model) else 1
+        count = 3 if size > 1400 else 5
         folds = [fold for r in range(repeats) for fold in stratified_folds(data.labels, count, seed + r)]
     return Trials(model, data, folds, scoring)
 

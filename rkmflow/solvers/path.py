@@ -15,6 +15,9 @@ from scipy.linalg import cython_lapack, lapack
 
 from rkmflow.solvers.system import BorderedSystem
 
+FEW = 5
+"""Up to this many systems, a Cholesky factor each is cheaper than the reduction."""
+
 
 @cache
 def _routine(name: str, arguments: int) -> Any:
@@ -27,10 +30,11 @@ def _routine(name: str, arguments: int) -> Any:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
 
-def _call(name: str, *arguments: bytes | int | np.ndarray) -> None:
-    """Integers go by reference, as the low half of 64 bits so that either integer width reads them."""
+def _call(name: str, *arguments: bytes | int | np.ndarray) -> bool:
+    """Whether it succeeded. Integers go as 64 bits, low half first, which either integer width can read."""
     held = [np.array(x, "<i8") if isinstance(x, int) else x for x in (*arguments, 0)]
     _routine(name, len(held))(*(x.ctypes.data if isinstance(x, np.ndarray) else x for x in held))
+    return not held[-1]
 
 
 class _Reduction:
@@ -51,10 +55,24 @@ class _Reduction:
         return result
 
 
+def _by_cholesky(matrix: np.ndarray, weights: np.ndarray, system: BorderedSystem) -> tuple[Any, Any] | None:
+    n, factor = len(matrix), np.array(matrix, dtype=np.float64, order="C")
+    factor.flat[:: n + 1] += system.rho / weights
+    if not _call("dpotrf", b"L", n, factor, n):
+        return None
+    solved = lapack.dpotrs(factor.T, np.column_stack([np.ones(n), system.targets]), lower=1)[0]
+    beta = (solved[:, 1:].sum(axis=0) - system.total) / solved[:, 0].sum()
+    return solved[:, 1:] - solved[:, :1] * beta, beta
+
+
 def solve_path(
     matrix: np.ndarray, weights: np.ndarray, systems: Sequence[BorderedSystem]
 ) -> tuple[np.ndarray, np.ndarray]:
     """alpha and beta of all the systems, with their columns side by side."""
+    if len(systems) <= FEW:
+        each = [found for system in systems if (found := _by_cholesky(matrix, weights, system))]
+        if len(each) == len(systems):
+            return np.hstack([alpha for alpha, _ in each]), np.concatenate([beta for _, beta in each])
     n, root = len(matrix), np.sqrt(weights)[:, None]
     scaled = np.multiply(matrix, root, order="C")
     scaled *= root.T

@@ -10,7 +10,7 @@ import dense_reference as ref
 import rkmflow
 from rkmflow import RKM, BorderedClassifier, BorderedSystem, InputError, MvRKM, RKMSearchCV, TMvRKM, Views
 from rkmflow.search import fast, refit, strategies
-from rkmflow.solvers.path import solve_path
+from rkmflow.solvers import path
 
 GRID = {"eta": [0.1, 10], "lam": [0.1, 10], "sigma": [1.0, "scale"]}
 CV = StratifiedKFold(3, shuffle=True, random_state=0)
@@ -31,8 +31,15 @@ def assert_same_as_grid_search(model, grid, views, y, scoring=None, cv=CV, **fit
     assert ours.best_score_ == pytest.approx(theirs.best_score_)
 
 
+@pytest.fixture(autouse=True)
+def reduction_for_small_grids(monkeypatch):
+    monkeypatch.setattr(path, "FEW", 1)
+
+
+@pytest.mark.parametrize("few", [0, 5])
 @pytest.mark.parametrize("n", [1, 2, 40])
-def test_path_matches_separate_solves(n):
+def test_path_matches_separate_solves(n, few, monkeypatch):
+    monkeypatch.setattr(path, "FEW", few)
     random = np.random.default_rng(n)
     X, w = random.normal(size=(n, 3)), random.uniform(0.1, 2, n)
     K, targets = ref.kernel("rbf", X, X, 1), random.normal(size=(n, 2))
@@ -41,7 +48,7 @@ def test_path_matches_separate_solves(n):
         BorderedSystem(X[:, 0], 5),
         BorderedSystem(targets, 1, 3),
     ]
-    alpha, beta = solve_path(K, w, systems)
+    alpha, beta = path.solve_path(K, w, systems)
     columns = [(s.rho, s.targets[:, k], s.total[k]) for s in systems for k in range(s.width)]
     for c, (rho, r, t) in enumerate(columns):
         assert_allclose(
@@ -129,8 +136,8 @@ def test_paper_grid_and_fixed_parameters():
 
 
 def test_range_extends_when_the_best_is_on_its_edge():
-    X = np.random.default_rng(0).uniform(0, 1, (500, 1))
-    y = np.sin(120 * X[:, 0]) > 0
+    X = np.random.default_rng(0).uniform(0, 1, (900, 1))
+    y = np.sin(250 * X[:, 0]) > 0
     search = RKMSearchCV(RKM()).fit(X, y)
     assert search.best_params_["sigma_factor"] < 0.2 and search.best_score_ > 0.9
 

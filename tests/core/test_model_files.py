@@ -1,0 +1,141 @@
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import dense_reference as ref
+from rkmflow import CIRKM, RKM, ModelFileError, MvRKM, StorageError, TMvRKM, load
+from rkmflow.modelfile.writer import Writer
+from rkmflow_weighting import ClassInformed
+
+VIEWS, Y = ref.blobs(classes=3)
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture
+def path(tmp_path):
+    TMvRKM().fit(VIEWS, Y).save(tmp_path / "m.rkm")
+    return tmp_path / "m.rkm"
+
+
+def rewrite(path, change=lambda text: text, entries=()):
+    with zipfile.ZipFile(path) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()} | dict(entries)
+    files["manifest.json"] = change(files["manifest.json"].decode())
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RKM(kernel="polynomial", degree=2, class_weight={"a": 2.0}),
+        CIRKM(radius="diameter", random_state=np.random.RandomState(0)),
+        MvRKM(kernel=("rbf", "laplacian"), weighting=ClassInformed(), view_weights="auto", probability=True),
+        TMvRKM(solver="nystrom", n_centres=20, sigma=np.array([1.0, 2.0])),
+    ],
+)
+def test_round_trip(model, tmp_path):
+    views = [pd.DataFrame(VIEWS[0]).add_prefix("é"), sparse.csr_array(VIEWS[1])]
+    model.fit(views, np.array(["a", "b", "c"])[Y], np.arange(len(Y)) % 4).save(tmp_path / "new" / "m.rkm")
+    loaded = load(tmp_path / "new" / "m.rkm")
+    assert type(loaded) is type(model) and vars(loaded).keys() == vars(model).keys()
+    assert_array_equal(loaded.decision_function(views), model.decision_function(views))
+    assert_array_equal(loaded.predict(views), model.predict(views))
+    assert_array_equal(loaded.weights_, model.weights_)
+    if model.probability:
+        assert_array_equal(loaded.predict_proba(views), model.predict_proba(views))
+
+
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("*.rkm")), ids=lambda file: file.stem)
+def test_files_of_released_formats_still_open(file):
+    """These files are never regenerated: a change that breaks them needs a migration."""
+    expected = json.loads(file.with_suffix(".json").read_text())
+    queries = [np.array(view) for view in expected["queries"]]
+    assert_allclose(load(file).decision_function(queries), expected["decisions"], atol=1e-8)
+
+
+def test_a_nystrom_file_does_not_grow_with_the_rows(tmp_path):
+    sizes = []
+    for n in (1000, 8000):
+        TMvRKM(solver="nystrom", n_centres=50).fit(*ref.blobs(n)).save(tmp_path / "m.rkm")
+        sizes.append((tmp_path / "m.rkm").stat().st_size)
+    assert sizes[1] < 1.2 * sizes[0] < 20_000
+
+
+def test_a_file_names_plugins_and_no_import_path(path):
+    manifest = zipfile.ZipFile(path).read("manifest.json").decode()
+    assert ["model", "tmvrkm"] in json.loads(manifest)["plugins"]
+    assert "rkmflow_rkm" not in manifest and "rkmflow." not in manifest
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 2', "newer rkmflow"),
+        ('"tmvrkm"', '"their_model"', "needs the model plugin 'their_model'"),
+        ('"tmvrkm"', '"os.system"', "needs the model plugin"),
+        ('"summed_kernel"', '"subprocess.Popen"', "damaged"),
+        ('"balanced"', '"predict"', "would replace TMvRKM.predict"),
+        ("{", "[", "damaged"),
+    ],
+)
+def test_altered_manifests(path, old, new, message):
+    rewrite(path, lambda text: text.replace(old, new))
+    with pytest.raises(ModelFileError, match=message):
+        load(path)
+
+
+class Marker:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_pickles_are_never_opened(path):
+    marker, buffer = Marker(path.with_name("ran")), io.BytesIO()
+    np.save(buffer, np.array([marker]))
+    rewrite(path, entries={"1.npy": buffer.getvalue()})
+    path.with_name("p.rkm").write_bytes(pickle.dumps(marker))
+    for file in (path, path.with_name("p.rkm")):
+        with pytest.raises(ModelFileError, match="damaged"):
+            load(file)
+    assert not marker.path.exists()
+
+
+def test_damage_never_changes_predictions_in_silence(path):
+    whole, expected, refused = path.read_bytes(), load(path).decision_function(VIEWS), 0
+    for place in np.random.default_rng(0).integers(0, len(whole), 60):
+        for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :]):
+            path.write_bytes(damaged)
+            try:
+                assert_array_equal(load(path).decision_function(VIEWS), expected)
+            except ModelFileError as error:
+                refused += str(path) in str(error)
+    assert refused > 100
+
+
+def test_a_failed_save_keeps_the_earlier_file(path, monkeypatch):
+    class Unregistered(MvRKM):
+        pass
+
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    before = path.read_bytes()
+    with pytest.raises(ModelFileError, match="Unregistered is not registered"):
+        Unregistered().fit(VIEWS, Y).save(path)
+    monkeypatch.setattr(Writer, "_entry", full)
+    with pytest.raises(StorageError, match="No space left"):
+        MvRKM().fit(VIEWS, Y).save(path)
+    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]

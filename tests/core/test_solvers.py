@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
+
+import dense_reference as ref
+from rkmflow import InputError, Kernel, MvRKM, TMvRKM, checkpoints
+from rkmflow.solvers import exact, solve
+from rkmflow.solvers.checkpoint import Checkpoint
+
+
+def true_residual(model, views, y, rho):
+    K, r = ref.summed(views, views, model.sigma), 2.0 * y - 1
+    alpha = model.supports_[0].coefficients[:, 0]
+    assert abs(alpha.sum()) < 1e-9 * abs(alpha).sum()
+    return np.linalg.norm(r - K @ alpha - rho * alpha - model.intercept_) / np.linalg.norm(r - r.mean())
+
+
+@pytest.mark.parametrize("rho", [1e-4, 1e-2, 1, 1e4])
+@pytest.mark.parametrize("sigma", [0.1, 2, 30])
+def test_the_reported_residual_is_the_true_one(sigma, rho):
+    views, y = ref.blobs(700, spread=0.5)
+    model = MvRKM(sigma=sigma, lam=rho, solver="cg").fit(views, y)
+    residual = true_residual(model, views, y, rho)
+    assert model.converged_ and residual <= 1e-6
+    assert model.reports_[0].residual == pytest.approx(residual, abs=1e-8)
+
+
+@pytest.mark.parametrize("solver", ["cg", "direct"])
+@pytest.mark.parametrize("model", [MvRKM, TMvRKM])
+@pytest.mark.parametrize("sigma", [0.03, 2, 32])
+def test_the_corner_of_the_papers_grid_converges(model, sigma, solver):
+    views, y = ref.blobs(300, spread=0.5)
+    views, y = [np.vstack([view, view[:20]]) for view in views], np.append(y, 1 - y[:20])
+    assert model(sigma=sigma, eta=1e-5, lam=1e-5, solver=solver).fit(views, y).converged_
+
+
+def test_a_badly_scaled_linear_kernel():
+    views, y = ref.blobs(600, widths=[6])
+    X = views[0] * [1, 10, 100, 1e3, 1e4, 1e4]
+    model = MvRKM(kernel="linear", solver="cg").fit(X, y)
+    centred, r = X - X.mean(axis=0), 2.0 * y - 1
+    expected = centred @ np.linalg.solve(centred.T @ centred + np.eye(6), centred.T @ r) + r.mean()
+    assert model.converged_
+    assert_allclose(model.decision_function(X), expected, atol=1e-3)
+
+
+def test_a_stall_strengthens_the_preconditioner(monkeypatch):
+    monkeypatch.setattr(exact, "first_rank", lambda *_: 10)
+    views, y = ref.blobs(1000, spread=0.5)
+    [report] = MvRKM(sigma=1, lam=1e-4, solver="cg").fit(views, y).reports_
+    assert report.converged and report.rank >= 160 and report.iterations < 300
+
+
+def test_failure_is_told_and_recorded():
+    views, y = ref.blobs(800, spread=0.5)
+    with pytest.warns(ConvergenceWarning, match=r"residual of \d.*Raise eta \* lam"):
+        model = MvRKM(sigma=1, lam=1e-4, solver="cg", max_iter=3).fit(views, y)
+    assert not model.converged_
+    assert model.reports_[0].residual == pytest.approx(true_residual(model, views, y, 1e-4), rel=1e-4)
+
+
+def test_auto_falls_back_on_cholesky(monkeypatch):
+    monkeypatch.setattr(solve, "DIRECT_ROWS", 100)
+    views, y = ref.blobs(400, spread=0.5)
+    assert MvRKM().fit(views, y).reports_[0].solver == "cg"
+    model = MvRKM(lam=1e-4, max_iter=1).fit(views, y)
+    assert model.converged_ and model.reports_[0].solver == "direct"
+
+
+class Indefinite(Kernel):
+    def tile(self, left, right):
+        return np.cos(left @ right.T)
+
+
+def test_an_indefinite_kernel_is_named():
+    with pytest.raises(InputError, match="not positive semidefinite"):
+        MvRKM(kernel=Indefinite(), lam=0.01).fit(*ref.blobs())
+
+
+@pytest.mark.parametrize("solver", ["cg", "nystrom"])
+def test_an_interrupted_fit_carries_on(solver, tmp_path, monkeypatch):
+    views, y = ref.blobs(5000, widths=[4], spread=0.5)
+    model = MvRKM(sigma=0.7, lam=0.01, solver=solver, n_centres=500, tol=1e-9)
+    whole = model.fit(views, y).decision_function(views), model.n_iter_
+    first_residual = model.reports_[0].history[0]
+    save, steps = Checkpoint.step, iter(range(whole[1] * 2 // 3))
+
+    def save_then_stop(self, x, last=False):
+        save(self, x, last)
+        if next(steps, None) is None:
+            raise KeyboardInterrupt
+
+    with checkpoints(tmp_path, every=0):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Checkpoint, "step", save_then_stop)
+            model.fit(views, y)
+        assert model.fit(views, y).reports_[0].history[0] < first_residual / 20
+        assert_allclose(model.decision_function(views), whole[0], atol=1e-6)
+        [file] = tmp_path.iterdir()
+        file.write_bytes(file.read_bytes()[:100])
+        assert_allclose(model.fit(views, y).decision_function(views), whole[0], atol=1e-6)

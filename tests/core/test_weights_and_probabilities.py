@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss, roc_auc_score
+from sklearn.utils.class_weight import compute_sample_weight
+
+import dense_reference as ref
+from rkmflow import MvRKM, TMvRKM
+from rkmflow.experiments.evaluation import measure
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_learned_weights_switch_off_noise(seed):
+    views, y = ref.blobs(300, widths=(10, 6), classes=2 + seed % 2, seed=seed, spread=0.6)
+    noise = [np.random.default_rng(seed + d).normal(size=(300, d)) for d in (5, 50, 500)]
+    weights = TMvRKM(view_weights="auto").fit([*views, *noise, np.ones((300, 1))], y).view_weights_
+    assert min(weights[:2]) > 0.5 and max(weights[2:]) < 0.1
+
+
+def test_learned_weights_stay_equal_without_evidence():
+    views, _ = ref.blobs(100)
+    assert MvRKM(view_weights="auto").fit(views, np.arange(100) % 2).view_weights_ == [1, 1]
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 3.0}])
+def test_class_weight_is_a_sample_weight(class_weight):
+    views, y = ref.blobs(classes=3)
+    expected = MvRKM(sigma=2).fit(views, y, compute_sample_weight(class_weight, y)).decision_function(views)
+    assert_allclose(
+        MvRKM(sigma=2, class_weight=class_weight).fit(views, y).decision_function(views), expected
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("model", [MvRKM, TMvRKM])
+def test_probabilities_are_calibrated_even_when_the_model_overfits(model, classes):
+    views, y = ref.blobs(2500, classes=classes, spread=0.6)
+    fitted = model(probability=True, lam=0.02).fit([view[:500] for view in views], y[:500])
+    p, y = fitted.predict_proba([view[500:] for view in views]), y[500:]
+    assert_allclose(p.sum(axis=1), 1)
+    assert p.max(axis=1).mean() == pytest.approx(np.mean(p.argmax(axis=1) == y), abs=0.05)
+    assert log_loss(y, p) < 0.95 * np.log(classes)
+
+
+def test_probabilities_are_optional_and_survive_a_one_row_class():
+    views, y = ref.blobs()
+    assert not hasattr(MvRKM().fit(views, y), "predict_proba")
+    y[0] = 5
+    p = MvRKM(probability=True).fit(views, y).predict_proba(views)
+    assert p.shape == (120, 3) and log_loss(y, p) < 0.4
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_reported_scores_equal_scikit_learns(classes):
+    views, y = ref.blobs(classes=classes, spread=0.4)
+    model = MvRKM(lam=10).fit(views, y)
+    decisions, predicted = model.decision_function(views), model.predict(views)
+    scores = measure(model.classes_, y, decisions)
+    assert scores["accuracy"] == pytest.approx(model.score(views, y))
+    assert scores["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(y, predicted))
+    assert scores["f1"] == pytest.approx(f1_score(y, predicted, average="macro"))
+    assert scores["auc"] == pytest.approx(roc_auc_score(y if classes == 2 else np.eye(4)[y], decisions))
+    unseen = measure(model.classes_, np.where(y == 0, 9, y), decisions)
+    assert unseen["classes"][-1] == 9 and unseen["accuracy"] < scores["accuracy"]

@@ -67,6 +67,8 @@ def write_surfaces(path: Path, surfaces: Sequence[Surface]) -> None:
 def _write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     if rows:
         write_csv(path, {name: [row[name] for row in rows] for name in rows[0]})
+    else:
+        path.unlink(missing_ok=True)  # left by an earlier run in this folder
 
 
 def _cell_rows(comparison: Comparison) -> list[dict[str, Any]]:

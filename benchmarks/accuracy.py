@@ -45,8 +45,8 @@ def search(modes=("auto", "paper")):
 def with_noise(dataset, seed):
     random = np.random.default_rng(seed)
     noise = [random.normal(size=(dataset.n_rows, width)) for width in (10, 100, 500)]
-    scaling = [dataset.scaling] * len(dataset.views) + ["standard"] * 3
-    return Dataset([*dataset.views, *noise], dataset.labels, scaling=scaling)
+    own = np.broadcast_to(dataset.scaling, len(dataset.views)).tolist()
+    return Dataset([*dataset.views, *noise], dataset.labels, scaling=own + ["standard"] * 3)
 
 
 def views():
@@ -58,9 +58,8 @@ def views():
         "AwA chimpanzee, leopard": awa(classes=["chimpanzee", "leopard"], per_class=240),
         "AwA pig, rat": awa(classes=["pig", "rat"], per_class=240),
     }
-    print(
-        f"{'untuned, ten splits':32} {'clean/equal':>14} {'clean/auto':>14} {'noise/equal':>14} {'noise/auto':>14}"
-    )
+    titles = ("clean/equal", "clean/auto", "noise/equal", "noise/auto")
+    print(f"{'untuned, ten splits':32}", *(f"{title:>14}" for title in titles))
     for name, clean in datasets.items():
         for model in (TMvRKM, MvRKM):
             scores = [

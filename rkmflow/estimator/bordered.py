@@ -9,7 +9,7 @@ from rkmflow.estimator.kernel import KernelClassifier
 from rkmflow.estimator.problem import Problem
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
-from rkmflow.kernels.cuda import CudaKernel
+from rkmflow.kernels import cuda
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.expansion import Support, evaluate
@@ -96,12 +96,15 @@ class BorderedClassifier(KernelClassifier):
     def _solver(self, seed: int) -> Solver:
         return Solver(self.solver, self.tol, self.max_iter, seed)
 
+    def _workspace(self) -> Workspace:
+        return Workspace.open(self.memory, cuda.THREADS) if self.device == "cuda" else super()._workspace()
+
     def _vector_bytes(self, n: int, n_classes: int) -> int:
         columns = 1 if n_classes == 2 else n_classes
         return 8 * n * (5 + columns * (4 if self.solver == "nystrom" else 12))
 
     def _on_device(self, kernel: SummedKernel) -> SummedKernel:
-        return CudaKernel.like(kernel) if self.device == "cuda" else kernel
+        return cuda.CudaKernel.like(kernel) if self.device == "cuda" else kernel
 
     def _operator(self, data: TrainingData) -> KernelOperator | NystromOperator:
         kernel = self._on_device(self.kernel_)

@@ -11,8 +11,10 @@ from rkmflow.errors import InputError
 from rkmflow.kernels.builtin import RBF
 from rkmflow.kernels.summed import Block, SummedKernel, cut, spans
 
-TILE = 8192
-"""Half a gigabyte per tile: large enough to hide the cost of launching its kernels."""
+TILE = 4096
+"""134 MB per tile: large enough to hide the cost of launching its kernels."""
+THREADS = 2
+"""One feeds the device while the other prepares. More would only fill its memory."""
 
 
 @cache

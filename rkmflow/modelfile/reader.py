@@ -9,7 +9,7 @@ from scipy import sparse
 
 from rkmflow.errors import ModelFileError, PluginError
 from rkmflow.estimator.bordered import BorderedClassifier
-from rkmflow.modelfile.trusted import FRAMEWORK, SKOPS_TYPES
+from rkmflow.modelfile.trusted import FRAMEWORK, load_estimator
 from rkmflow.modelfile.writer import BASES
 from rkmflow.operator.memory import Budget, memory_bytes
 from rkmflow.operator.rows import RowStore, StoredView, matrix_bytes, must_spill
@@ -67,9 +67,7 @@ class Reader:
             case "object":
                 return self._object(*body)
             case "skops":
-                import skops.io
-
-                return skops.io.loads(self.archive.read(body), trusted=SKOPS_TYPES)
+                return load_estimator(self.archive.read(body))
         raise ValueError(f"it has the unknown tag {tag!r}")
 
     def _view(self, chunks: list[Any]) -> StoredView:

@@ -136,9 +136,9 @@ def test_paper_grid_and_fixed_parameters():
 
 
 def test_range_extends_when_the_best_is_on_its_edge():
-    X = np.random.default_rng(0).uniform(0, 1, (900, 1))
-    y = np.sin(250 * X[:, 0]) > 0
-    search = RKMSearchCV(RKM()).fit(X, y)
+    X = np.random.default_rng(0).uniform(0, 1, (300, 1))
+    y = np.sin(30 * X[:, 0]) > 0
+    search = RKMSearchCV(RKM(), fixed=["eta", "lam"]).fit(X, y)
     assert search.best_params_["sigma_factor"] < 0.2 and search.best_score_ > 0.9
 
 

@@ -33,7 +33,8 @@ def test_no_arguments_then_predict(tmp_path):
 
 
 def test_what_the_user_sets_is_kept(tmp_path):
-    options = "model.lam=1.0 model.sigma=5 model.probability=true weighting=class_informed solver=cg solver.tol=1e-8"
+    options = "model.lam=1.0 model.sigma=5 model.probability=true"
+    options += " weighting=class_informed solver=cg solver.tol=1e-8"
     results = succeed(
         tmp_path, "model=mvrkm", *options.split(), "weighting.radius=diameter", "search.folds=3"
     )

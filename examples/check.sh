@@ -16,7 +16,7 @@ python -m rkmflow task=list > listing.txt
 grep "pairwise  from rkmflow-example" listing.txt
 
 for cluster in threads local; do
-    python -m rkmflow model=pairwise model.kernel=cauchy weighting=agreement data=digits solver=cg \
+    python -m rkmflow model=pairwise model.kernel=cauchy weighting=agreement data=breast_cancer solver=cg \
         model.sigma_factor=1 cluster=$cluster hydra.run.dir=pairwise-$cluster
     python -m rkmflow model=forest data=breast_cancer cluster=$cluster hydra.run.dir=forest-$cluster
 done

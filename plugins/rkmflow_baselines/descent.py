@@ -69,7 +69,8 @@ def descend(
     last_Q, streak = Q0, 0
     for done in range(1, max_passes + 1):
         state = _shuffle(order, state)
-        for k in order:
+        for turn in range(count):
+            k = order[turn]
             slope, length = slope_of(k), reach[k] * (DAMPING if streak > 2 else 1.0)
             new = max(x[k] - (slope + l1[k]) * length, 0.0) + min(x[k] - (slope - l1[k]) * length, 0.0)
             new = min(max(new, low[k]), high[k])

@@ -74,7 +74,11 @@ class RVFL(KernelClassifier):
         return np.hstack([dense(X), ELM.features(layers, X)])
 
     def learn(self, data: TrainingData) -> None:
-        weights = kernel_and_weights(self, data, ("C", "n_hidden", "activation", "n_rules"))
+        if self.schemes():
+            weights = kernel_and_weights(self, data, ("C", "n_hidden", "activation", "n_rules"))
+        else:
+            weights = data.weights
+            self.row_weights_ = None if (weights == 1).all() else np.asarray(weights)
 
         def make() -> tuple[Layers, Ridge]:
             data.require_memory(8 * data.widths[0] * self.n_hidden, f"A layer of {self.n_hidden:,} nodes")

@@ -47,7 +47,9 @@ class NFRVFL(RVFL):
         rows = np.sort(random.choice(len(data), size, replace=False))
         X, places = np.unique(dense(data.take(rows)[0]), axis=0, return_inverse=True)
         weights, count = np.bincount(places.ravel(), data.sample_weight[rows]), min(self.n_rules, len(X))
-        if self.centres == "random" or count == len(X):
+        if count == len(X):
+            return X
+        if self.centres == "random":
             return X[random.choice(len(X), count, replace=False, p=weights / weights.sum())]
         if self.centres == "fuzzy":
             return fuzzy_c_means(X, weights, count, random)

@@ -13,9 +13,8 @@ LIBSVM_KERNELS = {"rbf": "rbf", "linear": "linear", "polynomial": "poly"}
 
 
 def _for_libsvm(X: Any) -> Any:
-    if not sparse.issparse(X):
-        return X
-    return sparse.csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), shape=X.shape)
+    """It takes 32-bit indices only, which csr_matrix picks where they fit."""
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape) if sparse.issparse(X) else X
 
 
 class SVC(KernelClassifier):

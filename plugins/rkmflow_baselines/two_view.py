@@ -64,7 +64,7 @@ class TwoViewClassifier(KernelClassifier):
     }
     penalties: ClassVar[tuple[str, ...]] = ("C", "D", "eps")
     """The parameters that :meth:`matrices` does not depend on."""
-    held: ClassVar[tuple[float, float]] = (2, 1)
+    held: ClassVar[tuple[float, float]] = (2, 1.5)
     """How many n x n arrays :meth:`matrices` returns, and how many more it needs while it works."""
 
     def matrices(self, K: list[np.ndarray], y: np.ndarray, w: np.ndarray) -> Any:

@@ -111,8 +111,8 @@ def _weight_argument(estimator: Any) -> str | None:
 def _as_accepted(estimator: Any, X: Matrix) -> Matrix:
     if not sparse.issparse(X) or not get_tags(estimator).input_tags.sparse:
         return dense(X)
-    # scikit-learn's compiled code takes 32-bit indices only.
-    return sparse.csr_array((X.data, *sparse.safely_cast_index_arrays(X, np.int32)), shape=X.shape)
+    # scikit-learn's compiled code takes 32-bit indices only, which csr_matrix picks where they fit.
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
 
 
 def _is_plain(value: Any) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import itertools
-import logging
 import os
 import shutil
 import tarfile
@@ -21,9 +20,9 @@ import numpy as np
 from rkmflow.data.dataset import MissingDataset
 from rkmflow.data.folders import cache_folder
 from rkmflow.errors import InputError, StorageError
+from rkmflow.progress import log
 
 WIDTHS = {"cq": 2688, "lss": 2000, "phog": 252, "rgsift": 2000, "sift": 2000, "surf": 2000}
-_log = logging.getLogger(__name__)
 
 
 class ClassRows(NamedTuple):
@@ -85,7 +84,7 @@ def _download(folder: Path, view: str, views: list[str], url: str | None) -> Pat
         import pooch
 
         address = f"{url.rstrip('/')}/{_archive(view)}"
-        _log.info("Downloading %s", address)
+        log.info("Downloading %s", address)
         try:
             downloader = pooch.HTTPDownloader(timeout=20)
             pooch.retrieve(address, None, target.name, target.parent, downloader=downloader)
@@ -109,7 +108,7 @@ def _read_store(source: Path, view: str) -> dict[str, ClassRows]:
     stamps = [(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files]
     store = cache_folder() / "awa" / f"{view}-{hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]}.zarr"
     if not store.exists():
-        _log.info("Converting %s to %s (done once)", source, store)
+        log.info("Converting %s to %s (done once)", source, store)
         _convert(source, files, view, store)
     classes = {}
     for name, array in sorted(zarr.open_group(store, mode="r").arrays(), key=lambda item: item[0]):

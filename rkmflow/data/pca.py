@@ -67,8 +67,9 @@ def project(view: Any, state: dict[str, Any]) -> Any:
     width = state["basis"].shape[1]
     if lazy.is_lazy(view):
         return lazy.map_rows(view, _scores, state, width)
-    step = lazy.block_rows(len(state["basis"]) if state["rows"] else width) if lazy.is_sparse(view) else None
-    step = step or lazy.block_rows(view.shape[1])
+    # The widest dense array that a block needs: itself, its products with the training rows, or its scores.
+    dense = len(state["basis"]) if state["rows"] else width
+    step = lazy.block_rows(dense if lazy.is_sparse(view) else view.shape[1])
     scores = np.empty((view.shape[0], width))
     for start in range(0, len(scores), step):
         scores[start : start + step] = _scores(view[start : start + step], state)

@@ -89,7 +89,7 @@ class Preprocessor:
         self.schema: dict[str, Any] = {
             "widths": dataset.widths,
             "columns": [step["encoding"] and step["encoding"]["columns"] for step in steps],
-            "text": [list(step["encoding"]["categories"]) if step["encoding"] else [] for step in steps],
+            "categories": [step["encoding"]["categories"] if step["encoding"] else {} for step in steps],
             "text_labels": dataset.labels is not None and dataset.labels.dtype.kind == "U",
             **(dataset.schema or {}),
         }
@@ -165,7 +165,8 @@ def _spare_indicators(scaling: dict[str, Any], first: int) -> None:
 
 def _matched(view: Any, step: dict[str, Any], columns: list[str] | None) -> Any:
     title = step["title"]
-    if step["encoding"] and not lazy.is_table(view):
+    streams = lazy.is_lazy(view) and step["encoding"] and not step["encoding"]["categories"]
+    if step["encoding"] and not (lazy.is_table(view) or streams):
         import pandas as pd
 
         view = pd.DataFrame(view.toarray() if lazy.is_sparse(view) else np.asarray(view))
@@ -186,7 +187,7 @@ def _matched(view: Any, step: dict[str, Any], columns: list[str] | None) -> Any:
 
 
 def _numeric(view: Any, step: dict[str, Any], rows: np.ndarray | None) -> Any:
-    if step["encoding"] is not None:
+    if step["encoding"] is not None and lazy.is_table(view):
         return encode(view, step["encoding"], step["title"])
     if lazy.is_table(view):
         view = check_view(view.to_numpy(na_value=np.nan), step["title"])

@@ -151,6 +151,13 @@ def test_numpy_hdf5_and_zarr(tmp_path):
     assert read_dataset(tmp_path / "ab.npy").labels is None
 
 
+def test_word_counts_are_not_standardised(tmp_path):
+    counts = RNG.poisson(0.05, (N, 200))
+    priced = np.column_stack([counts, RNG.uniform(0, 500, N)])
+    savemat(tmp_path / "set.mat", {"X": cell(counts, sparse.csc_array(counts * 1.0), priced, B), "y": Y})
+    assert read_dataset(tmp_path / "set.mat").scaling == ["none", "none", "standard", "standard"]
+
+
 def test_training_and_test_variables_in_one_file(tmp_path):
     np.savez(tmp_path / "set.npz", x_train=A[:20], y_train=Y[:20], x_test=A[20:], y_test=Y[20:])
     data = read_dataset(tmp_path / "set.npz")

@@ -60,6 +60,9 @@ def test_a_label_that_could_be_at_either_end_is_asked_for(save):
         read_dataset(path)
     assert read_dataset(path, label=0).labels.tolist() == Y.tolist()
     assert read_dataset(path, label="last").labels.tolist() == CODES.tolist()
+    pixels = columns(CODES, X, np.arange(N) == 5).astype(float)
+    with pytest.raises(InputError, match="Which column"):
+        read_dataset(save(pixels, header=False))
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,8 @@ REFUSED = {
     "named-continuous-label": (CSV.replace("score", "target"), "'target'.*continuous"),
     "two-labels": (CSV.replace("colour", "class").replace("result", "label"), "class, label.*data.label"),
     "comma-or-thousands": ("a;b;class\n" + "1,250;3;x\n2,500;4;y\n" * 5, "'1,250' on line 2.*data.decimal"),
+    "point-or-thousands": ("a;b;class\n" + "1.250;3;x\n980;4;y\n" * 5, "'1.250' on line 2.*data.decimal"),
+    "short-first-row": ("a,1\n" + "a,1,2,3,x\nb,2,3,4,y\n" * 5, "line 1 has 2 fields"),
     "unquoted-decimal-commas": (EUROPEAN.replace(";", ","), "header on line 1 has 5 fields"),
     "windows-1252": (CSV.encode("cp1252"), "data.encoding=cp1252"),
     "utf-16": (CSV.encode("utf-16"), "data.encoding"),
@@ -129,6 +131,11 @@ def test_options_settle_what_the_messages_ask(read):
 def test_missing_cells(read, marker):
     weight = read(with_cell("weight", marker)).views[0]["weight"]
     assert np.flatnonzero(np.isnan(weight)).tolist() == [3]
+
+
+def test_labels_keep_their_spelling(read):
+    assert read("a,label\n0.5,01\n0.7,1\n").labels.tolist() == ["01", "1"]
+    assert "differ only in case" in read(with_cell("result", "Yes")).describe()
 
 
 def test_compressed_files_and_archives_are_read_in_place(read, tmp_path):

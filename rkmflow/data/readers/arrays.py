@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import io
+import itertools
 import math
 import struct
 import zipfile
@@ -62,19 +63,27 @@ class _ChunkedRows:
     by_column: bool = False
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
+        block = np.empty((stop - start, self.shape[1]), self.dtype)
         with self._open() as array:
-            return self._tile(array, slice(start, stop), slice(None))
+            for column, tile in self._across(array, start, stop):
+                block[:, column : column + tile.shape[1]] = tile
+        return block
 
     def view(self) -> Any:
         n_rows, width = self.shape
-        step = lazy.block_rows(width)
-        tall, wide = (1, width) if self.chunks is None else self.chunks[:: -1 if self.by_column else 1]
-        tall = min(tall, n_rows)
+        step, tall = lazy.block_rows(width), self._chunk[0]
         # Any row costs its whole stripe of chunks, so blocks follow the stripes where those are small.
+        stripes = lazy.even_bounds(n_rows, max(tall, step // tall * tall))
         if tall > _MAX_STRIPE_BLOCKS * step:
-            return scratch.copied(self.path, self.shape, self.dtype, self._tiles(tall, wide))
-        step = step // tall * tall if tall <= step else math.ceil(tall / math.ceil(tall / (2 * step)))
-        return lazy.from_rows(self, lazy.even_bounds(n_rows, step), width, self.dtype)
+            return scratch.copied(self.path, stripes, width, self.dtype, self._tiles(stripes))
+        return lazy.from_rows(self, scratch.block_bounds(stripes, step * 3 // 2), width, self.dtype)
+
+    @property
+    def _chunk(self) -> tuple[int, int]:
+        tall, wide = (
+            (1, self.shape[1]) if self.chunks is None else self.chunks[:: -1 if self.by_column else 1]
+        )
+        return min(tall, self.shape[0]), wide
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -87,17 +96,19 @@ class _ChunkedRows:
                 with open_hdf5(self.path) as file:
                     yield file[self.key]
 
-    def _tile(self, array: Any, rows: slice, columns: slice) -> np.ndarray:
-        return np.ascontiguousarray(
-            array[columns, rows].T if self.by_column else array[rows, columns], self.dtype
-        )
+    def _across(self, array: Any, start: int, stop: int) -> Iterator[tuple[int, np.ndarray]]:
+        """These rows, a few chunks at a time: Zarr would decode all that they touch at once."""
+        tall, wide = self._chunk
+        wide *= max(1, lazy.block_rows(max(tall, stop - start) * wide) // 2)
+        for column in range(0, self.shape[1], wide):
+            rows, columns = slice(start, stop), slice(column, column + wide)
+            yield column, array[columns, rows].T if self.by_column else array[rows, columns]
 
-    def _tiles(self, tall: int, wide: int) -> Iterator[tuple[int, int, np.ndarray]]:
-        wide *= max(1, lazy.block_rows(tall * wide))
-        with self._open() as array:
-            for row in range(0, self.shape[0], tall):
-                for column in range(0, self.shape[1], wide):
-                    yield row, column, self._tile(array, slice(row, row + tall), slice(column, column + wide))
+    def _tiles(self, stripes: list[int]) -> Iterator[tuple[int, int, np.ndarray]]:
+        for start, stop in itertools.pairwise(stripes):
+            with self._open() as array:
+                for column, tile in self._across(array, start, stop):
+                    yield start, column, tile
 
 
 def as_view(matrix: Any) -> Any:

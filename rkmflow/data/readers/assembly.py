@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from rkmflow.data.encoding import listing
 from rkmflow.data.labels import check_labels, same_classes
 from rkmflow.data.readers.identifiers import id_values
 from rkmflow.data.readers.parts import Part
+from rkmflow.data.scaling import moments
 from rkmflow.errors import InputError
 
 
@@ -25,8 +27,7 @@ def assemble(parts: list[Part], *, training: bool) -> Dataset:
         for view in part.views
     ]
     labels, label_name = _labels(parts, training)
-    # Unit variance would let a rare word outweigh all others, so sparse columns only get a common range.
-    scaling = ["maxabs" if lazy.is_sparse(view) else "standard" for view in views]
+    scaling = ["none" if _holds_counts(view) else "standard" for view in views]
     name = listing((part.name for part in data), 3)
     dataset = Dataset(
         views, labels, name, titles, label_name, scaling, notes=_notes(parts), training=training
@@ -36,6 +37,20 @@ def assemble(parts: list[Part], *, training: bool) -> Dataset:
         unnamed = str(keyed.id_name).isdigit() or str(keyed.id_name).startswith(("unnamed", "__"))
         dataset.id_name = "id" if unnamed else keyed.id_name
     return dataset
+
+
+def _holds_counts(view: Any) -> bool:
+    """Whether a view is like a bag of words: wide, mostly zeros, and with no column on a scale of its own.
+
+    Unit variance would let its rarest columns outweigh all the others.
+    """
+    if lazy.is_table(view) or lazy.is_lazy(view) or view.shape[1] < 100:
+        return False
+    values = view.data if lazy.is_sparse(view) else view
+    if np.count_nonzero(values) > 0.1 * view.shape[0] * view.shape[1] or values.min(initial=0) < 0:
+        return False
+    variance = moments(view.tocsr() if lazy.is_sparse(view) else view).variance
+    return bool(variance.max() < variance.sum() / 4)
 
 
 def _labels(parts: list[Part], training: bool) -> tuple[np.ndarray | None, str | None]:

@@ -27,7 +27,6 @@ _ONLY_COMMA = (
     r"^[+-]?((0|\d{4,}|\d{1,3}([. \x{a0}\x{202f}]\d{3})+),\d+|\d*,(\d{1,2}|\d{4,})|\d+,\d+[eE].*\d)$"
 )
 _ONLY_POINT = r"^[+-]?((0|\d{4,}|\d{1,3}(,\d{3})+)\.\d+|\d*\.(\d{1,2}|\d{4,})|\d{1,3}(,\d{3}){2,})$"
-_EITHER = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 
 
 class Column(NamedTuple):
@@ -70,16 +69,20 @@ def is_number(text: str) -> bool:
     return bool(_POINT.fullmatch(text) or _POINT.fullmatch(text.translate(_SWAP)))
 
 
-def decimal_mark(cells: Any) -> tuple[str | None, int]:
-    """The mark that these cells show to be decimal. None, with a cell's place, if "1,234" is all there is."""
-    if not pc.any(pc.match_substring(cells, ",")).as_py():
+def decimal_mark(cells: Any, *, semicolons: bool = False) -> tuple[str | None, int]:
+    """The mark that the cells show to be decimal; or None, and where a cell could go either way.
+
+    "1,234" alone always could. So could "1.234" between semicolons, which go with decimal commas.
+    """
+    if not (semicolons or pc.any(pc.match_substring(cells, ",")).as_py()):
         return ".", -1
     commas, points = (
         pc.sum(pc.match_substring_regex(cells, only)).as_py() for only in (_ONLY_COMMA, _ONLY_POINT)
     )
     if commas or points:
         return "," if commas > points else ".", -1
-    at = pc.index(pc.match_substring_regex(cells, _EITHER), True).as_py()
+    either = rf"^[+-]?[1-9]\d{{0,2}}[,{'.' * semicolons}]\d{{3}}$"
+    at = pc.index(pc.match_substring_regex(cells, either), True).as_py()
     return "." if at < 0 else None, at
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -102,12 +102,7 @@ def table_from_body(name: str, names: list[str], rows: Rows, options: TextOption
     grid = pa.concat_arrays([*pieces, pc.utf8_trim_whitespace(pa.array(flat, pa.large_string()))])
     del pieces, flat
 
-    decimal, at = (options.decimal, -1) if options.decimal else cells.decimal_mark(grid)
-    if not (decimal := decimal or options.known_decimal):
-        raise InputError(
-            f"In {name}, '{grid[at].as_py()}' on line {lines[at // width]} could have a decimal comma or a "
-            "thousands comma. Say which with data.decimal=comma or data.decimal=point."
-        )
+    decimal = options.decimal or _decimal(name, grid, lambda at: lines[at // width], options)
 
     def column(j: int) -> pa.Array:
         return grid.take(np.arange(j, len(grid), width))
@@ -126,6 +121,18 @@ def table_from_body(name: str, names: list[str], rows: Rows, options: TextOption
         markers=options.missing,
         notes=notes,
     )
+
+
+def _decimal(name: str, grid: pa.Array, line_of: Callable[[int], int], options: TextOptions) -> str:
+    decimal, at = cells.decimal_mark(grid, semicolons=options.delimiter == ";")
+    if decimal is None and options.known is not None:  # a few new rows may show too little
+        decimal = options.known_decimal or ("." if "." in grid[at].as_py() else None)
+    if decimal is None:
+        raise InputError(
+            f"In {name}, the mark in '{grid[at].as_py()}' on line {line_of(at)} could be decimal or could "
+            "separate thousands. Name the decimal mark with data.decimal=comma or data.decimal=point."
+        )
+    return decimal
 
 
 def _refuse_totals(table: Table) -> None:

@@ -36,9 +36,12 @@ def find_start(rows: list[Row], known: frozenset[str] | None) -> tuple[int, bool
         shift = len(row) == length - 1  # R leaves out the name of its first column
         return sum(j - shift < len(row) and bool(row[j - shift]) for j in used if j) == len(used - {0})
 
+    def is_value(cell: str) -> bool:
+        return is_number(cell) or sum(row[0] == cell for row in rows if len(row) == length) > 1
+
     def is_title(row: Row) -> bool:
         short = extent(row) == 1 < len(used) - 1 or (len(row) < length - 1 and extent(row) <= 2)
-        return (short or (len(row) == 1 < length)) and not is_number(row[0])
+        return (short or (len(row) == 1 < length)) and not is_value(row[0])
 
     def is_header(i: int) -> bool:
         row = ["", *rows[i]] if len(rows[i]) == length - 1 else rows[i]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from rkmflow.data.encoding import listing
-from rkmflow.data.labels import as_text, same_classes, why_not_classes
+from rkmflow.data.labels import as_text, class_counts, same_classes, why_not_classes
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import Column
 from rkmflow.data.readers.identifiers import EMPTY
@@ -38,12 +39,15 @@ def choose_labels(parts: list[Part], asked: Any, known: np.ndarray | None) -> No
         _set_aside_copies(part, np.asarray(known))
 
 
-def set_label(part: Part, name: str | None, *, as_words: bool = False) -> None:
-    """Take a column as the labels, refusing gaps and a last row that was cut short."""
+def set_label(part: Part, name: str | None, *, as_words: bool | None = None) -> None:
+    """Take a column as the labels, refusing gaps and a last row that was cut short.
+
+    ``as_words`` says whether the training labels were text; it is None for the training labels themselves.
+    """
     if name is None:
         return
     table: Table = part.content
-    column = table.column(name, as_text=as_words)
+    column = table.column(name, as_text=as_words or (as_words is None and table.is_zero_padded(name)))
     if len(gaps := np.flatnonzero(column.gaps)):
         first = int(gaps[0] if table.order is None else table.order[gaps].min())
         raise InputError(
@@ -59,6 +63,12 @@ def set_label(part: Part, name: str | None, *, as_words: bool = False) -> None:
             raise InputError(
                 f"{table.name} seems cut short: its last label is '{last}', where other rows have "
                 f"'{longer[0]}'. Copy it again, or correct {table.line(len(values) - 1)}."
+            )
+    if column.is_text:
+        spellings = Counter(map(str.casefold, set(values.tolist())))
+        if doubled := sorted(word for word, count in spellings.items() if count > 1):
+            part.notes.append(
+                f"labels that differ only in case count as separate classes: {listing(doubled)}"
             )
     part.label_name, part.labels = name, values
 
@@ -95,14 +105,16 @@ def placed_label(table: Table, columns: list[str]) -> str:
         # A column that shares its values with the features, as y and n in a table of votes, is one of them.
         first_shared, last_shared = (list(others.values()).count(end) for end in (at_first, at_last))
         first_words, last_words = table.sample(first).is_text, table.sample(last).is_text
-        if first_words and last_words and not first_shared and last_shared > len(others) / 2:
+        like_features = not first_shared and last_shared > len(others) / 2
+        if like_features and first_words and (last_words or not table.named):
             return first
-        if table.named or (first_shared and not last_shared):
+        if table.named or (first_shared and not last_shared) or (last_words and not first_words):
             return last
-        if not first_words and (last_words or first_shared or len(at_first) >= len(at_last)):
+        # Between two columns of numbers, the custom of a label last holds unless it looks like a feature.
+        commonest = class_counts(_typed(table.column(last)))[1].max() / table.n_rows
+        fewer = first_shared or len(at_last) <= len(at_first)
+        if not first_words and fewer and not like_features and commonest < 0.98:
             return last
-        if first_words and not first_shared and last_shared > len(others) / 2:
-            return first
     elif at_first and not table.named and not any(others.values()):
         return first
 

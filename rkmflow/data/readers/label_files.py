@@ -44,7 +44,7 @@ def open_label_file(source: Source, options: TextOptions, features: Any) -> Part
     return part
 
 
-def read_label_files(parts: list[Part], asked: Any, *, as_words: bool) -> bool:
+def read_label_files(parts: list[Part], asked: Any, *, as_words: bool | None = None) -> bool:
     """Give each file of labels its labels, and say whether there was one."""
     files = [part for part in parts if part.holds_only_labels]
     for part in files:

@@ -37,7 +37,7 @@ class _Expected:
     file: dict[str, Any]  # the layout of the training file in its place, as far as there was one
     widths: list[int]
     columns: list[Any]
-    text: list[Any]
+    categories: list[dict[str, list[str]]]
     variables: list[Any]
     turned: list[Any]
 
@@ -96,7 +96,9 @@ def _expectations(schema: dict[str, Any], n_files: int) -> list[_Expected]:
         ] * n_files
     else:
         raise InputError(f"The model was trained on {count} views, but {n_files} files were given.")
-    lists = [schema.get(key, [None] * count) for key in ("widths", "columns", "text", "variables", "turned")]
+    lists = [
+        schema.get(key, [None] * count) for key in ("widths", "columns", "categories", "variables", "turned")
+    ]
     spans = itertools.pairwise([0, *itertools.accumulate(sizes)])
     return [
         _Expected(file, *(each[a:b] for each in lists)) for file, (a, b) in zip(files, spans, strict=True)
@@ -143,7 +145,7 @@ def _read_table(part: Part, expected: _Expected, asked: Any, *, as_words: bool) 
                 f"{listing(table.columns, 20)}."
             )
         groups = [[table.require(name, "") for name in group] for group in expected.columns]
-        table.text = {table.require(name, "") for name in itertools.chain(*expected.text)}
+        table.text = {table.require(name, "") for name in itertools.chain(*expected.categories)}
         used = set(itertools.chain(*groups))
         if asked is not None:
             label = table.find(asked)
@@ -161,14 +163,27 @@ def _read_table(part: Part, expected: _Expected, asked: Any, *, as_words: bool) 
         part.notes.append(f"'{label}' is empty in {gaps} of {table.n_rows} rows, so it is not used as labels")
     else:
         label_columns.set_label(part, label, as_words=as_words)
-    for group, trained in zip(groups, expected.columns, strict=True):
+    for group, trained, categories in zip(groups, expected.columns, expected.categories, strict=True):
         data = table.view(group, numbers_only=True)
         if trained and lazy.is_table(data):
             data.columns = trained
+            part.notes += _novelties(data, categories)
         part.views.append(View(part.stem if len(groups) == 1 else f"{group[0]} to {group[-1]}", data))
     part.left_out = {
         name: "not used in training" for name in table.columns if name not in used and name != label
     }
+
+
+def _novelties(view: Any, categories: dict[str, list[str]]) -> list[str]:
+    """Notes on the cells that preprocessing will have to fill in or pass over."""
+    gaps = [f"{name} ({count})" for name, count in view.isna().sum().items() if count]
+    unseen = [
+        f"{name}={value}"
+        for name, known in categories.items()
+        for value in sorted(set(view[name].dropna()).difference(known))
+    ]
+    titles = {"missing cells, to be imputed": gaps, "categories not seen in training, taken as none": unseen}
+    return [f"{title}: {listing(found)}" for title, found in titles.items() if found]
 
 
 def _by_width(part: Part, expected: _Expected, asked: Any) -> tuple[list[list[str]], str | None]:

@@ -74,6 +74,7 @@ class _Files:
         self.tallest = max((rows for _, _, rows in self.groups), default=1)
         self.step = lazy.block_rows(self.tallest)  # columns of a row group that make one block
         self._batch: tuple[int, Any] = (-1, None)
+        self._opened: tuple[str, Any] = ("", None)
         self._heads: dict[int, Any] = {}
 
     def read(self, names: list[str], groups: int | None = None) -> Any:
@@ -87,7 +88,7 @@ class _Files:
         return self.flat(self._heads[batch], self.names[j])
 
     def column(self, j: int) -> Any:
-        """Column j. Its neighbours are read with it, since opening a wide file is slow."""
+        """Column j. Its neighbours are read with it, since they are usually wanted next."""
         step = lazy.block_rows(self.n_rows)
         if self._batch[0] != j // step:
             self._batch = (j // step, self.read(self.names[j // step * step :][:step]))
@@ -113,21 +114,18 @@ class _Files:
         chunks = max(footer.num_row_groups * footer.num_columns for footer in self.footers.values())
         step = lazy.block_rows(len(names))
         if self.tallest > _MAX_GROUP_BLOCKS * step or chunks > _MAX_CHUNKS:
-            view = scratch.copied(
-                self.source.name, (self.n_rows, len(names)), dtype, self._tiles(names, dtype)
-            )
+            view = scratch.copied(self.source.name, self.starts, len(names), dtype, self._tiles(names, dtype))
             pa.default_memory_pool().release_unused()
             return view
-        bounds = [0]
-        for start, stop in itertools.pairwise(self.starts):
-            bounds += np.linspace(start, stop, -(-(stop - start) // step) + 1).astype(int).tolist()[1:]
-        return lazy.from_rows(_GroupRows(self.groups, self.starts, names, dtype), bounds, len(names), dtype)
+        read = _GroupRows(self.groups, self.starts, names, dtype)
+        return lazy.from_rows(read, scratch.block_bounds(self.starts, step), len(names), dtype)
 
     def _group(self, path: str, g: int, names: list[str]) -> Any:
-        with reading(self.source.name), open_binary(path) as file:
-            return pq.ParquetFile(file, metadata=self.footers[path]).read_row_group(
-                g, names, use_threads=False
-            )
+        with reading(self.source.name):
+            if self._opened[0] != path:  # one file stays open, since opening a wide one is slow
+                file = open_binary(path).open() if "://" in path else path
+                self._opened = (path, pq.ParquetFile(file, metadata=self.footers[path]))
+            return self._opened[1].read_row_group(g, names, use_threads=False)
 
     def _has_gaps(self, names: set[str]) -> bool:
         for path, g, _ in self.groups:

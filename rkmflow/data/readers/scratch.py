@@ -1,9 +1,17 @@
-"""A temporary copy of a view whose file cannot give a block of rows without decoding far more."""
+"""A temporary copy of a view whose file cannot give a block of rows without decoding far more.
+
+The copy holds one block of rows after another, each stored by columns. A tile of a few columns is then
+one write for each block, and a block is one read.
+"""
 
 from __future__ import annotations
 
 import atexit
-import logging
+import bisect
+import functools
+import itertools
+import math
+import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,32 +19,54 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data.lazy import RawRows
+from rkmflow.data import lazy
 from rkmflow.errors import StorageError
+from rkmflow.progress import log
 
-_log = logging.getLogger(__name__)
+
+def block_bounds(stripes: list[int], step: int) -> list[int]:
+    """Bounds of blocks of at most ``step`` rows, none of which crosses a bound in ``stripes``."""
+    bounds = [0]
+    for start, stop in itertools.pairwise(stripes):
+        count = math.ceil((stop - start) / step)
+        bounds += [start + (stop - start) * i // count for i in range(1, count + 1)]
+    return bounds
 
 
 def copied(
-    name: str, shape: tuple[int, int], dtype: Any, tiles: Iterable[tuple[int, int, np.ndarray]]
+    name: str, stripes: list[int], width: int, dtype: np.dtype, tiles: Iterable[tuple[int, int, np.ndarray]]
 ) -> Any:
-    """A lazy view of ``tiles``, each (first row, first column, values). The copy goes when Python exits."""
-    dtype = np.dtype(dtype)
-    with tempfile.NamedTemporaryFile(prefix="rkmflow-", suffix=".view", delete=False, buffering=0) as file:
-        path = Path(file.name)
-        atexit.register(path.unlink, missing_ok=True)
-        _log.info("%s is not stored in blocks of rows; copying it to %s for this run", name, path)
-        for row, column, tile in tiles:
-            try:
-                for j in range(tile.shape[1]):
-                    file.seek(((column + j) * shape[0] + row) * dtype.itemsize)
-                    if file.write(np.ascontiguousarray(tile[:, j], dtype).data) != len(tile) * dtype.itemsize:
-                        raise OSError("the disk is full")
-            except OSError as error:
-                path.unlink()
-                raise StorageError(
-                    f"Cannot copy {name} to {path.parent}: {error}. Free "
-                    f"{shape[0] * shape[1] * dtype.itemsize / 1e6:.0f}MB there, or set TMPDIR to another "
-                    "folder."
-                ) from error
-    return RawRows(str(path), 0, dtype, shape, by_column=True).view()
+    """A lazy view of ``tiles``: (first row, first column, values), each as tall as its stripe of rows.
+
+    The copy is removed when Python exits.
+    """
+    from rkmflow.operator.scratch import folder
+
+    bounds = block_bounds(stripes, lazy.block_rows(width))
+    path = None
+    try:
+        handle, path = tempfile.mkstemp(".view", "rkmflow-", os.path.abspath(folder()))
+        atexit.register(Path(path).unlink, missing_ok=True)
+        log.info("%s is not stored in blocks of rows; copying it to %s for this run", name, path)
+        with open(handle, "wb") as file:
+            for row, column, tile in tiles:
+                inside = bounds[
+                    bisect.bisect_left(bounds, row) : bisect.bisect_right(bounds, row + len(tile))
+                ]
+                for start, stop in itertools.pairwise(inside):
+                    file.seek((start * width + column * (stop - start)) * dtype.itemsize)
+                    file.write(np.ascontiguousarray(tile[start - row : stop - row].T, dtype).data)
+    except OSError as error:
+        if path:
+            Path(path).unlink()
+        raise StorageError(
+            f"Cannot copy {name} to {folder()}: {error.strerror or error}. Free "
+            f"{stripes[-1] * width * dtype.itemsize / 1e6:.0f}MB there, or choose another folder with "
+            "scratch=."
+        ) from error
+    return lazy.from_rows(functools.partial(_block, path, width, dtype), bounds, width, dtype)
+
+
+def _block(path: str, width: int, dtype: np.dtype, start: int, stop: int) -> np.ndarray:
+    by_columns = lazy.RawRows(path, start * width * dtype.itemsize, dtype, (width, stop - start))
+    return np.ascontiguousarray(by_columns(0, width).T)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from rkmflow.data.encoding import listing
 from rkmflow.data.readers import cells
@@ -80,6 +82,12 @@ class Table:
         if self.head is None:
             return self.column(name)
         return cells.parse(self.head(self._exact[name]), self.decimal, self.missing)
+
+    def is_zero_padded(self, name: str) -> bool:
+        """Whether a column holds codes such as 007, which reading as numbers would change."""
+        raw = self.raw(self._exact[name])
+        text = raw.type in (pa.string(), pa.large_string())
+        return text and bool(pc.any(pc.match_substring_regex(raw, r"^0\d")).as_py())
 
     def line(self, row: int) -> str:
         """Where a row is, counting rows in the file's own order."""

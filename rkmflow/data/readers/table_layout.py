@@ -37,7 +37,7 @@ def make_views(part: Part, views: Any) -> None:
     part.left_out |= {name: "not in data.views" for name in features if name not in used}
     part.views = [View(title, table.view(columns), columns) for title, columns in groups.items()]
     for view in part.views:
-        for name in text_columns(view):
+        for name in text_columns(view.data):
             if (count := view.data[name].nunique()) > MAX_CATEGORIES:
                 raise InputError(
                     f"Column '{name}' of {part.name} has {count} categories; the limit is {MAX_CATEGORIES}. "
@@ -49,8 +49,8 @@ def make_views(part: Part, views: Any) -> None:
         )
 
 
-def text_columns(view: View) -> list[str]:
-    kinds = view.data.dtypes.items() if lazy.is_table(view.data) else []
+def text_columns(view: Any) -> list[str]:
+    kinds = view.dtypes.items() if lazy.is_table(view) else []
     return [name for name, dtype in kinds if dtype.kind == "O"]
 
 

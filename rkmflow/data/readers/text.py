@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import dataclasses
 import io
 import itertools
 import re
@@ -19,35 +20,40 @@ from rkmflow.data.readers.table import Table
 from rkmflow.errors import InputError
 
 _SNIFFED_LINES = 200
-_PAIRS = re.compile(r"([^\s:]+)?(\s+qid:\d+)?(\s*\b\d+:[^\s:,;]*(?=\s|$))+\s*(#.*)?")
+_PAIR = re.compile(r"(\d+|qid):[^\s:,;]*")
 
 
 def read_text(source: Source, options: TextOptions) -> Table | Svmlight:
     with source.text(options.encoding) as file:
         lines = _limited(file, source)
-        start = list(itertools.islice(lines, _SNIFFED_LINES))
-        if any("\0\0" in line or line.count("\0") > len(line) / 4 for line in start[:1]):
+        start, content = [], []
+        for line in lines:
+            start.append(line)
+            content += [line] if line.strip()[:1] not in ("", "%", "#") else []
+            if len(content) == _SNIFFED_LINES:
+                break
+        if start and start[0].count("\0") > len(start[0]) / 4:
             raise InputError(
-                f"{source.name} is not a text file in UTF-8. If it is UTF-16, set data.encoding."
+                f"{source.name} is not UTF-8 text. If it is UTF-16, set data.encoding=utf-16-le."
             )
         lines = itertools.chain(start, lines)
-        content = [text for line in start if (text := line.strip()) and not text.startswith(("%", "#"))]
-        if any(text.lower().startswith("@relation") for text in content[:3]) or (
-            start and not content and "%" in start[0]
-        ):
+        if any(line.lstrip().lower().startswith(("@relation", "@attribute")) for line in content[:3]):
             return read_arff(source.name, lines, options)
-        if (
-            not options.delimiter
-            and sum(bool(_PAIRS.fullmatch(text[:2000].rsplit(" ", len(text) > 2000)[0])) for text in content)
-            > len(content) / 2
-        ):
+        if not options.delimiter and sum(map(_has_pairs, content)) > len(content) / 2:
             return read_libsvm(source.name, lines)
 
         declared = re.fullmatch(r'"?sep=(.)"?', start[0].rstrip("\n")) if start else None
         delimiter = options.delimiter or (declared[1] if declared else None)
         delimiter = delimiter or _delimiter(start[options.skip_rows or 0 :], options.labels_only)
         rows = itertools.islice(_rows(source.name, lines, delimiter), bool(declared), None)
-        return table_from_rows(source.name, rows, options)
+        return table_from_rows(source.name, rows, dataclasses.replace(options, delimiter=delimiter))
+
+
+def _has_pairs(line: str) -> bool:
+    """Whether a line is index:value pairs, perhaps after a label."""
+    words = line.split("#")[0].split(maxsplit=6)[:6]
+    pairs = words[":" not in words[0] :]
+    return bool(pairs) and all(map(_PAIR.fullmatch, pairs))
 
 
 def _limited(file: io.TextIOWrapper, source: Source) -> Iterator[str]:

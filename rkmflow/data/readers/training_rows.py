@@ -59,7 +59,6 @@ def read_training_rows(parts: list[Part], choices: Choices) -> Dataset:
     dataset.schema = {
         "widths": dataset.widths,
         "columns": [view.columns for view in views],
-        "text": [table_layout.text_columns(view) for view in views],
         "text_labels": dataset.labels is not None and dataset.labels.dtype.kind == "U",
         "variables": [view.variable for view in views],
         "turned": [view.turned for view in views],
@@ -72,7 +71,7 @@ def _find_labels(parts: list[Part], asked: Any) -> int | None:
     """Give the parts their labels. If those are a column of a lone matrix, return its position instead."""
     data = [part for part in parts if not part.holds_only_labels]
     tables, stores = holding(data, Table), holding(data, dict)
-    separate = read_label_files(parts, asked, as_words=False)
+    separate = read_label_files(parts, asked)
     asked = None if separate else asked
     if isinstance(asked, int) and len(stores) == len(data) == 1:
         return asked

@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import operator
 import os
+import socket
 import sys
 import uuid
 from collections.abc import Callable, Iterator
@@ -126,11 +127,14 @@ class RawRows:
             runs = [(j * n_rows + start, block[:, j]) for j in range(width)]
         else:
             runs = [(start * width, block.reshape(-1))]
-        with self._open() as file:
-            for position, run in runs:
-                file.seek(self.offset + position * self.dtype.itemsize)
-                if file.readinto(run.view(np.uint8)) != run.nbytes:
-                    raise InputError(f"{self.path} is cut short: it ends before row {stop}. Copy it again.")
+        try:
+            with self._open() as file:
+                for position, run in runs:
+                    file.seek(self.offset + position * self.dtype.itemsize)
+                    if file.readinto(run.view(np.uint8)) != run.nbytes:
+                        raise OSError(f"it is cut short, and ends before row {stop}")
+        except (OSError, ValueError) as error:
+            raise unreadable(self.path, error) from error
         return np.ascontiguousarray(block, self.dtype.newbyteorder("="))
 
     def _open(self) -> Any:
@@ -143,6 +147,19 @@ class RawRows:
     def view(self) -> Any:
         bounds = even_bounds(self.shape[0], block_rows(self.shape[1]))
         return from_rows(self, bounds, self.shape[1], self.dtype.newbyteorder("="))
+
+
+def unreadable(name: str, error: Exception) -> InputError:
+    """The message for a failure to read a file, here or on a worker."""
+    if isinstance(error, FileNotFoundError):
+        remedy = f"It is not on {socket.gethostname()}; on a cluster, every worker needs it at the same path."
+    elif isinstance(error, PermissionError):
+        remedy = "Check its permissions."
+    elif "range requests" in str(error):
+        remedy = "The server sends only whole files: put simplecache:: before the address."
+    else:
+        remedy = "It may be cut short, damaged or not in the format that its name suggests; copy it again."
+    return InputError(f"Cannot read {name} ({type(error).__name__}: {error}). {remedy}")
 
 
 def unmapped(view: np.memmap) -> Any:

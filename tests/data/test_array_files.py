@@ -226,6 +226,17 @@ def test_large_views_stay_on_disk(tmp_path, monkeypatch, name):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(view)), WIDE[::3])
 
 
+@pytest.mark.parametrize("name", ["c.npy", "plain.h5", "rows.zarr", "groups.parquet"])
+def test_a_file_that_a_task_cannot_find_is_named(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(lazy, "BLOCK_BYTES", 20 * 12 * 8)
+    WRITERS[name](tmp_path / name)
+    np.save(tmp_path / "y.npy", np.arange(300) % 2)
+    data = read_dataset(tmp_path / name, labels=tmp_path / "y.npy")
+    (tmp_path / name).rename(tmp_path / "moved")
+    with pytest.raises(InputError, match=f"{name}.*every worker needs it"):
+        data.checksum()
+
+
 def test_large_parquet_with_gaps_is_loaded_for_imputing(tmp_path, monkeypatch):
     monkeypatch.setattr(lazy, "BLOCK_BYTES", 20 * 12 * 8)
     table = pd.DataFrame(WIDE).add_prefix("f").assign(label=["a", "b"] * 150)

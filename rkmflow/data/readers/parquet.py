@@ -20,6 +20,7 @@ from rkmflow.data.readers.sources import (
     Source,
     check_size,
     find_sources,
+    is_web,
     natural,
     open_binary,
     reading,
@@ -54,7 +55,7 @@ class _Files:
         self.source = source
         filesystem, inner = fsspec.url_to_fs(source.path)
         paths = [source.path]
-        if not source.path.startswith("http") and filesystem.isdir(inner):
+        if not is_web(source.path) and filesystem.isdir(inner):
             parts = find_sources(f"{source.path.rstrip('/')}/*.parq*", "data.path")
             paths = sorted((part.path for part in parts), key=natural)
         self.footers = {}

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from rkmflow.data import lazy
 from rkmflow.errors import InputError, RKMFlowError
 
 MAX_TEXT_BYTES = 10**9
@@ -76,6 +77,11 @@ def open_binary(path: str) -> Any:
     return fsspec.open(path)
 
 
+def is_web(path: str) -> bool:
+    """A web server has no folders to list."""
+    return bool(re.search(r"(^|::)https?://", path))
+
+
 def check_size(source: Source, size: float, limit: int) -> None:
     if size > limit:
         raise InputError(
@@ -93,13 +99,8 @@ def reading(name: str) -> Iterator[None]:
         raise
     except ImportError as error:
         raise InputError(f"Reading {name} needs a package that is not installed: {error}") from error
-    except PermissionError as error:
-        raise InputError(f"Cannot read {name}: permission denied.") from error
     except Exception as error:
-        raise InputError(
-            f"Cannot read {name} ({type(error).__name__}: {error}). It may be cut short, damaged or not in "
-            "the format that its name suggests; save or copy it again."
-        ) from error
+        raise lazy.unreadable(name, error) from error
 
 
 def natural(name: str) -> list[Any]:
@@ -124,15 +125,17 @@ def find_sources(paths: Any, option: str) -> list[Source]:
 def _expand(path: str, option: str) -> list[Source]:
     import fsspec
 
-    first, chained, rest = path.partition("::") if "://" in path else (path, "", "")
-    name = PurePosixPath(
-        first.split("://")[-1].split("?")[0] if "://" in path else Path(path).as_posix()
-    ).name
-    filesystem, inner = fsspec.url_to_fs(path) if "://" in path else (fsspec.filesystem("file"), path)
-    web = first.startswith(("http://", "https://"))
+    remote = "://" in path
+    # In a chain such as simplecache::zip://table.csv::s3://bucket/all.zip, the first address names the file.
+    first, chained, rest = path, "", ""
+    if chain := re.fullmatch(r"(.*?://.*?)(::)(.*)", path):
+        first, chained, rest = chain.groups()
+    name = PurePosixPath(first.split("://")[-1].split("?")[0]).name if remote else Path(path).name
+    filesystem, inner = fsspec.url_to_fs(path) if remote else (fsspec.filesystem("file"), path)
+    web = is_web(first)
 
     def address(member: str) -> str:
-        return f"{first.split('://')[0]}://{member}{chained}{rest}" if "://" in path else member
+        return f"{first.split('://')[0]}://{member}{chained}{rest}" if remote else member
 
     if _format(name) == "zarr" and (web or filesystem.exists(inner)):
         return [Source(path, name, "zarr")]

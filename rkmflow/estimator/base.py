@@ -27,7 +27,7 @@ from rkmflow.parameters import BOOLEAN, POSITIVE, Rule, integer, is_list, one_of
 from rkmflow.progress import progress, trial_fits
 
 _WIDTHS = Rule(
-    "a list of positive widths", lambda x: is_list(x) and len(x) and all(map(integer(1).accepts, x))
+    "a list of positive widths", lambda x: is_list(x) and len(x) > 0 and all(map(integer(1).accepts, x))
 )
 _CLASS_WEIGHTS = Rule(
     "a mapping from class to positive weight",
@@ -92,9 +92,9 @@ class Classifier(ClassifierMixin, Configurable):
         pandas, SciPy sparse or Dask."""
         # A fit that fails leaves the model as it was.
         fitted = object.__new__(type(self))
-        vars(fitted).update({k: v for k, v in vars(self).items() if not k.endswith("_")})
+        fitted.__dict__ = {name: value for name, value in self.__dict__.items() if not name.endswith("_")}
         fitted.fit_data(fitted.read_training(X, y, sample_weight))
-        self.__dict__ = vars(fitted)
+        self.__dict__ = fitted.__dict__
         return self
 
     def read_training(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingData:

@@ -138,7 +138,7 @@ class BorderedClassifier(KernelClassifier):
         """Set ``supports_`` and ``intercept_``. Parts on the same rows share an operator and a support."""
         self.part_widths_ = [part.width for part in parts]
         starts = np.cumsum([0, *self.part_widths_])
-        self.supports_, self.intercept_ = [], np.zeros(starts[-1])
+        self.supports_, self.intercept_ = list[Support](), np.zeros(starts[-1])
         groups: dict[bytes | None, list[int]] = {}
         for p, part in enumerate(parts):
             groups.setdefault(rows_key(part), []).append(p)

@@ -3,6 +3,7 @@
 import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -14,9 +15,8 @@ from rkmflow.errors import InputError
 from rkmflow.estimator.views import check_row_counts
 from rkmflow.kernels.base import Matrix, dense
 from rkmflow.kernels.summed import spans
-from rkmflow.operator.engine import Call
-from rkmflow.operator.rows import RowStore, StoredView, chunk_rows, matrix_bytes, must_spill
-from rkmflow.operator.scratch import park
+from rkmflow.operator.rows import RowStore, StoredView, chunk_rows, matrix_bytes, must_spill, store
+from rkmflow.operator.scratch import Spilled
 from rkmflow.operator.workspace import Workspace
 
 
@@ -31,10 +31,8 @@ class _Intake:
     name: str
     as_sparse: bool | None
     nonnegative: bool
-    copy: bool
-    spill: bool = False
 
-    def __call__(self, chunk: Any, start: float) -> tuple[Any, bool]:
+    def checked(self, chunk: Any, start: float) -> Matrix:
         rows = self._numeric(chunk)
         values = rows.data if sparse.issparse(rows) else rows
         if values.dtype.kind == "f" and not np.isfinite(values).all():
@@ -47,7 +45,12 @@ class _Intake:
             )
         if self.as_sparse is not None:
             rows = sparse.csr_array(rows, dtype=np.float64) if self.as_sparse else dense(rows)
-        return park(rows, self.spill and rows.shape[0] > 0), sparse.issparse(rows)
+        return rows
+
+    def parked(self, chunk: Any, start: float, spill: bool) -> tuple[Any, bool]:
+        rows = self.checked(chunk, start)
+        spill = spill and rows.shape[0] > 0
+        return Spilled(rows) if spill else rows.copy(), sparse.issparse(rows)
 
     def _numeric(self, chunk: Any) -> Matrix:
         is_sparse = sparse.issparse(chunk)
@@ -59,7 +62,7 @@ class _Intake:
             rows.sum_duplicates()
             return rows
         if rows.dtype.kind in "iu" or rows.dtype in (np.float32, np.float64):
-            return np.array(rows, order="C", copy=True if self.copy and not self.spill else None)
+            return rows
         try:
             if hasattr(chunk, "to_numpy") and hasattr(chunk, "iloc"):
                 return np.ascontiguousarray(chunk.to_numpy(np.float64, na_value=np.nan))
@@ -67,10 +70,12 @@ class _Intake:
         except (TypeError, ValueError) as error:
             raise NotNumericError(f"{self.name} is not all numbers ({error}). Encode it first.") from None
 
-    def read(self, view: Any, rows: slice) -> tuple[Any, bool]:
-        result = self(view.iloc[rows] if hasattr(view, "iloc") else view[rows], rows.start)
-        _release_pages(view)
-        return result
+    def read(self, view: Any, rows: slice) -> Matrix:
+        chunk = view.iloc[rows] if hasattr(view, "iloc") else view[rows]
+        if isinstance(view, np.memmap):
+            chunk = np.array(chunk)
+            _release_pages(view)
+        return self.checked(chunk, rows.start)
 
 
 def _position(rows: Matrix, bad: np.ndarray, start: float) -> str:
@@ -88,21 +93,21 @@ def _position(rows: Matrix, bad: np.ndarray, start: float) -> str:
 
 def _release_pages(view: Any) -> None:
     """Pages of a mapped file stay resident once read, unless told otherwise."""
-    if isinstance(view, np.memmap) and view.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
+    if view.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
         while isinstance(view, np.ndarray):
             view = view.base
         if isinstance(view, mmap.mmap):
             view.madvise(mmap.MADV_DONTNEED)
 
 
-def _delayed_chunks(view: Any, intake: _Intake, size: int) -> list[Any]:
+def _delayed_chunks(view: Any, intake: _Intake, size: int, spill: bool) -> list[Any]:
     if view.numblocks[1] > 1:
         view = view.rechunk({1: -1} if np.isnan(view.shape[0]) else {0: size, 1: -1})
     # Optimising each view's graph apart would hide the steps that the views share.
     chunks = view.to_delayed(optimize_graph=False).ravel()
     starts = np.cumsum([0, *view.chunks[0]])
-    take_in = dask.delayed(intake.__call__, pure=False, traverse=False)
-    return [take_in(chunk, start) for chunk, start in zip(chunks, starts, strict=False)]
+    take_in = dask.delayed(intake.parked, pure=False, traverse=False)
+    return [take_in(chunk, start, spill) for chunk, start in zip(chunks, starts, strict=False)]
 
 
 def _fill(stored: StoredView, results: Iterator[tuple[Any, bool]]) -> None:
@@ -129,20 +134,20 @@ def store_views(
             raise InputError(
                 f"view {v + 1} is empty: 0 {kind}(s) (shape={view.shape}) while a minimum of 1 is required."
             )
-        in_place = type(view) is np.ndarray and view.dtype == np.float64 and view.flags.c_contiguous
-        intake = _Intake(
-            f"view {v + 1}", as_sparse[v] if as_sparse else None, nonnegative[v], copy or not in_place
-        )
+        intake = _Intake(f"view {v + 1}", as_sparse[v] if as_sparse else None, nonnegative[v])
         stays_sparse = sparse.issparse(view) and intake.as_sparse is not False
         row_bytes = 2 * matrix_bytes(view) / count if stays_sparse else 8 * width
         size = chunk_rows(row_bytes, workspace.budget)
-        stored.append(StoredView(stays_sparse))
-        if intake.copy or intake.as_sparse:
-            intake.spill = bool(np.isnan(count)) or must_spill(stored[v], row_bytes * count, workspace.budget)
         if dask.is_dask_collection(view):
-            lazy.append((stored[v], _delayed_chunks(view, intake, size)))
+            stored.append(StoredView(False))
+            spill = bool(np.isnan(count)) or must_spill(stored[v], row_bytes * count, workspace.budget)
+            lazy.append((stored[v], _delayed_chunks(view, intake, size, spill)))
+        elif not copy and type(view) is np.ndarray and view.dtype.char in "fd" and not intake.as_sparse:
+            for rows in spans(count, size):
+                intake.read(view, rows)
+            stored.append(StoredView(False, [view]))
         else:
-            _fill(stored[v], workspace.local.run(Call(intake.read, [], view, i) for i in spans(count, size)))
+            stored.append(store(partial(intake.read, view), count, row_bytes, workspace))
     if lazy:
         results = workspace.engine.collect([chunk for _, chunks in lazy for chunk in chunks])
         for view, chunks in lazy:
@@ -151,21 +156,15 @@ def store_views(
     return RowStore(stored)
 
 
-def _joined_chunk(rows: RowStore, span: slice, as_sparse: bool, spill: bool) -> Any:
+def _joined(rows: RowStore, span: slice) -> Matrix:
     block = rows.read(span)
-    if as_sparse:
-        return park(sparse.hstack([sparse.csr_array(view, dtype=np.float64) for view in block], "csr"), spill)
-    return park(np.hstack(block), spill)
+    if any(view.sparse for view in rows.views):
+        return sparse.hstack([sparse.csr_array(view, dtype=np.float64) for view in block], "csr")
+    return np.hstack(block)
 
 
 def join_views(rows: RowStore, workspace: Workspace) -> RowStore:
     """All columns as one view, for a model that knows no views."""
     if len(rows.views) == 1:
         return rows
-    joined = StoredView(any(view.sparse for view in rows.views))
-    spill = must_spill(joined, rows.row_bytes * len(rows), workspace.budget)
-    pieces = spans(len(rows), chunk_rows(rows.row_bytes, workspace.budget))
-    joined.chunks += workspace.local.run(
-        Call(_joined_chunk, [], rows, i, joined.sparse, spill) for i in pieces
-    )
-    return RowStore([joined])
+    return RowStore([store(partial(_joined, rows), len(rows), rows.row_bytes, workspace)])

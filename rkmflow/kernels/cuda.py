@@ -108,7 +108,9 @@ class CudaKernel(SummedKernel):
                 onto_right[j] += tile.T @ of_left[i]
         return onto_left.get(), onto_right.get()
 
-    def strips(self, left: Block, right: Block, rows: int) -> Iterator[tuple[slice, Any]]:
+    def strips(
+        self, left: Block, right: Block, rows: int, rough: bool = False
+    ) -> Iterator[tuple[slice, Any]]:
         here, there = ([_cupy().asarray(view) for view in block] for block in (left, right))
         for i in spans(len(left[0]), max(1, TILE**2 // len(right[0]))):
             yield i, self._tile(cut(here, i), there)

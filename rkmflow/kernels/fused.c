@@ -14,7 +14,7 @@
 typedef struct {
     Py_ssize_t views, m, n, k, depth, width[MAX_VIEWS];
     const double *left[MAX_VIEWS], *right[MAX_VIEWS], *weight;
-    double *tile;                       /* m x n, or NULL to multiply instead */
+    void *tile;                         /* m x n in the loop's precision, or NULL to multiply instead */
     const double *by_right, *by_left;   /* n x k; m x k or NULL */
     double *onto_left, *onto_right;     /* m x k += T by_right; n x k += T' by_left */
     int symmetric;                      /* left is right: visit one triangle only */
@@ -56,15 +56,16 @@ typedef struct {
     int count;
 } Borrowed;
 
-/* The data of a C-ordered float64 matrix. A size of -1 is filled in; any other must match. */
-static double *borrow(Borrowed *all, PyObject *array, Py_ssize_t *rows, Py_ssize_t *columns, int flags) {
+/* The data of a C-ordered matrix, of float64 unless `single`. A size of -1 is filled in; any other must match. */
+static void *borrow(Borrowed *all, PyObject *array, Py_ssize_t *rows, Py_ssize_t *columns, int flags,
+                    int single) {
     if (PyErr_Occurred() || array == Py_None) return NULL;
     Py_buffer *b = &all->buffer[all->count];
     if (PyObject_GetBuffer(array, b, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | flags) < 0) return NULL;
     all->count++;
-    if (b->ndim != 2 || strcmp(b->format, "d") || (*rows >= 0 && *rows != b->shape[0]) ||
+    if (b->ndim != 2 || strcmp(b->format, single ? "f" : "d") || (*rows >= 0 && *rows != b->shape[0]) ||
         (*columns >= 0 && *columns != b->shape[1])) {
-        PyErr_SetString(PyExc_ValueError, "expected float64 matrices of matching shapes");
+        PyErr_SetString(PyExc_ValueError, "expected float matrices of matching shapes");
         return NULL;
     }
     *rows = b->shape[0];
@@ -92,18 +93,18 @@ static PyObject *rbf(PyObject *self, PyObject *args, PyObject *keywords) {
     int complete = 1;
     for (Py_ssize_t v = 0; v < job.views; v++) {
         job.width[v] = -1;
-        job.left[v] = borrow(&all, PyList_GET_ITEM(left, v), &job.m, &job.width[v], 0);
-        job.right[v] = borrow(&all, PyList_GET_ITEM(right, v), &job.n, &job.width[v], 0);
+        job.left[v] = borrow(&all, PyList_GET_ITEM(left, v), &job.m, &job.width[v], 0, 0);
+        job.right[v] = borrow(&all, PyList_GET_ITEM(right, v), &job.n, &job.width[v], 0, 0);
         job.depth += job.width[v];
         complete &= job.left[v] && job.right[v] && job.width[v] > 0;
     }
-    job.weight = borrow(&all, weights, &one, &job.views, 0);
-    job.tile = borrow(&all, tile, &job.m, &job.n, PyBUF_WRITABLE);
-    job.by_right = borrow(&all, by_right, &job.n, &job.k, 0);
-    job.onto_left = borrow(&all, onto_left, &job.m, &job.k, PyBUF_WRITABLE);
-    job.by_left = borrow(&all, by_left, &job.m, &job.k, 0);
-    job.onto_right = borrow(&all, onto_right, &job.n, &job.k, PyBUF_WRITABLE);
-    complete &= job.weight && (job.tile ? job.k < 0 && !single : job.by_right && job.onto_left);
+    job.weight = borrow(&all, weights, &one, &job.views, 0, 0);
+    job.tile = borrow(&all, tile, &job.m, &job.n, PyBUF_WRITABLE, single);
+    job.by_right = borrow(&all, by_right, &job.n, &job.k, 0, 0);
+    job.onto_left = borrow(&all, onto_left, &job.m, &job.k, PyBUF_WRITABLE, 0);
+    job.by_left = borrow(&all, by_left, &job.m, &job.k, 0, 0);
+    job.onto_right = borrow(&all, onto_right, &job.n, &job.k, PyBUF_WRITABLE, 0);
+    complete &= job.weight && (job.tile ? job.k < 0 : job.by_right && job.onto_left);
     complete &= !job.by_left == !job.onto_right && (!job.symmetric || (job.by_left && job.m == job.n));
     if (!PyErr_Occurred() && !complete) PyErr_SetString(PyExc_ValueError, "inconsistent arguments");
     if (!PyErr_Occurred()) {

@@ -40,27 +40,36 @@
 #define PANEL (COLUMNS * LANES)
 #define EACH_ROW _Pragma("GCC unroll 4") for (int r = 0; r < ROWS; r++)
 #define EACH_COLUMN _Pragma("GCC unroll 4") for (int c = 0; c < COLUMNS; c++)
+#define BATCH (2 * COLUMNS)
+#define EACH_IN_BATCH _Pragma("GCC unroll 8") for (int b = 0; b < BATCH; b++)
 #define EXPAND(macro, op, type) macro(op, type)
 typedef REAL VECTOR __attribute__((vector_size(BYTES), may_alias));
 typedef BITS INTEGERS __attribute__((vector_size(BYTES)));
 
-TARGET static inline __attribute__((always_inline)) VECTOR LOCAL(power)(VECTOR e) {
+/* sum += weight * 2^e for BATCH vectors. They advance together, to hide each step's latency. */
+TARGET static inline __attribute__((always_inline)) void LOCAL(add_powers)(
+    VECTOR *restrict sum, const VECTOR *restrict exponents, REAL weight) {
     static const REAL series[] = {SERIES};
     const VECTOR zero = {0}, lowest = zero + LOWEST;
-#ifdef INTRINSIC
-    e = EXPAND(INTRINSIC, max, SUFFIX)(EXPAND(INTRINSIC, min, SUFFIX)(e, zero), lowest);
-#else
-    const INTEGERS inside = e > lowest;
-    e = (VECTOR)(((INTEGERS)e & inside & (e < zero)) | ((INTEGERS)lowest & ~inside));
-#endif
     /* Adding 1.5 * 2^MANTISSA rounds e and leaves that integer in the low bits, ready to be
      * shifted into the exponent field. */
     const REAL shifter = (REAL)1.5 * ((BITS)1 << MANTISSA);
-    const VECTOR whole = e + shifter, fraction = e - (whole - shifter);
-    VECTOR p = zero + series[0];
+    VECTOR whole[BATCH], fraction[BATCH], p[BATCH];
+    EACH_IN_BATCH {
+        VECTOR e = exponents[b];
+#ifdef INTRINSIC
+        e = EXPAND(INTRINSIC, max, SUFFIX)(EXPAND(INTRINSIC, min, SUFFIX)(e, zero), lowest);
+#else
+        const INTEGERS inside = e > lowest;
+        e = (VECTOR)(((INTEGERS)e & inside & (e < zero)) | ((INTEGERS)lowest & ~inside));
+#endif
+        whole[b] = e + shifter;
+        fraction[b] = e - (whole[b] - shifter);
+        p[b] = zero + series[0];
+    }
     _Pragma("GCC unroll 12") for (size_t i = 1; i < sizeof series / sizeof *series; i++)
-        p = p * fraction + series[i];
-    return (VECTOR)((INTEGERS)p + ((INTEGERS)whole << MANTISSA));
+        EACH_IN_BATCH p[b] = p[b] * fraction[b] + series[i];
+    EACH_IN_BATCH sum[b] += weight * (VECTOR)((INTEGERS)p[b] + ((INTEGERS)whole[b] << MANTISSA));
 }
 
 /* Right rows are packed a chunk at a time, transposed into panels that stay in the nearest cache
@@ -112,11 +121,12 @@ TARGET static int LOCAL(loop)(const Job *job) {
                     for (Py_ssize_t d = 0; d < last; d++, x += ROWS, z += COLUMNS)
                         EACH_ROW EACH_COLUMN dot[r][c] += x[r] * z[c];
                     x += ROWS, z += COLUMNS;
-                    EACH_ROW EACH_COLUMN sum[r][c] += weight * LOCAL(power)(dot[r][c]);
+                    _Pragma("GCC unroll 4") for (int b = 0; b < ROWS * COLUMNS; b += BATCH)
+                        LOCAL(add_powers)((VECTOR *)sum + b, (VECTOR *)dot + b, weight);
                 }
                 if (job->tile) {
                     EACH_ROW if (i + r < m) {
-                        double *to = job->tile + (i + r) * n + start + j;
+                        REAL *to = (REAL *)job->tile + (i + r) * n + start + j;
                         if (size - j >= PANEL) memcpy(to, sum[r], sizeof sum[r]);
                         else memcpy(to, sum[r], (size - j) * sizeof(REAL));
                     }

@@ -100,7 +100,7 @@ class SummedKernel:
     @property
     def tile_size(self) -> int:
         # Narrow views are bound by the cache, wide ones by the matrix product, which likes large tiles.
-        return 768 if self.cost > 20 else 320
+        return 1600 if self.cost > 50 else 768 if self.cost > 20 else 320
 
     def strip_rows(self, columns: int) -> int:
         """Rows of a tile with this many columns that stays in the last cache."""
@@ -176,10 +176,22 @@ class SummedKernel:
                 values[j, i] = tile.T
         return values
 
-    def strips(self, left: Block, right: Block, rows: int) -> Iterator[tuple[slice, Any]]:
-        """K(left, right), some whole rows at a time, as arrays of the device that made them."""
-        for i in spans(left[0].shape[0], rows):
-            yield i, self.matrix(cut(left, i), right)
+    def strips(
+        self, left: Block, right: Block, rows: int, rough: bool = False
+    ) -> Iterator[tuple[slice, Any]]:
+        """K(left, right), some whole rows at a time, as arrays of the device that made them.
+
+        A strip lasts until the next one is asked for.
+        """
+        pieces = spans(left[0].shape[0], rows)
+        if not self.fused:
+            yield from ((i, self.matrix(cut(left, i), right)) for i in pieces)
+            return
+        buffer = np.empty((min(rows, len(left[0])), len(right[0])), np.float32 if rough else np.float64)
+        left, right, weights = _plain(*left), _plain(*right), self._fused_weights()
+        for i in pieces:
+            _fused.rbf(cut(left, i), right, weights, tile=(strip := buffer[: i.stop - i.start]), single=rough)
+            yield i, strip
 
     def near(self, array: np.ndarray) -> Any:
         """The array on the device that makes the strips."""

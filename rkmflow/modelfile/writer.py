@@ -11,9 +11,9 @@ from rkmflow.errors import ModelFileError
 from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.problem import Weighting
 from rkmflow.kernels.base import Kernel
+from rkmflow.kernels.summed import spans
 from rkmflow.modelfile.trusted import FRAMEWORK, SKOPS_TYPES
-from rkmflow.operator.rows import RowStore
-from rkmflow.operator.scratch import fetch
+from rkmflow.operator.rows import CHUNK_BYTES, RowStore, StoredView
 from rkmflow.registry import plugins
 
 BASES = {"model": Classifier, "weighting": Weighting, "kernel": Kernel}
@@ -56,12 +56,16 @@ class Writer:
             csr = sparse.csr_array(value)
             return {"csr": self.encode([csr.data, csr.indices, csr.indptr, csr.shape], where)}
         if isinstance(value, RowStore):
-            return {
-                "rows": [[self.encode(fetch(chunk), where) for chunk in view.chunks] for view in value.views]
-            }
+            return {"rows": [self._view(view, where) for view in value.views]}
         if isinstance(value, np.random.RandomState):
             return {"random_state": self.encode(value.get_state(), where)}
         return self._object(value, where)
+
+    def _view(self, view: StoredView, where: str) -> list[Any]:
+        """In small chunks, so that the file can be opened within a small budget."""
+        count = view.shape[0]
+        size = max(1, int(CHUNK_BYTES / 4 * count // max(view.nbytes, 1)))
+        return [self.encode(view.read(rows), where) for rows in spans(count, size)]
 
     def _object(self, value: Any, where: str) -> Any:
         kind = type(value)

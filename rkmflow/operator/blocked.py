@@ -26,7 +26,7 @@ def block_rows(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> in
     task_nanoseconds = 2e8 if workspace.engine.remote else 4e7
     size = min(rows.block_limit(workspace.budget), max(1536, int(sqrt(task_nanoseconds / kernel.cost))))
     if kernel.cost > KEEP_IN_MEMORY:
-        size = min(size, isqrt(workspace.budget.per_task // 16))
+        size = min(size, isqrt(workspace.budget.per_task // 48))
     return size
 
 

@@ -20,6 +20,8 @@ from rkmflow.operator.rows import RowStore
 from rkmflow.operator.workspace import Workspace
 
 EPSILON = np.finfo(np.float64).eps
+SMALL = 1e9
+"""Bytes up to which even a cheap kernel's panels are kept. Beyond, the gain is not worth the memory."""
 
 
 def pivoted_cholesky(matrix: np.ndarray, smallest: float) -> tuple[np.ndarray, np.ndarray]:
@@ -51,16 +53,20 @@ class _Task:
 
     kernel: SummedKernel
     strip: int
+    rough: bool = False
 
     def _strips(self, data: tuple[Any, ...]) -> Iterable[tuple[slice, Any]]:
         if isinstance(data[0], np.ndarray):
             return [(slice(None), self.kernel.near(data[0]))]
-        tiles = self.kernel.strips(self.kernel.prepare(data[0]), data[1], self.strip)
+        tiles = self.kernel.strips(self.kernel.prepare(data[0]), data[1], self.strip, self.rough)
         whitener = self.kernel.near(data[2]) if len(data) > 2 else None
         return ((i, tile if whitener is None else tile @ whitener) for i, tile in tiles)
 
     def panel(self, *data: Any) -> np.ndarray:
-        return np.concatenate([self.kernel.home(tile) for _, tile in self._strips(data)])
+        panel = np.empty((data[0][0].shape[0], data[1][0].shape[0]))
+        for i, tile in self._strips(data):
+            panel[i] = self.kernel.home(tile)
+        return panel
 
     def norms(self, *data: Any) -> np.ndarray:
         return np.concatenate([self.kernel.home((tile * tile).sum(axis=1)) for _, tile in self._strips(data)])
@@ -78,9 +84,10 @@ class _Task:
         return self.kernel.multiply(data[1], self.kernel.prepare(data[0]), vectors)[0]
 
     def normal(self, *arguments: Any) -> np.ndarray:
-        data, (weights, coefficients) = arguments[:-2], map(self.kernel.near, arguments[-2:])
-        terms = (((tile @ coefficients).T * weights[i]) @ tile for i, tile in self._strips(data))
-        return self.kernel.home(_total(terms)).T
+        precision = np.float32 if self.rough else np.float64
+        weights, coefficients = (self.kernel.near(x.astype(precision, copy=False)) for x in arguments[-2:])
+        terms = (((tile @ coefficients).T * weights[i]) @ tile for i, tile in self._strips(arguments[:-2]))
+        return self.kernel.home(_total(term.astype(np.float64, copy=False) for term in terms)).T
 
     def gram(self, *arguments: Any) -> np.ndarray:
         data, roots = arguments[:-1], self.kernel.near(np.sqrt(arguments[-1])[:, None])
@@ -93,7 +100,7 @@ def _total(terms: Iterable[Any]) -> Any:
 
 
 class Features:
-    """Phi for some rows. Cheap kernels are computed afresh in each product, so Phi takes no memory."""
+    """Phi for some rows. Unless it is kept, it is computed afresh in each product and takes no memory."""
 
     def __init__(self, rows: RowStore, basis: Basis, workspace: Workspace) -> None:
         self.rows, self.basis, self.workspace = rows, basis, workspace
@@ -110,7 +117,7 @@ class Features:
         self._blocks = list(self.rows.blocks(self.spans))
 
     def keep(self, whitened: bool = False) -> None:
-        """Store the panels if they are dear to compute.
+        """Store the panels if they are small or dear to compute.
 
         ``whitened`` stores Phi itself in any case: products that apply T separately lose the digits that
         a very ill-conditioned system needs.
@@ -118,7 +125,7 @@ class Features:
         budget, cost, size = self.workspace.budget, self.basis.kernel.cost, 8 * self.n * self.rank
         fits = size < budget.room * budget.workers
         on_disk = cost > KEEP_ON_DISK and not fits and size < scratch.free_bytes() / 2
-        if not (whitened or on_disk or (fits and cost > KEEP_IN_MEMORY)):
+        if not (whitened or on_disk or (fits and (cost > KEEP_IN_MEMORY or size < SMALL))):
             return
         self._split(min(self._strip, 4096))
         panels = []
@@ -128,6 +135,13 @@ class Features:
             panels.append(panel)
         self.workspace.engine.hold(panels)
         self._panels, self._whitened = panels, whitened
+
+    @property
+    def can_be_rough(self) -> bool:
+        """Whether single precision is on offer, and the whitener would leave enough of its digits."""
+        kernel = self.basis.kernel
+        noise = 1e-7 * sum(kernel.weights) ** 0.5 * np.linalg.norm(self.basis.whitener)
+        return kernel.has_rough and not self._panels and bool(noise < 0.01)
 
     def _task(self, strip: int = 1024) -> _Task:
         return _Task(self.basis.kernel, min(strip, self._strip))
@@ -163,10 +177,11 @@ class Features:
         """Phi' vectors"""
         return self._out_of(_total(self._map(self._task().backward, lambda rows: (vectors[rows],))))
 
-    def normal(self, u: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def normal(self, u: np.ndarray, weights: np.ndarray, rough: bool = False) -> np.ndarray:
         """Phi' W Phi u, with each tile computed once and used twice while it is in cache."""
         coefficients = self._into(u)
         task = self._task(self.basis.kernel.strip_rows(self.rank))
+        task.rough = rough
         return self._out_of(_total(self._map(task.normal, lambda rows: (weights[rows], coefficients))))
 
     def squared_norms(self) -> np.ndarray:

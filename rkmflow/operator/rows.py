@@ -1,6 +1,6 @@
 """Rows of all views, in memory as far as the budget allows and on scratch disk beyond that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -130,8 +130,28 @@ def _moments(rows: Matrix, weights: np.ndarray) -> tuple[float, np.ndarray, np.n
     return mass, first + shift, weights @ np.square(offsets, out=offsets)
 
 
-def _take_chunk(view: StoredView, rows: np.ndarray, spill: bool) -> Any:
-    return park(view.take(rows), spill)
+def store(read: Callable[[slice], Matrix], count: int, row_bytes: float, workspace: Workspace) -> StoredView:
+    """A copy of ``count`` rows, which are read in chunks.
+
+    Dense rows that stay in memory become one array, so that reading a block of them copies nothing.
+    """
+    view = StoredView(False)
+    spill = must_spill(view, row_bytes * count, workspace.budget)
+    first, *rest = spans(count, chunk_rows(row_bytes, workspace.budget))
+    head = read(first)
+    view.sparse = sparse.issparse(head)
+    if spill or view.sparse:
+        calls = (Call(lambda rows: park(read(rows), spill), [], rows) for rows in rest)
+        view.chunks = [park(head, spill), *workspace.local.run(calls)]
+        return view
+    whole = np.empty((count, head.shape[1]), head.dtype)
+    whole[first] = head
+    for _ in workspace.local.run(
+        Call(lambda rows: np.copyto(whole[rows], read(rows)), [], rows) for rows in rest
+    ):
+        pass
+    view.chunks = [whole]
+    return view
 
 
 class RowStore:
@@ -168,15 +188,11 @@ class RowStore:
 
     def subset(self, rows: np.ndarray, workspace: Workspace) -> "RowStore":
         """A store of its own for some of the rows."""
-        views = []
-        for view in self.views:
-            row_bytes = view.nbytes / len(self)
-            copy = StoredView(view.sparse)
-            spill = must_spill(copy, row_bytes * len(rows), workspace.budget)
-            pieces = spans(len(rows), chunk_rows(row_bytes, workspace.budget))
-            copy.chunks += workspace.local.run(Call(_take_chunk, [], view, rows[i], spill) for i in pieces)
-            views.append(copy)
-        return RowStore(views)
+
+        def part_of(view: StoredView) -> StoredView:
+            return store(lambda i: view.take(rows[i]), len(rows), view.nbytes / len(self), workspace)
+
+        return RowStore([part_of(view) for view in self.views])
 
     def block_limit(self, budget: Budget, columns: int = 1) -> int:
         """The most rows per block when a task holds two blocks, their prepared copies, vectors of

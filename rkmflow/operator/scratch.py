@@ -62,7 +62,7 @@ class Spilled:
     """A value on scratch disk. It pickles by value, and lands on the receiver's own disk."""
 
     def __init__(self, value: Any) -> None:
-        self.shape = getattr(value, "shape", ())
+        self.shape: tuple[int, ...] = getattr(value, "shape", ())
         self.dtype = value.dtype if isinstance(value, np.ndarray) else None
         if self.dtype is None:
             data = memoryview(pickle.dumps(value, protocol=5))

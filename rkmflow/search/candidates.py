@@ -62,9 +62,8 @@ def points(space: Space) -> list[Params]:
 def with_params(model: Classifier, params: Params) -> Classifier:
     """A copy with other parameters. ``clone`` would take longer than the fast path's solve."""
     copy = object.__new__(type(model))
-    vars(copy).update(vars(model))
     nested = {name: value for name, value in params.items() if "__" in name}
-    vars(copy).update({name: value for name, value in params.items() if name not in nested})
+    copy.__dict__ = model.__dict__ | ({name: value for name, value in params.items() if name not in nested})
     for owner in {name.split("__")[0] for name in nested}:
         setattr(copy, owner, clone(getattr(copy, owner), safe=False))
     return copy.set_params(**nested) if nested else copy

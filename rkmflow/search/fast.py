@@ -128,7 +128,7 @@ def _values(problem: Problem, queries: np.ndarray, stated: list[list[Part]]) -> 
         if sums:
             columns.append(own_queries @ np.hstack([part.coefficients for part in sums]))
         table, start = np.hstack(columns), 0
-        for part in (*systems, *sums):
+        for part in list[Part]([*systems, *sums]):
             values[id(part)] = table[:, start : start + part.width]
             start += part.width
     return [[values[id(part)] for part in parts] for parts in stated]

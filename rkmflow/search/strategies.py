@@ -49,7 +49,7 @@ def auto_trials(
 
 def climb(trials: Trials, start: Space, metric: int) -> None:
     """Score the space, and lengthen each ladder for as long as the best point is strictly at its end."""
-    space, seen = start, set()
+    space, seen = start, set[str]()
     while new := [point for point in points(space) if repr(point) not in seen]:
         seen.update(map(repr, new))
         trials.add(new)

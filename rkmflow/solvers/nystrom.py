@@ -30,6 +30,7 @@ class _Reduced(LinearSystem):
         self.operator, self.features = operator, operator.features
         self.weights, self.rho, self.seed, self.mass = weights, system.rho, seed, weights.sum()
         self.features.keep()
+        self.rough = self.features.can_be_rough
         mean = weights @ system.targets / self.mass
         columns = np.empty((operator.n, len(mean) + 1))
         np.subtract(system.targets, mean, out=columns[:, 1:])
@@ -68,7 +69,11 @@ class _Reduced(LinearSystem):
         self.factor *= sqrt(self.rho)
 
     def apply(self, x: np.ndarray, rough: bool) -> np.ndarray:
-        return self.features.normal(x, self.weights) - self.mu @ (self.mu.T @ x / self.mass) + self.rho * x
+        return (
+            self.features.normal(x, self.weights, rough)
+            - self.mu @ (self.mu.T @ x / self.mass)
+            + self.rho * x
+        )
 
     def _whiten(self, residual: np.ndarray) -> np.ndarray:
         return solve_triangular(self.factor, residual, lower=True, check_finite=False)

@@ -80,7 +80,7 @@ def solve_path(
 
     # Candidates mostly differ in rho alone, so equal targets are rotated once.
     places: dict[bytes, int] = {}
-    distinct, sources = [np.ones((n, 1))], []
+    distinct, sources = [np.ones((n, 1))], list[int]()
     for system in systems:
         if (key := system.targets.tobytes()) not in places:
             places[key] = sum(targets.shape[1] for targets in distinct)
@@ -91,7 +91,7 @@ def solve_path(
     # One long tridiagonal system holds a copy of T + rho I for each column: solve for r and for 1.
     rho = np.repeat([system.rho for system in systems], [system.width for system in systems])
     ones = rotated[:, 0]
-    both = np.stack([rotated[:, sources].T.ravel(), np.tile(ones, len(rho))]).T
+    both = np.stack([rotated.take(sources, axis=1).T.ravel(), np.tile(ones, len(rho))]).T
     diagonal, beside = (reduction.diagonal + rho[:, None]).ravel(), np.tile(reduction.beside, len(rho))[:-1]
     solved = lapack.dgtsv(beside, diagonal, beside, both)[3] if len(diagonal) > 1 else both / diagonal
     for_targets, for_ones = solved.T.reshape(2, len(rho), n)

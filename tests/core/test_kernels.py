@@ -30,6 +30,8 @@ def test_compiled_loop_for_every_instruction_set(seed, widest):
     arguments = kernel.prepare(left), kernel.prepare(right), np.array([kernel.weights])
     summed._fused.rbf(*arguments, tile=(tile := np.empty(K.shape)), widest=widest)
     assert_allclose(tile, K, rtol=1e-12, atol=1e-60)
+    summed._fused.rbf(*arguments, tile=(tile := np.empty(K.shape, np.float32)), single=True, widest=widest)
+    assert_allclose(tile, K, atol=1e-4)
     for single, atol in ((False, 1e-11), (True, 1e-3)):
         onto_left, onto_right = np.zeros_like(by_left), np.zeros_like(by_right)
         summed._fused.rbf(*arguments, None, by_right, onto_left, by_left, onto_right, False, single, widest)

@@ -34,12 +34,9 @@ sizeof.register(_Parcel)(lambda parcel: sizeof(parcel.value))
 
 def _on_worker(message: tuple[bytes, bytes], *parcels: _Parcel) -> _Parcel:
     setup, body = message
-    try:
-        for step in pickle.loads(setup):
-            step()
-        function, args, spill = pickle.loads(body)
-    except ImportError as error:
-        raise _missing(error.name or str(error), "a worker") from None
+    for step in pickle.loads(setup):
+        step()
+    function, args, spill = pickle.loads(body)
     return _Parcel(execute(function, (parcel.value for parcel in parcels), args, spill))
 
 
@@ -121,6 +118,8 @@ class ClusterEngine(Engine):
                 return attempt()
             except RKMFlowError:
                 raise
+            except ImportError as error:
+                raise _missing(error.name or str(error), "a worker") from None
             except (CancelledError, KilledWorker, OSError) as error:
                 failure = error
                 time.sleep(0.3)  # for news of the loss to reach our futures

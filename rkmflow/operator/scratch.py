@@ -4,6 +4,7 @@ Scratch files have no name, so the system reclaims them however the process ends
 rather than mapped, because mapped pages count as resident memory.
 """
 
+import os
 import pickle
 import shutil
 import tempfile
@@ -31,7 +32,7 @@ def free_bytes() -> int:
 
 class _File:
     def __init__(self) -> None:
-        self.folder = folder()
+        self.writer = os.getpid()
         self.handle = tempfile.TemporaryFile(dir=self.folder, buffering=0)  # noqa: SIM115
         self.size = 0
         self.lock = threading.Lock()
@@ -48,11 +49,16 @@ class _File:
     def read(self, offset: int, size: int) -> np.ndarray:
         data = np.empty(size, np.uint8)
         rest = data.data
+        while rest:
+            rest = rest[self._read_at(offset + size - len(rest), rest) :]
+        return data
+
+    def _read_at(self, offset: int, into: memoryview) -> int:
+        if hasattr(os, "preadv"):  # leaves alone the position, which forked processes share
+            return os.preadv(self.handle.fileno(), [into], offset)
         with self.lock:
             self.handle.seek(offset)
-            while rest:
-                rest = rest[self.handle.readinto(rest) :]
-        return data
+            return self.handle.readinto(into)
 
 
 _open: "weakref.WeakValueDictionary[str, _File]" = weakref.WeakValueDictionary()
@@ -71,7 +77,7 @@ class Spilled:
         self.nbytes = len(data)
         try:
             file = _open.get(folder())
-            if file is None or file.size > FILE_BYTES:
+            if file is None or file.size > FILE_BYTES or file.writer != os.getpid():
                 file = _open[folder()] = _File()
             self._file, self._offset = file, file.append(data)
         except OSError as error:

@@ -98,7 +98,11 @@ class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         integer(0).check("random_state", self.random_state)
         BOOLEAN.check("halving", self.halving)
-        self._metric(Scoring(self.scoring, False))
+        self._metric(scoring := Scoring(self.scoring, False))
+        if scoring.needs_probabilities and not self.estimator.probability:
+            raise InputError(
+                f"scoring={self.scoring!r} needs probabilities. Set the model's probability to True."
+            )
         return spaces(self.estimator, self.param_grid, self.fixed)
 
     def _metric(self, scoring: Scoring) -> int:

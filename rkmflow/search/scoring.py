@@ -41,6 +41,9 @@ class Scoring:
         self.weighted = weighted
         self.needs_model = not all(map(_needs_only_decisions, self.scorers.values()))
         """Whether a metric wants probabilities, or is the user's own function of a model."""
+        self.needs_probabilities = any(
+            _is_sklearn(s) and not _needs_only_decisions(s) for s in self.scorers.values()
+        )
         self.ranks_only = not self.needs_model and all(isinstance(s, str) for s in self.given.values())
         """Whether scaling the decision values is known to change no score."""
 
@@ -59,8 +62,12 @@ class Scoring:
         return scores
 
     def _call(self, scorer: Any, model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> float:
-        takes_weights = self.weighted and _is_sklearn(scorer)
-        return float(scorer(model, X, y, **({"sample_weight": weights} if takes_weights else {})))
+        if not _is_sklearn(scorer):
+            return float(scorer(model, X, y))
+        try:
+            return float(scorer(model, X, y, **({"sample_weight": weights} if self.weighted else {})))
+        except ValueError as error:
+            raise InputError(f"The metric {scorer} does not suit these labels: {error}") from error
 
 
 def _is_sklearn(scorer: Any) -> bool:

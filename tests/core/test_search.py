@@ -5,6 +5,7 @@ from sklearn.metrics import hinge_loss, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dense_reference as ref
 import rkmflow
@@ -110,6 +111,11 @@ def test_refits_when_the_fast_path_would_not_fit(monkeypatch):
     assert_same_as_grid_search(MvRKM(memory="16MB"), {"lam": [0.1, 10]}, *ref.blobs(900, spread=0.5))
 
 
+@parametrize_with_checks([RKMSearchCV(MvRKM(), {"lam": [1, 10]})])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
 def test_groups_are_honoured_by_default():
     """Each row has twins in its group and a random label: only a leak can score well."""
     random = np.random.default_rng(0)
@@ -173,9 +179,11 @@ def test_several_metrics_in_a_pipeline():
         ({"param_grid": {"lam": [1, -1]}}, "lam=-1"),
         ({"param_grid": "best"}, "param_grid"),
         ({"scoring": "acuracy"}, "Did you mean 'accuracy'"),
+        ({"scoring": "neg_log_loss"}, "needs probabilities"),
+        ({"scoring": "f1", "param_grid": {"lam": [1]}}, "does not suit these labels"),
         ({"cv": 500}, "cv=500"),
     ],
 )
 def test_bad_settings(options, message):
     with pytest.raises(InputError, match=message):
-        RKMSearchCV(MvRKM(), **options).fit(*ref.blobs(40))
+        RKMSearchCV(MvRKM(), **options).fit(*ref.blobs(40, classes=3))

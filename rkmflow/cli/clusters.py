@@ -18,6 +18,9 @@ def _local(cluster: dict[str, Any], stack: ExitStack) -> None:
     from distributed import Client, LocalCluster
 
     threads = cluster["threads"] or 1
+    # These sample in the background for a dashboard that is not shown, on the cores that do the work.
+    samplers = ("distributed.worker.profile.enabled", "distributed.admin.system-monitor.gil.enabled")
+    stack.enter_context(dask.config.set(dict.fromkeys(samplers, False)))
     # By default the dashboards listen on every interface, and whoever reaches a scheduler can run code.
     local = LocalCluster(
         n_workers=cluster["workers"] or max(1, CPU_COUNT // threads),

@@ -32,7 +32,7 @@ class _Parcel:
 sizeof.register(_Parcel)(lambda parcel: sizeof(parcel.value))
 
 
-def _on_worker(message: tuple[bytes, bytes], *parcels: _Parcel) -> _Parcel:
+def _on_worker(message: tuple[bytes, bytes], parcels: list[_Parcel]) -> _Parcel:
     setup, body = message
     for step in pickle.loads(setup):
         step()
@@ -73,7 +73,7 @@ class ClusterEngine(Engine):
         return f"{self.workers} worker(s) x {self.threads} thread(s)"
 
     def hold(self, refs: Sequence[Held]) -> None:
-        self._persevere(lambda: self._wait([self._place(ref) for ref in refs]))
+        self._persevere(lambda: self._wait(self._place(refs)))
 
     def collect(self, delayed: Sequence[Any]) -> Iterator[Any]:
         futures = self.client.compute(list(delayed))[::-1]
@@ -91,25 +91,33 @@ class ClusterEngine(Engine):
 
     def _run(self, calls: list[Call]) -> list[Any]:
         def attempt() -> list[Any]:
-            futures = [self._submit(call) for call in calls]
+            futures = self._submit(calls, [False] * len(calls))
             self._wait(futures)
             return [parcel.value for parcel in self.client.gather(futures)]
 
         return self._persevere(attempt)
 
-    def _submit(self, call: Call, spill: bool = False) -> Any:
-        inputs = [self._place(ref) for ref in call.refs]
-        key = f"{funcname(call.function).strip('_')}-{uuid.uuid4().hex}"
-        return self.client.submit(_on_worker, _message(call, spill), *inputs, key=key)
+    def _submit(self, calls: Sequence[Call], spills: Sequence[bool]) -> list[Any]:
+        """As one graph: each message to the scheduler costs as much as a small task."""
+        inputs = [self._place(call.refs) for call in calls]
+        messages = [_message(call, spill) for call, spill in zip(calls, spills, strict=True)]
+        keys = [f"{funcname(call.function).strip('_')}-{uuid.uuid4().hex}" for call in calls]
+        return self.client.map(_on_worker, messages, inputs, key=keys)
 
-    def _place(self, ref: Ref) -> Any:
-        if ref.future is None or ref.future.status not in ("pending", "finished"):
-            if isinstance(ref, Held):
-                ref.future = self._submit(ref.call, ref.spill)
-            elif isinstance(ref, Shipped):
+    def _place(self, refs: Sequence[Ref]) -> list[Any]:
+        """Futures for the refs, sending or computing those that the cluster does not have."""
+        absent = [
+            ref for ref in refs if ref.future is None or ref.future.status not in ("pending", "finished")
+        ]
+        for ref in absent:
+            if isinstance(ref, Shipped):
                 parcel = _Parcel(park(ref.load(), ref.spill))
                 [ref.future] = self.client.scatter([parcel], hash=False, timeout=self.patience)
-        return ref.future
+        if held := [ref for ref in absent if isinstance(ref, Held)]:
+            futures = self._submit([ref.call for ref in held], [ref.spill for ref in held])
+            for ref, future in zip(held, futures, strict=True):
+                ref.future = future
+        return [ref.future for ref in refs]
 
     def _persevere(self, attempt: Callable[[], T]) -> T:
         """Dask recomputes what it derived, but data we sent it dies with the worker: send it again."""
@@ -154,7 +162,8 @@ class ClusterEngine(Engine):
                 return identity["workers"]
             if time.monotonic() > deadline:
                 raise ClusterError(
-                    f"The Dask scheduler at {identity['address']} has had no workers for {self.patience:g} s. "
-                    "Start one with `dask worker`, or raise the Dask setting rkmflow.worker-timeout."
+                    f"The Dask scheduler at {identity['address']} has had no workers for "
+                    f"{self.patience:g} s. Start one with `dask worker`, or raise cluster.worker_timeout "
+                    "(from Python, the Dask setting rkmflow.worker-timeout)."
                 )
             time.sleep(0.2)

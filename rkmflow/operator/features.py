@@ -57,7 +57,7 @@ class _Task:
 
     def _strips(self, data: tuple[Any, ...]) -> Iterable[tuple[slice, Any]]:
         if isinstance(data[0], np.ndarray):
-            return [(slice(None), self.kernel.near(data[0]))]
+            return ((i, self.kernel.near(data[0][i])) for i in spans(len(data[0]), self.strip))
         tiles = self.kernel.strips(self.kernel.prepare(data[0]), data[1], self.strip, self.rough)
         whitener = self.kernel.near(data[2]) if len(data) > 2 else None
         return ((i, tile if whitener is None else tile @ whitener) for i, tile in tiles)
@@ -127,7 +127,7 @@ class Features:
         on_disk = cost > KEEP_ON_DISK and not fits and size < scratch.free_bytes() / 2
         if not (whitened or on_disk or (fits and (cost > KEEP_IN_MEMORY or size < SMALL))):
             return
-        self._split(min(self._strip, 4096))
+        self._split(self._strip)
         panels = []
         for index, rows in enumerate(self.spans):
             panel = Held(Call(self._task().panel, self._inputs(index, whitened)))

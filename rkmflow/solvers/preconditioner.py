@@ -3,10 +3,11 @@
 from math import sqrt
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, lapack
 
-from rkmflow.kernels.summed import FLOP, cut
+from rkmflow.kernels.summed import FLOP, Block, cut, spans
 from rkmflow.operator.blocked import KernelOperator
+from rkmflow.operator.engine import Call
 from rkmflow.operator.features import Basis, Features, pivoted_cholesky
 from rkmflow.operator.rows import sample_rows
 
@@ -35,16 +36,29 @@ def first_rank(operator: KernelOperator, product_cost: float) -> int:
     return min(largest_rank(operator), max(100, int(min(by_gram, by_pivots))))
 
 
-def _choose_basis(operator: KernelOperator, precision: np.ndarray, rank: int, seed: int) -> Basis | None:
-    """Draw centres in proportion to the share of K's weighted diagonal that is still unexplained."""
-    kernel, budget = operator.kernel, operator.workspace.budget
+def _choose_centres(
+    operator: KernelOperator, precision: np.ndarray, rank: int, seed: int
+) -> tuple[Block, np.ndarray] | None:
+    """Draw centres in proportion to the share of K's weighted diagonal that is still unexplained.
+
+    Returns them with the Cholesky factor of their kernel matrix.
+    """
+    kernel, budget, local = operator.kernel, operator.workspace.budget, operator.workspace.local
     affordable = budget.matrices // (8 * rank + 3 * operator.rows.row_bytes) - rank
     pool = sample_rows(operator.n, int(max(rank, min(POOL * rank, affordable))), seed)
     candidates = operator.rows.take(pool)
     prepared, weights = kernel.prepare(candidates), precision[pool]
     left = operator.diagonal()[pool].copy()
     smallest = 1e-13 * left.max()
-    factor = np.empty((len(pool), rank), order="F")
+    factor = np.empty((len(pool), rank))
+    strips = spans(len(pool), max(256, -(-len(pool) // local.threads)))
+
+    def extend(rows: slice, centres: Block, known: np.ndarray, whitener: np.ndarray) -> None:
+        done = len(known)
+        new = (kernel.matrix(cut(prepared, rows), centres) - factor[rows, :done] @ known) @ whitener
+        factor[rows, done : done + new.shape[1]] = new
+        left[rows] -= np.einsum("ij,ij->i", new, new)
+
     random = np.random.default_rng(seed)
     pivots: list[int] = []
     while (done := len(pivots)) < rank:
@@ -54,32 +68,28 @@ def _choose_basis(operator: KernelOperator, precision: np.ndarray, rank: int, se
             break
         batch = min(rank - done, max(32, min(rank // 8, 256)))
         drawn = np.unique(random.choice(len(pool), batch, p=odds / odds.sum()))
-        columns = kernel.matrix(cut(prepared, drawn), prepared).T
-        if done:
-            columns = blas.dgemm(-1, factor[:, :done], factor[drawn, :done], 1, columns, 0, 1, overwrite_c=1)
+        square = kernel.matrix(cut(prepared, drawn)) - factor[drawn, :done] @ factor[drawn, :done].T
         # Near twins of a row just drawn are left for a later batch, which keeps the factor well scaled.
-        square = columns[drawn]
         chosen, corner = pivoted_cholesky(square, max(smallest, 1e-4 * square.diagonal().max()))
-        if not len(chosen):
-            left[drawn] = 0
-            continue
-        new = blas.dtrsm(1, corner, columns[:, chosen], side=1, lower=1, trans_a=1, overwrite_b=1)
-        factor[:, done : done + len(chosen)] = new
-        left -= np.einsum("ij,ij->i", new, new)
-        left[drawn[chosen]] = 0
-        pivots += drawn[chosen].tolist()
+        if len(chosen):
+            drawn = drawn[chosen]
+            step = cut(prepared, drawn), factor[drawn, :done].T, lapack.dtrtri(corner.T)[0]
+            list(local.run(Call(extend, [], rows, *step) for rows in strips))
+            pivots += drawn.tolist()
+        left[drawn] = 0
     if not pivots:
         return None
     lower = np.tril(factor[pivots, : len(pivots)])
-    del factor
-    return Basis(kernel, cut(candidates, np.array(pivots)), lower, operator.workspace)
+    return cut(candidates, np.array(pivots)), lower
 
 
 class LowRankPreconditioner:
     def __init__(self, operator: KernelOperator, ridge: np.ndarray, rank: int, seed: int) -> None:
         # Woodbury subtracts numbers that agree to log10(|K| / D) digits, so D cannot be too small.
         self.precision = 1 / (ridge + 1e-14 * operator.diagonal().sum())
-        basis = _choose_basis(operator, self.precision, rank, seed)
+        chosen = _choose_centres(operator, self.precision, rank, seed)
+        basis = Basis(operator.kernel, *chosen, operator.workspace) if chosen else None
+        del chosen
         self.rank = basis.rank if basis else 0
         if basis:
             self.features = Features(operator.rows, basis, operator.workspace)

@@ -33,7 +33,7 @@ def free_bytes() -> int:
 class _File:
     def __init__(self) -> None:
         self.writer = os.getpid()
-        self.handle = tempfile.TemporaryFile(dir=self.folder, buffering=0)  # noqa: SIM115
+        self.handle = tempfile.TemporaryFile(dir=folder(), buffering=0)  # noqa: SIM115
         self.size = 0
         self.lock = threading.Lock()
         weakref.finalize(self, self.handle.close)

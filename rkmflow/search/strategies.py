@@ -22,7 +22,7 @@ def _sample_size(model: Classifier, data: TrainingData) -> int:
     if not isinstance(model, BorderedClassifier):
         return min(n, FULL_ROWS)
     # The search grows with the cube of its rows and a fit with their square: this keeps it near three fits.
-    size = max(FULL_ROWS, int(2.5 * n ** (2 / 3)))
+    size = max(FULL_ROWS, int(4 * n ** (2 / 3)))
     return min(n, size, model.n_centres if model.solver == "nystrom" else n, max(fast.most_rows(data), 200))
 
 

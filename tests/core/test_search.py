@@ -153,7 +153,7 @@ def test_large_data_is_subsampled_but_refitted_whole(monkeypatch):
     views, y = ref.blobs(700)
     y[0] = 7
     search = RKMSearchCV(TMvRKM()).fit(views, y)
-    assert search.n_rows_ < 250 and len(search.best_estimator_.weights_) == 700
+    assert search.n_rows_ < 350 and len(search.best_estimator_.weights_) == 700
     assert_array_equal(search.classes_, [0, 1, 7])
 
 

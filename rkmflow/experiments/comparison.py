@@ -1,12 +1,15 @@
 """Running a comparison: every model on every split of every dataset, with the cells spread over Dask."""
 
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
 
 from rkmflow.data import lazy
 from rkmflow.data.dataset import Dataset
@@ -65,7 +68,9 @@ def compare(plan: Plan, folder: Path) -> Comparison:
     waiting = list({cell.key: cell for cell in cells if cell.key not in results}.values())
     lock, said = threading.Lock(), set()
 
-    with progress("comparing", total=len(waiting)) as bar:
+    with progress("comparing", total=len(waiting)) as bar, warnings.catch_warnings():
+        # Most come from a search's hopeless candidates. Each outcome says whether its final fit converged.
+        warnings.simplefilter("ignore", ConvergenceWarning)
 
         def finish(cell: Cell, result: Result) -> None:
             if isinstance(result, Outcome):

@@ -79,7 +79,8 @@ def critical_difference(ranks: Mapping[str, float], tests: Tests) -> Figure:
     for place, (title, rank) in enumerate(sorted(ranks.items(), key=lambda item: item[1])):
         y, edge, side = (place, 0.85, "right") if place < left else (k - 1 - place, k + 0.15, "left")
         axes.plot([rank, rank, edge], [0, first + y, first + y], color="#5a6575", linewidth=0.9)
-        axes.text(edge, first + y, f" {_name(title)} ({rank:.2f}) ", ha=side, va="center")
+        label, gap = f"{_name(title)} ({rank:.2f})", (4 if side == "left" else -4, 0)
+        axes.annotate(label, (edge, first + y), gap, textcoords="offset points", ha=side, va="center")
     for row, (low, high) in enumerate(tests.cliques):
         axes.plot([low - 0.02, high + 0.02], [0.4 + 0.35 * row] * 2, color=_COLOURS[0], linewidth=3.5)
     return figure

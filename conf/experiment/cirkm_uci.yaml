@@ -16,7 +16,8 @@ compare:
     - {model: elm, title: RVFLwoDL}
     - {model: rvfl, title: RVFL}
     - {model: ifrvfl, title: IF-RVFL}
-    - {model: nfrvfl, title: NF-RVFL}
+    # With tanh, which is odd, this network has next to no bias term and fails on uneven classes.
+    - {model: nfrvfl, title: NF-RVFL, activation: sigmoid}
     - {model: cirkm, title: CI-RKM}
     - {model: rkm, title: "RKM (our defaults)", search: auto, scaling: auto, ranked: false}
     - {model: cirkm, title: "CI-RKM (our defaults)", search: auto, scaling: auto, ranked: false}

@@ -14,6 +14,8 @@ from rkmflow.errors import BudgetError, InputError
 SMALLEST = 16_000_000
 TASKS, MATRICES, KEPT = 0.25, 0.3, 0.45
 """Shares for running tasks' buffers, for dense factorisations, and for vectors, rows and tiles."""
+BLOCKS = TASKS + MATRICES / 2
+"""The share for blocks of rows in tasks. Nothing is being factorised while they run."""
 
 
 def size_text(nbytes: float) -> str:

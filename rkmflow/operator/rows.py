@@ -10,7 +10,7 @@ from scipy import sparse
 from rkmflow.kernels.base import Matrix, ViewSummary
 from rkmflow.kernels.summed import Block, spans
 from rkmflow.operator.engine import Call, Shipped
-from rkmflow.operator.memory import TASKS, Budget
+from rkmflow.operator.memory import BLOCKS, Budget
 from rkmflow.operator.scratch import Spilled, fetch, park
 from rkmflow.operator.workspace import Workspace
 
@@ -197,15 +197,15 @@ class RowStore:
     def block_limit(self, budget: Budget, columns: int = 1) -> int:
         """The most rows per block when a task holds two blocks, their prepared copies, vectors of
         ``columns`` columns and a few tiles."""
-        per_row = 5 * self.row_bytes + 48 * columns
+        per_row = 4 * self.row_bytes + 48 * columns
 
         def needs(rows: int) -> float:
             return per_row * rows + 24 * min(rows, 768) ** 2
 
         fewest = min(len(self), 32)
-        budget.require(needs(fewest) * budget.threads / TASKS, "A block of rows this wide")
+        budget.require(needs(fewest) * budget.threads / BLOCKS, "A block of rows this wide")
         size = 2**17
-        while size > fewest and needs(size) > budget.per_task:
+        while size > fewest and needs(size) > budget.total * BLOCKS / budget.threads:
             size = max(fewest, size * 7 // 8)
         return size
 

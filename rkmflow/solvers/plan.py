@@ -35,6 +35,9 @@ def announce(operator: KernelOperator | NystromOperator, solver: Solver) -> None
         work = n**2 / 2 * operator.kernel.cost + FLOP * n**3 / 3
     else:
         count, cost = len(operator.spans), operator.kernel.cost
+        cost += (
+            2 * operator.rows.row_bytes * count / n * (0.5 if operator.rows.spilled else 0.1)
+        )  # fetching rows
         in_memory, on_disk = operator.tile_plan()
         kept = min(in_memory + on_disk, 4 * n**2) / 8
         product = (n**2 / 2 - kept) * cost + (in_memory + 4 * on_disk) / 8 * READ_COST

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import chain, islice
 from math import ceil, isqrt, sqrt
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from rkmflow.kernels.summed import Block, SummedKernel, Tiles, multiply_tiles, spans
 from rkmflow.operator import scratch
 from rkmflow.operator.base import REDUCERS, Operator, Reduction, TileFunction, slices
-from rkmflow.operator.engine import Call, Held, Ref
+from rkmflow.operator.engine import Call, Held, Ref, together
 from rkmflow.operator.memory import MATRICES
 from rkmflow.operator.rows import RowStore
 from rkmflow.operator.workspace import Workspace
@@ -23,7 +24,7 @@ READ_COST = 0.6
 
 def block_rows(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> int:
     """Rows per block: tasks long enough to hide their scheduling, and small enough for the budget."""
-    task_nanoseconds = 2e8 if workspace.engine.remote else 4e7
+    task_nanoseconds = 1e9 if workspace.engine.remote else 4e7
     size = min(rows.block_limit(workspace.budget), max(1536, int(sqrt(task_nanoseconds / kernel.cost))))
     if kernel.cost > KEEP_IN_MEMORY:
         size = min(size, isqrt(workspace.budget.per_task // 48))
@@ -106,7 +107,7 @@ class KernelOperator(Operator):
         count = ceil(self.n / size)
         if slots > 1 and self.n**2 * kernel.cost > 1e7:
             # Enough pairs to keep every slot busy to the end, and blocks that divide among the slots.
-            count = max(count, ceil(sqrt(6 * slots)))
+            count = max(count, ceil(sqrt((2 if workspace.engine.remote else 6) * slots)))
             count += -count % slots if count >= slots else 0
         self.spans = spans(self.n, ceil(self.n / count))
         self.blocks = list(rows.blocks(self.spans))
@@ -118,6 +119,13 @@ class KernelOperator(Operator):
         order = ((i, i + gap) for gap in range(count - 1, -1, -1) for i in range(count - gap))
         return (((i, j), Pair(self.kernel, self.spans[i], self.spans[j])) for i, j in order)
 
+    def _groups(self) -> Iterator[list[tuple[tuple[int, int], Pair]]]:
+        """The pairs of each task. A cluster deals out tasks by their number, so there two triangles go
+        together to match a square. Kept tiles stay apart, as they may be on different workers."""
+        pairs, match = self._pairs(), self.workspace.engine.remote and not self.kept
+        for first in pairs:
+            yield [first, *islice(pairs, 1 if match and first[1].symmetric else 0)]
+
     def _inputs(self, key: tuple[int, int]) -> list[Ref]:
         return [self.kept[key]] if key in self.kept else [self.blocks[i] for i in sorted(set(key))]
 
@@ -127,10 +135,9 @@ class KernelOperator(Operator):
         wave = int(
             np.clip(self.workspace.budget.per_task / 4 / self.workspace.budget.workers // result_bytes, 1, 64)
         )
-        calls = (call(pair, self._inputs(key)) for key, pair in self._pairs())
-        results = zip(
-            (pair for _, pair in self._pairs()), self.workspace.engine.run(calls, wave), strict=True
-        )
+        tasks = (together([call(pair, self._inputs(key)) for key, pair in group]) for group in self._groups())
+        each = chain.from_iterable(self.workspace.engine.run(tasks, wave))
+        results = zip((pair for _, pair in self._pairs()), each, strict=True)
         count = len(self.spans) * (len(self.spans) + 1) // 2
         return progress("kernel blocks", results, count) if self.product_cost > 4e9 else results
 

@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from itertools import cycle
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -55,6 +56,10 @@ def _missing(package: str, where: str) -> ClusterError:
 
 class ClusterEngine(Engine):
     remote = True
+    latency = 8e7
+    _seats: list[str]
+    """One worker's address for each thread of the cluster."""
+    _last_look: float
 
     def __init__(self, client: Client) -> None:
         self.client = client
@@ -92,17 +97,36 @@ class ClusterEngine(Engine):
     def _run(self, calls: list[Call]) -> list[Any]:
         def attempt() -> list[Any]:
             futures = self._submit(calls, [False] * len(calls))
+            # Dask spaces its messages out, so releasing the last wave any sooner would delay this one.
+            self._last_wave = futures
             self._wait(futures)
             return [parcel.value for parcel in self.client.gather(futures)]
 
         return self._persevere(attempt)
 
     def _submit(self, calls: Sequence[Call], spills: Sequence[bool]) -> list[Any]:
-        """As one graph: each message to the scheduler costs as much as a small task."""
+        """A call on held data goes where Dask finds that data. The rest are dealt out evenly, since Dask
+        would often queue two equal tasks on one worker. Others may still take them over."""
+        if time.monotonic() > self._last_look + 5:
+            self._await_workers()
+        shares: dict[str | None, list[int]] = {}
+        seats = cycle(self._seats)
+        for c, call in enumerate(calls):
+            free = len(calls) > 1 and not any(isinstance(ref, Held) for ref in call.refs)
+            shares.setdefault(next(seats) if free else None, []).append(c)
         inputs = [self._place(call.refs) for call in calls]
-        messages = [_message(call, spill) for call, spill in zip(calls, spills, strict=True)]
-        keys = [f"{funcname(call.function).strip('_')}-{uuid.uuid4().hex}" for call in calls]
-        return self.client.map(_on_worker, messages, inputs, key=keys)
+        futures: dict[int, Any] = {}
+        for worker, share in shares.items():
+            submitted = self.client.map(
+                _on_worker,
+                [_message(calls[c], spills[c]) for c in share],
+                [inputs[c] for c in share],
+                key=[f"{funcname(calls[c].function).strip('_')}-{uuid.uuid4().hex}" for c in share],
+                workers=worker,
+                allow_other_workers=worker is not None,
+            )
+            futures.update(zip(share, submitted, strict=True))
+        return [futures[c] for c in range(len(calls))]
 
     def _place(self, refs: Sequence[Ref]) -> list[Any]:
         """Futures for the refs, sending or computing those that the cluster does not have."""
@@ -158,8 +182,10 @@ class ClusterEngine(Engine):
                 raise ClusterError(
                     f"Lost the Dask scheduler: {error}. Restart it and resume the run."
                 ) from None
-            if identity["workers"]:
-                return identity["workers"]
+            if workers := identity["workers"]:
+                threads = ((t, address) for address, own in workers.items() for t in range(own["nthreads"]))
+                self._seats, self._last_look = [address for _, address in sorted(threads)], time.monotonic()
+                return workers
             if time.monotonic() > deadline:
                 raise ClusterError(
                     f"The Dask scheduler at {identity['address']} has had no workers for "

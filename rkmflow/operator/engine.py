@@ -76,6 +76,17 @@ class Call:
         self.function, self.refs, self.args = function, refs, args
 
 
+def _in_turn(*arguments: Any) -> list[Any]:
+    data = iter(arguments[:-1])
+    return [function(*islice(data, count), *args) for function, count, args in arguments[-1]]
+
+
+def together(calls: Sequence[Call]) -> Call:
+    """One call that gives the list of several calls' results."""
+    steps = [(call.function, len(call.refs), call.args) for call in calls]
+    return Call(_in_turn, [ref for call in calls for ref in call.refs], steps)
+
+
 class Held(Ref):
     """The result of a call, kept where it was computed."""
 
@@ -105,6 +116,8 @@ class Engine:
     """Dask's threaded scheduler. Every graph is built afresh and holds one wave of calls."""
 
     remote = False
+    latency = 1e6
+    """Rough nanoseconds for which every slot waits in one step of a solver."""
 
     def __init__(self, threads: int) -> None:
         self.threads, self.workers = threads, 1

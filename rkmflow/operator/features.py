@@ -143,7 +143,7 @@ class Features:
         noise = 1e-7 * sum(kernel.weights) ** 0.5 * np.linalg.norm(self.basis.whitener)
         return kernel.has_rough and not self._panels and bool(noise < 0.01)
 
-    def _task(self, strip: int = 1024) -> _Task:
+    def _task(self, strip: int = 4096) -> _Task:
         return _Task(self.basis.kernel, min(strip, self._strip))
 
     def _inputs(self, index: int, whitened: bool = False) -> list[Ref]:

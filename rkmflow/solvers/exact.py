@@ -13,7 +13,13 @@ from rkmflow.operator.engine import one_blas_thread
 from rkmflow.operator.features import EPSILON
 from rkmflow.solvers.cg import LinearSystem, Outcome, conjugate_gradients
 from rkmflow.solvers.checkpoint import Checkpoint
-from rkmflow.solvers.preconditioner import LowRankPreconditioner, build_cost, first_rank, largest_rank
+from rkmflow.solvers.preconditioner import (
+    LowRankPreconditioner,
+    build_cost,
+    first_rank,
+    largest_rank,
+    step_cost,
+)
 from rkmflow.solvers.system import BorderedSystem, Solution
 
 
@@ -88,7 +94,7 @@ class _Blocked(_Projected):
     def worth_strengthening(self, spent: int, remaining: float) -> bool:
         if self._next_rank() < 1.2 * self.rank and self._next_rank() < self.operator.n:
             return False
-        step = self.operator.product_cost * (0.5 if self.rough else 1) + 2e6
+        step = step_cost(self.operator, self.operator.product_cost, self.rough)
         cost = build_cost(self.operator, self._next_rank())
         # Doubling the rank roughly halves the remaining steps, but the restart loses a few.
         pays = (remaining / 2 - 4) * step > cost and spent * step > cost / 4

@@ -29,10 +29,16 @@ def build_cost(operator: KernelOperator, rank: int) -> float:
     return operator.n * rank * (kernel.flop * rank + kernel.cost) + FLOP * (pool + 3 * rank) * rank**2
 
 
+def step_cost(operator: KernelOperator, product_cost: float, rough: bool) -> float:
+    engine = operator.workspace.engine
+    return product_cost * (0.6 if rough else 1) + engine.latency * engine.slots
+
+
 def first_rank(operator: KernelOperator, product_cost: float) -> int:
-    """The rank whose Gram matrix costs about as much as one product with K."""
-    by_gram = sqrt(product_cost / (operator.kernel.flop * operator.n))
-    by_pivots = (3 * product_cost / (FLOP * (POOL + 3))) ** (1 / 3)  # they are drawn on the CPU
+    """The rank whose Gram matrix costs about as much as one step of CG."""
+    step = step_cost(operator, product_cost, operator.can_be_rough)
+    by_gram = sqrt(step / (operator.kernel.flop * operator.n))
+    by_pivots = (3 * step / (FLOP * (POOL + 3))) ** (1 / 3)  # they are drawn on the CPU
     return min(largest_rank(operator), max(100, int(min(by_gram, by_pivots))))
 
 

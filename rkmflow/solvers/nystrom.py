@@ -44,7 +44,8 @@ class _Reduced(LinearSystem):
         self.beta_at_zero = mean - system.rho * system.total / self.mass
         # A sample whose Gram matrix costs about three passes over all the rows.
         rank, cost = self.features.rank, operator.basis.kernel.cost
-        self.sample = int(max(4 * rank, 3 * operator.n * cost / (operator.basis.kernel.flop * rank + cost)))
+        affordable = 3 * operator.n * cost / (operator.basis.kernel.flop * rank + cost)
+        self.sample = int(np.clip(affordable, 4 * rank, 150 * rank))  # more saves hardly an iteration
         self._build()
         scale = np.maximum(spread, self.norm(self.rhs))
         self.scale = np.where(scale > 0, scale, 1.0)

@@ -22,8 +22,6 @@ scaling: auto
 memory: auto
 # The folder for what does not fit in memory; null is the system's temporary folder
 scratch: null
-# cpu or cuda
-device: cpu
 # The model file for task=predict
 model_path: null
 # The folder of an interrupted run

@@ -32,7 +32,7 @@ def _local(cluster: dict[str, Any], stack: ExitStack) -> None:
         scheduler_kwargs={"dashboard": False},
         silence_logs=logging.CRITICAL,
     )
-    stack.enter_context(Client(stack.enter_context(local)))
+    stack.enter_context(Client(stack.enter_context(local), direct_to_workers=True))
 
 
 def _remote(cluster: dict[str, Any], stack: ExitStack) -> None:

@@ -54,7 +54,7 @@ def base_plan(settings: Settings, task: str) -> Plan:
 
 
 def _shared_parameters(settings: Settings) -> dict[str, Any]:
-    """What `model.NAME`, `weighting`, `solver` and `device` set."""
+    """What `model.NAME`, `weighting` and `solver` set."""
     model = settings.build_model()
     values, defaults = model.get_params(deep=False), type(model)().get_params(deep=False)
     changed = {name for name in values if repr(values[name]) != repr(defaults[name])}

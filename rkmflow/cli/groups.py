@@ -17,7 +17,6 @@ SET_ELSEWHERE = {
         "max_iter": "solver.max_iter",
         "n_centres": "solver.n_centres",
         "memory": "memory",
-        "device": "device",
         "random_state": "seed",
         "views": "data.views",
     },

@@ -20,7 +20,7 @@ def run(settings: Settings, folder: Path) -> None:
     config = settings.config
     if not config["model_path"]:
         raise InputError("task=predict needs a model file: model_path=RUN_FOLDER/model.rkm.")
-    saved = load(Path(str(config["model_path"])).expanduser(), config["memory"], config["device"])
+    saved = load(Path(str(config["model_path"])).expanduser(), config["memory"])
     if isinstance(saved, PreparedModel):
         dataset = settings.load_dataset(saved.preprocessor.schema)
         model, views = saved.model, saved.preprocessor.transform(dataset)

@@ -10,7 +10,7 @@ from rkmflow.errors import InputError
 from rkmflow.files import write_text
 
 FILE = "run.json"
-FREE = ("memory", "cluster", "scratch", "device", "resume", "checkpoint_every")
+FREE = ("memory", "cluster", "scratch", "resume", "checkpoint_every")
 """Settings that change how a run is carried out, not its result."""
 
 

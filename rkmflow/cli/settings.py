@@ -68,20 +68,17 @@ class Settings:
         accepted = inspect.signature(kind).parameters
         shared = {"memory": config["memory"], "random_state": config["seed"]}
         params |= {name: value for name, value in shared.items() if name in accepted}
-        asked = {}
         if config["weighting"]["plugin"]:
+            if "weighting" not in accepted:
+                raise InputError(f"model={config['model']['plugin']} takes no weighting. Leave it out.")
             scheme, own = self._plugin("weighting", "weighting")
-            asked["weighting"] = scheme(**own)
-        if config["device"] != "cpu":
-            asked["device"] = config["device"]
+            params["weighting"] = scheme(**own)
         solver = dict(config["solver"])
         if issubclass(kind, BorderedClassifier):
             params |= {"solver": solver.pop("name")} | solver
         elif solver["name"] != "auto" or any(key.startswith("solver.") for key in self.overridden):
             raise InputError(f"model={config['model']['plugin']} has a solver of its own. Leave solver= out.")
-        for name in asked.keys() - accepted.keys():
-            raise InputError(f"model={config['model']['plugin']} takes no {name}. Leave {name}= out.")
-        model = kind(**params | asked)
+        model = kind(**params)
         model.check_parameters()
         return model
 

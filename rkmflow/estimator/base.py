@@ -112,7 +112,7 @@ class Classifier(ClassifierMixin, Configurable):
         weights = weights if used is None else weights[used]
         classes, codes = encode(labels if used is None else labels[used]) if len(labels) else (labels, labels)
 
-        workspace = self._workspace()
+        workspace = Workspace.open(self.memory)
         vectors = self._vector_bytes(len(codes), len(classes))
         workspace.budget.require(vectors / KEPT, f"Fitting {len(codes):,} rows in {len(classes)} classes")
         workspace.budget.claim(workspace, vectors, force=True)
@@ -135,9 +135,6 @@ class Classifier(ClassifierMixin, Configurable):
         self.n_samples_, self.used_rows_, self.n_features_in_ = len(rows), used, sum(rows.widths)
         self.view_widths_, self.sparse_views_ = rows.widths, [view.sparse for view in rows.views]
         self.view_columns_ = names or [None] * len(rows.views)
-
-    def _workspace(self) -> Workspace:
-        return Workspace.open(self.memory)
 
     def _vector_bytes(self, n: int, n_classes: int) -> int:
         return 8 * n * (2 + n_classes)
@@ -201,7 +198,7 @@ class Classifier(ClassifierMixin, Configurable):
                     f"{label} has the column {new!r} where training had {old!r}. The feature names should "
                     "match those that were passed during fit, in the same order."
                 )
-        workspace = self._workspace()
+        workspace = Workspace.open(self.memory)
         workspace.budget.claim(workspace, workspace.budget.room / 2)  # the model's own rows are here too
         rows = store_views(
             views, workspace, self.nonnegative_views(len(views)), self.sparse_views_, copy=False

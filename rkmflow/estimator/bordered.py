@@ -9,8 +9,6 @@ from rkmflow.estimator.kernel import KernelClassifier
 from rkmflow.estimator.problem import Problem
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
-from rkmflow.kernels import cuda
-from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.expansion import Support, evaluate
 from rkmflow.operator.nystrom import NystromOperator
@@ -45,7 +43,6 @@ class BorderedClassifier(KernelClassifier):
     solver : "auto", "cg" and "direct" are exact; "nystrom" is approximate.
     tol, max_iter : the relative residual to reach, and the most CG steps per system.
     n_centres : for "nystrom".
-    device : "cpu", or "cuda" to compute tiles on a GPU.
     """
 
     eta: float = 1.0
@@ -54,7 +51,6 @@ class BorderedClassifier(KernelClassifier):
     tol: float = 1e-6
     max_iter: int = 1000
     n_centres: int = 2000
-    device: str = "cpu"
 
     rules: ClassVar[dict[str, Rule]] = {
         "eta": POSITIVE,
@@ -63,7 +59,6 @@ class BorderedClassifier(KernelClassifier):
         "tol": POSITIVE,
         "max_iter": integer(1),
         "n_centres": integer(1),
-        "device": one_of("cpu", "cuda"),
     }
 
     @property
@@ -96,21 +91,14 @@ class BorderedClassifier(KernelClassifier):
     def _solver(self, seed: int) -> Solver:
         return Solver(self.solver, self.tol, self.max_iter, seed)
 
-    def _workspace(self) -> Workspace:
-        return Workspace.open(self.memory, cuda.THREADS) if self.device == "cuda" else super()._workspace()
-
     def _vector_bytes(self, n: int, n_classes: int) -> int:
         columns = 1 if n_classes == 2 else n_classes
         return 8 * n * (5 + columns * (4 if self.solver == "nystrom" else 12))
 
-    def _on_device(self, kernel: SummedKernel) -> SummedKernel:
-        return cuda.CudaKernel.like(kernel) if self.device == "cuda" else kernel
-
     def _operator(self, data: TrainingData) -> KernelOperator | NystromOperator:
-        kernel = self._on_device(self.kernel_)
         if self.solver == "nystrom":
-            return NystromOperator.sampled(data.rows, kernel, data.workspace, self.n_centres, data.seed)
-        return KernelOperator(data.rows, kernel, data.workspace)
+            return NystromOperator.sampled(data.rows, self.kernel_, data.workspace, self.n_centres, data.seed)
+        return KernelOperator(data.rows, self.kernel_, data.workspace)
 
     def learn(self, data: TrainingData) -> None:
         self.fit_kernel(data)
@@ -180,11 +168,8 @@ class BorderedClassifier(KernelClassifier):
         parts = np.split(values, np.cumsum(self.part_widths_)[:-1], axis=1)
         return self.margins(parts, len(self.kernel_.kernels))
 
-    def _values(self, kernel: SummedKernel, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
-        return evaluate(self.supports_, self._on_device(kernel), rows, workspace)
-
     def _decide_blocks(self, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
-        for values in self._values(self.kernel_, rows, workspace):
+        for values in evaluate(self.supports_, self.kernel_, rows, workspace):
             yield self.vote(self._margins(values + self.intercept_), len(self.classes_))
 
     def view_shares(self, X: Any) -> ViewShares:
@@ -196,7 +181,7 @@ class BorderedClassifier(KernelClassifier):
         nothing = self._margins(np.zeros((1, len(self.intercept_)))).reshape(1, -1)
         shares = np.zeros((len(rows), len(self.kernel_.kernels), nothing.size))
         for v in self.kernel_.active:
-            blocks = self._values(self.kernel_.only(v), rows, workspace)
+            blocks = evaluate(self.supports_, self.kernel_.only(v), rows, workspace)
             shares[:, v] = np.concatenate([self._margins(x).reshape(len(x), -1) - nothing for x in blocks])
         bias = self._margins(self.intercept_[None]).ravel()
         return ViewShares(shares[..., 0], bias[0]) if bias.size == 1 else ViewShares(shares, bias)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -88,16 +88,6 @@ class SummedKernel:
         return sum(3 + rates[v] * self.entries[v] for v in self.active)
 
     @property
-    def has_rough(self) -> bool:
-        """Whether products have a faster, single-precision form."""
-        return self.fused
-
-    @property
-    def flop(self) -> float:
-        """Rough nanoseconds for one operation of a product of tiles."""
-        return FLOP
-
-    @property
     def tile_size(self) -> int:
         # Narrow views are bound by the cache, wide ones by the matrix product, which likes large tiles.
         return 1600 if self.cost > 50 else 768 if self.cost > 20 else 320
@@ -178,8 +168,8 @@ class SummedKernel:
 
     def strips(
         self, left: Block, right: Block, rows: int, rough: bool = False
-    ) -> Iterator[tuple[slice, Any]]:
-        """K(left, right), some whole rows at a time, as arrays of the device that made them.
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """K(left, right), some whole rows at a time.
 
         A strip lasts until the next one is asked for.
         """
@@ -192,13 +182,6 @@ class SummedKernel:
         for i in pieces:
             _fused.rbf(cut(left, i), right, weights, tile=(strip := buffer[: i.stop - i.start]), single=rough)
             yield i, strip
-
-    def near(self, array: np.ndarray) -> Any:
-        """The array on the device that makes the strips."""
-        return array
-
-    def home(self, array: Any) -> np.ndarray:
-        return array
 
     def multiply(
         self,

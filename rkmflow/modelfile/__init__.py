@@ -28,8 +28,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         write(model, file)
 
 
-def load(path: str | os.PathLike[str], memory: Any = None, device: str = "cpu") -> Any:
-    """Open a model file, to predict on ``device``. ``memory`` replaces the budget it was saved with."""
+def load(path: str | os.PathLike[str], memory: Any = None) -> Any:
+    """Open a model file. ``memory`` replaces the budget it was saved with."""
     from rkmflow.modelfile.reader import Reader
 
     if not os.path.isfile(path):
@@ -44,7 +44,7 @@ def load(path: str | os.PathLike[str], memory: Any = None, device: str = "cpu") 
                     f"{path} has format version {manifest['version']}, from a newer rkmflow; this one reads "
                     f"up to version {VERSION}. Upgrade rkmflow."
                 )
-            reader = Reader(archive, str(path), memory, device)
+            reader = Reader(archive, str(path), memory)
             reader.check_plugins(manifest["plugins"])
             model = reader.decode(manifest["model"])
             if not hasattr(model, "predict"):

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.errors import ModelFileError, PluginError
-from rkmflow.estimator.bordered import BorderedClassifier
 from rkmflow.modelfile.trusted import FRAMEWORK, load_estimator
 from rkmflow.modelfile.writer import BASES
 from rkmflow.operator.memory import Budget, memory_bytes
@@ -18,8 +17,8 @@ from rkmflow.registry import plugins
 
 
 class Reader:
-    def __init__(self, archive: zipfile.ZipFile, path: str, memory: Any, device: str) -> None:
-        self.archive, self.path, self.memory, self.device = archive, path, memory, device
+    def __init__(self, archive: zipfile.ZipFile, path: str, memory: Any) -> None:
+        self.archive, self.path, self.memory = archive, path, memory
         self.budget = Budget(memory_bytes(memory or "auto"))
 
     def check_plugins(self, needed: list[list[str]]) -> None:
@@ -86,9 +85,6 @@ class Reader:
         if group == "model" and "memory" in state:
             state["memory"] = self.memory or state["memory"]
             self.budget.total = memory_bytes(state["memory"])
-        if issubclass(kind, BorderedClassifier):
-            kind.rules["device"].check("device", self.device)
-            state["device"] = self.device
         if hidden := [key for key in state if key.startswith("__") or callable(getattr(kind, key, None))]:
             raise ValueError(f"it would replace {kind.__name__}.{hidden[0]}")
         value = object.__new__(kind)

@@ -179,7 +179,7 @@ class KernelOperator(Operator):
 
     @property
     def can_be_rough(self) -> bool:
-        return self.kernel.has_rough and not self.kept
+        return self.kernel.fused and not self.kept
 
     def multiply(self, vectors: np.ndarray, rough: bool = False) -> np.ndarray:
         product = np.zeros(vectors.shape)

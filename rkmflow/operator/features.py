@@ -55,21 +55,21 @@ class _Task:
     strip: int
     rough: bool = False
 
-    def _strips(self, data: tuple[Any, ...]) -> Iterable[tuple[slice, Any]]:
+    def _strips(self, data: tuple[Any, ...]) -> Iterable[tuple[slice, np.ndarray]]:
         if isinstance(data[0], np.ndarray):
-            return ((i, self.kernel.near(data[0][i])) for i in spans(len(data[0]), self.strip))
+            return ((i, data[0][i]) for i in spans(len(data[0]), self.strip))
         tiles = self.kernel.strips(self.kernel.prepare(data[0]), data[1], self.strip, self.rough)
-        whitener = self.kernel.near(data[2]) if len(data) > 2 else None
+        whitener = data[2] if len(data) > 2 else None
         return ((i, tile if whitener is None else tile @ whitener) for i, tile in tiles)
 
     def panel(self, *data: Any) -> np.ndarray:
         panel = np.empty((data[0][0].shape[0], data[1][0].shape[0]))
         for i, tile in self._strips(data):
-            panel[i] = self.kernel.home(tile)
+            panel[i] = tile
         return panel
 
     def norms(self, *data: Any) -> np.ndarray:
-        return np.concatenate([self.kernel.home((tile * tile).sum(axis=1)) for _, tile in self._strips(data)])
+        return np.concatenate([np.einsum("ij,ij->i", tile, tile) for _, tile in self._strips(data)])
 
     def forward(self, *arguments: Any) -> np.ndarray:
         *data, coefficients = arguments
@@ -85,17 +85,17 @@ class _Task:
 
     def normal(self, *arguments: Any) -> np.ndarray:
         precision = np.float32 if self.rough else np.float64
-        weights, coefficients = (self.kernel.near(x.astype(precision, copy=False)) for x in arguments[-2:])
+        weights, coefficients = (x.astype(precision, copy=False) for x in arguments[-2:])
         terms = (((tile @ coefficients).T * weights[i]) @ tile for i, tile in self._strips(arguments[:-2]))
-        return self.kernel.home(_total(term.astype(np.float64, copy=False) for term in terms)).T
+        return _total(term.astype(np.float64, copy=False) for term in terms).T
 
     def gram(self, *arguments: Any) -> np.ndarray:
-        data, roots = arguments[:-1], self.kernel.near(np.sqrt(arguments[-1])[:, None])
+        data, roots = arguments[:-1], np.sqrt(arguments[-1])[:, None]
         scaled = (tile * roots[i] for i, tile in self._strips(data))
-        return self.kernel.home(_total(tile.T @ tile for tile in scaled))
+        return _total(tile.T @ tile for tile in scaled)
 
 
-def _total(terms: Iterable[Any]) -> Any:
+def _total(terms: Iterable[np.ndarray]) -> np.ndarray:
     return reduce(iadd, terms)
 
 
@@ -141,7 +141,7 @@ class Features:
         """Whether single precision is on offer, and the whitener would leave enough of its digits."""
         kernel = self.basis.kernel
         noise = 1e-7 * sum(kernel.weights) ** 0.5 * np.linalg.norm(self.basis.whitener)
-        return kernel.has_rough and not self._panels and bool(noise < 0.01)
+        return kernel.fused and not self._panels and bool(noise < 0.01)
 
     def _task(self, strip: int = 4096) -> _Task:
         return _Task(self.basis.kernel, min(strip, self._strip))

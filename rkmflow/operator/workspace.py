@@ -35,7 +35,7 @@ class Workspace:
     budget: Budget
 
     @classmethod
-    def open(cls, memory: Any = "auto", most_threads: int = 2**16) -> "Workspace":
+    def open(cls, memory: Any = "auto") -> "Workspace":
         """Use the active Dask client, or else threads. Work started inside a task runs serially."""
         total = memory_bytes(memory)
         nested = inside_task.get() or _on_worker()
@@ -52,5 +52,5 @@ class Workspace:
             total //= CPU_COUNT
         else:
             # More threads than the budget can feed would only shrink the blocks.
-            local.threads = max(1, min(local.threads, most_threads, total // 32_000_000))
+            local.threads = max(1, min(local.threads, total // 32_000_000))
         return cls(engine, local, Budget(total, engine.threads, engine.workers))

@@ -12,6 +12,7 @@ from math import sqrt
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
+from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.engine import one_blas_thread
 from rkmflow.operator.features import EPSILON, Features
 from rkmflow.operator.nystrom import NystromOperator
@@ -44,7 +45,7 @@ class _Reduced(LinearSystem):
         self.beta_at_zero = mean - system.rho * system.total / self.mass
         # A sample whose Gram matrix costs about three passes over all the rows.
         rank, cost = self.features.rank, operator.basis.kernel.cost
-        affordable = 3 * operator.n * cost / (operator.basis.kernel.flop * rank + cost)
+        affordable = 3 * operator.n * cost / (FLOP * rank + cost)
         self.sample = int(np.clip(affordable, 4 * rank, 150 * rank))  # more saves hardly an iteration
         self._build()
         scale = np.maximum(spread, self.norm(self.rhs))
@@ -91,8 +92,8 @@ class _Reduced(LinearSystem):
         return self.scale * np.sqrt(EPSILON * self.operator.basis.rounding * self.mass / self.rho)
 
     def worth_strengthening(self, spent: int, remaining: float) -> bool:
-        cost, flop = self.operator.basis.kernel.cost, self.operator.basis.kernel.flop
-        passes = min(4 * self.sample / self.operator.n, 1) * (flop * self.features.rank + cost) / cost
+        cost = self.operator.basis.kernel.cost
+        passes = min(4 * self.sample / self.operator.n, 1) * (FLOP * self.features.rank + cost) / cost
         return self.sample < self.operator.n and remaining / 2 > passes + 2
 
     def strengthen(self) -> None:

@@ -25,8 +25,8 @@ def largest_rank(operator: KernelOperator) -> int:
 
 
 def build_cost(operator: KernelOperator, rank: int) -> float:
-    pool, kernel = min(operator.n, POOL * rank), operator.kernel
-    return operator.n * rank * (kernel.flop * rank + kernel.cost) + FLOP * (pool + 3 * rank) * rank**2
+    pool = min(operator.n, POOL * rank)
+    return (operator.n + pool) * rank * (FLOP * rank + operator.kernel.cost) + 3 * FLOP * rank**3
 
 
 def step_cost(operator: KernelOperator, product_cost: float, rough: bool) -> float:
@@ -37,8 +37,8 @@ def step_cost(operator: KernelOperator, product_cost: float, rough: bool) -> flo
 def first_rank(operator: KernelOperator, product_cost: float) -> int:
     """The rank whose Gram matrix costs about as much as one step of CG."""
     step = step_cost(operator, product_cost, operator.can_be_rough)
-    by_gram = sqrt(step / (operator.kernel.flop * operator.n))
-    by_pivots = (3 * step / (FLOP * (POOL + 3))) ** (1 / 3)  # they are drawn on the CPU
+    by_gram = sqrt(step / (FLOP * operator.n))
+    by_pivots = (3 * step / (FLOP * (POOL + 3))) ** (1 / 3)
     return min(largest_rank(operator), max(100, int(min(by_gram, by_pivots))))
 
 

@@ -122,6 +122,8 @@ class Features:
         ``whitened`` stores Phi itself in any case: products that apply T separately lose the digits that
         a very ill-conditioned system needs.
         """
+        if self._panels:
+            return
         budget, cost, size = self.workspace.budget, self.basis.kernel.cost, 8 * self.n * self.rank
         fits = size < budget.room * budget.workers
         on_disk = cost > KEEP_ON_DISK and not fits and size < scratch.free_bytes() / 2

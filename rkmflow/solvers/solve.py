@@ -53,8 +53,8 @@ class Solver:
         if not (report := solution.report).converged:
             warnings.warn(
                 f"The {report.solver} solver stopped after {report.iterations} iterations at a residual of "
-                f"{report.residual:.1e}, above tol={self.tol:g}, so predictions may be inexact. Raise eta * lam "
-                f"(now {system.rho:g}), max_iter or memory, or scale the views.",
+                f"{report.residual:.1e}, above tol={self.tol:g}, so predictions may be inexact. "
+                f"Raise eta * lam (now {system.rho:g}), max_iter or memory, or scale the views.",
                 ConvergenceWarning,
                 stacklevel=2,
             )

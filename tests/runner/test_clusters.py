@@ -23,6 +23,7 @@ from command import refusal, succeed
 from rkmflow import CIRKM, ClusterError, Kernel, MvRKM, RKMSearchCV, TMvRKM, load
 from rkmflow.cli.clusters import open_cluster
 from rkmflow.operator import blocked, cluster
+from rkmflow.solvers import exact
 from rkmflow.solvers.checkpoint import Checkpoint
 
 VIEWS, Y = ref.blobs(600, classes=3, spread=0.6)
@@ -33,6 +34,8 @@ LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocked, "block_rows", lambda *_: 200)
+    # A weak preconditioner, so that these small systems take many steps.
+    monkeypatch.setattr(exact, "first_rank", lambda *_: 150)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 """rkmflow and its peers side by side, each in a process of its own.
 
-    python benchmarks/run.py             # everything, in about a quarter of an hour
+    python benchmarks/run.py             # everything, in about 25 minutes
     python benchmarks/run.py NAME ...    # some of the benchmarks
 
 Those on AwA and aus need RKMFLOW_DATA. Run them on an otherwise idle machine.

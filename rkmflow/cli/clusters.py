@@ -43,6 +43,8 @@ def _remote(cluster: dict[str, Any], stack: ExitStack) -> None:
     for name in ("timeout", "worker_timeout"):
         POSITIVE.check(f"cluster.{name}", cluster[name])
     stack.enter_context(dask.config.set({"rkmflow.worker-timeout": cluster["worker_timeout"]}))
+    # Dask would log a traceback for a lost connection, which reaches the user as a ClusterError anyway.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         stack.enter_context(Client(str(address), timeout=cluster["timeout"]))
     except (OSError, ValueError, RuntimeError, TypeError) as error:

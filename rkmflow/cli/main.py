@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 import warnings
 from importlib import import_module
@@ -12,6 +13,7 @@ from unittest import mock
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -96,10 +98,12 @@ def main() -> None:
 
     # From Python 3.14 argparse checks help texts, and one of Hydra 1.3's is not a string.
     unchecked_help = mock.patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True)
-    with unchecked_help, mock.patch.object(sys, "argv", ["rkmflow", *arguments]):
+    # This makes Hydra raise what goes wrong around the job, instead of printing a traceback itself.
+    raising = mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1")
+    with unchecked_help, raising, mock.patch.object(sys, "argv", ["rkmflow", *arguments]):
         try:
             job()
-        except OSError as error:  # Hydra could not write the run folder
+        except (HydraException, OmegaConfBaseException, OSError) as error:
             _complain(error)
             sys.exit(1)
     sys.exit(max(statuses))

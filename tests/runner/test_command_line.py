@@ -76,6 +76,8 @@ def test_awkward_paths_and_a_model_saved_from_python(tmp_path):
         ("memory=1kB", "Set memory=16MB"),
         ("task=predict model_path=none.rkm", "no model file at none.rkm"),
         ("nonsense=1", "nonsense"),
+        ("model.sigma=${width}", "'width' not found"),
+        (f"hydra.run.dir={os.devnull}/run", os.devnull),
         ("model=svc solver=cg", "solver of its own"),
         ("resume=nowhere", "Cannot resume"),
     ],

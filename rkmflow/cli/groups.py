@@ -5,6 +5,7 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
+from rkmflow.estimator.bordered import BorderedClassifier
 from rkmflow.registry import plugins
 
 GROUPS = {"model": "model", "data": "dataset", "weighting": "weighting"}
@@ -34,8 +35,6 @@ def _is_plain(value: Any) -> bool:
 
 def set_elsewhere(group: str, target: Any) -> dict[str, str]:
     """A model that states no bordered system keeps any solver options of its own."""
-    from rkmflow import BorderedClassifier
-
     own = group == "model" and not issubclass(target, BorderedClassifier)
     return {name: to for name, to in SET_ELSEWHERE[group].items() if not (own and to.startswith("solver"))}
 

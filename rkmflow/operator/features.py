@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from rkmflow.kernels.builtin import squared_norms
 from rkmflow.kernels.summed import Block, SummedKernel, spans
 from rkmflow.operator import scratch
 from rkmflow.operator.blocked import KEEP_IN_MEMORY, KEEP_ON_DISK
@@ -43,7 +44,7 @@ class Basis:
         self.prepared_ref, self.whitener_ref = ship(kernel.prepare(centres)), ship(self.whitener)
         workspace.budget.claim(self, self.whitener.nbytes + 16 * self.rank * sum(kernel.entries), force=True)
         # A Gram matrix that is whitened after it is summed has errors of this size per unit of weight.
-        largest = np.einsum("ij,ij->i", factor, factor).mean()
+        largest = squared_norms(factor).mean()
         self.rounding = EPSILON * self.rank * largest**2 * np.einsum("ij,ij->", self.whitener, self.whitener)
 
 
@@ -53,7 +54,7 @@ class _Task:
 
     kernel: SummedKernel
     strip: int
-    rough: bool = False
+    rough: bool
 
     def _strips(self, data: tuple[Any, ...]) -> Iterable[tuple[slice, np.ndarray]]:
         if isinstance(data[0], np.ndarray):
@@ -69,7 +70,7 @@ class _Task:
         return panel
 
     def norms(self, *data: Any) -> np.ndarray:
-        return np.concatenate([np.einsum("ij,ij->i", tile, tile) for _, tile in self._strips(data)])
+        return np.concatenate([squared_norms(tile) for _, tile in self._strips(data)])
 
     def forward(self, *arguments: Any) -> np.ndarray:
         *data, coefficients = arguments
@@ -145,8 +146,8 @@ class Features:
         noise = 1e-7 * sum(kernel.weights) ** 0.5 * np.linalg.norm(self.basis.whitener)
         return kernel.fused and not self._panels and bool(noise < 0.01)
 
-    def _task(self, strip: int = 4096) -> _Task:
-        return _Task(self.basis.kernel, min(strip, self._strip))
+    def _task(self, strip: int = 4096, rough: bool = False) -> _Task:
+        return _Task(self.basis.kernel, min(strip, self._strip), rough)
 
     def _inputs(self, index: int, whitened: bool = False) -> list[Ref]:
         if self._panels and self._whitened >= whitened:
@@ -182,8 +183,7 @@ class Features:
     def normal(self, u: np.ndarray, weights: np.ndarray, rough: bool = False) -> np.ndarray:
         """Phi' W Phi u, with each tile computed once and used twice while it is in cache."""
         coefficients = self._into(u)
-        task = self._task(self.basis.kernel.strip_rows(self.rank))
-        task.rough = rough
+        task = self._task(self.basis.kernel.strip_rows(self.rank), rough)
         return self._out_of(_total(self._map(task.normal, lambda rows: (weights[rows], coefficients))))
 
     def squared_norms(self) -> np.ndarray:

@@ -5,6 +5,7 @@ from math import sqrt
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
+from rkmflow.kernels.builtin import squared_norms
 from rkmflow.kernels.summed import FLOP, Block, cut, spans
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.engine import Call
@@ -63,7 +64,7 @@ def _choose_centres(
         done = len(known)
         new = (kernel.matrix(cut(prepared, rows), centres) - factor[rows, :done] @ known) @ whitener
         factor[rows, done : done + new.shape[1]] = new
-        left[rows] -= np.einsum("ij,ij->i", new, new)
+        left[rows] -= squared_norms(new)
 
     random = np.random.default_rng(seed)
     pivots: list[int] = []

@@ -113,7 +113,7 @@ class SummedKernel:
             if fused:
                 # With x scaled like this and s = -|x|^2 / 2, the kernel value is 2^(x'z + s_x + s_z).
                 scaled = np.empty((len(rows), rows.shape[1] + 1))
-                np.multiply(rows, np.sqrt(np.log2(np.e)) / kernel.sigma, out=scaled[:, :-1])
+                np.multiply(rows, 1 / (np.sqrt(np.log(2)) * kernel.sigma), out=scaled[:, :-1])
                 scaled[:, -1] = squared_norms(scaled[:, :-1]) / -2
                 rows = scaled
             prepared.append(rows)

@@ -77,4 +77,4 @@ def search_cost(data, model):
         lambda: rkmflow.RKMSearchCV(getattr(rkmflow, model)(), refit=False).fit(views, y)
     )
     _, fitting = timed(lambda: getattr(rkmflow, model)(**search.best_params_).fit(views, y))
-    return {"seconds": searching, "fit_seconds": fitting, "rows": search.n_rows_}
+    return {"seconds": searching, "fit_seconds": fitting}

@@ -129,8 +129,9 @@ def search():
     ours, peer = measure("rkmflow", "ours.paper_search"), measure("dense refits", "peers.dense_paper_search")
     ratio("times faster than refits", peer["seconds"] / ours["seconds"], 80)
     for data in ("magic", "50000"):
-        cost = measure(f"auto, TMvRKM, {data}", "ours.search_cost", data=data, model="TMvRKM")
-        ratio("search, in final fits", cost["seconds"] / cost["fit_seconds"], "at most about 5")
+        for model in ("TMvRKM", "MvRKM"):
+            cost = measure(f"auto, {model}, {data}", "ours.search_cost", data=data, model=model)
+            ratio("search, in final fits", cost["seconds"] / cost["fit_seconds"], "at most about 5")
 
 
 def start():

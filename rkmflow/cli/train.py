@@ -52,12 +52,17 @@ def _searcher(settings: Settings, model: Classifier) -> RKMSearchCV | None:
     return searcher if any(searcher.spaces()) else None
 
 
+def _scored(results: dict[str, Any]) -> list[dict[str, Any]]:
+    scored = zip(results["params"], results["mean_test_score"], strict=True)
+    return [{"params": params, "score": score} for params, score in scored]
+
+
 def _search(
     searcher: RKMSearchCV, folds: int | None, model: Classifier, data: TrainingData, train: Dataset
 ) -> dict[str, Any]:
     searcher.cv = folds and stratified_folds(data.labels, folds, searcher.random_state)
     searcher.search(model, data, np.asarray(train.labels))
-    scored = zip(searcher.cv_results_["params"], searcher.cv_results_["mean_test_score"], strict=True)
+    sample, last = searcher.sample_results_, searcher.cv_results_
     return plain(
         {
             "name": searcher.param_grid,
@@ -66,7 +71,8 @@ def _search(
             "best_score": searcher.best_score_,
             "rows": searcher.n_rows_,
             "folds": searcher.n_splits_,
-            "candidates": [{"params": params, "score": score} for params, score in scored],
+            "candidates": _scored(sample or last),
+            "play_off": sample and _scored(last),
         }
     )
 
@@ -140,9 +146,10 @@ def _search_line(search: dict[str, Any]) -> str:
     best = ", ".join(
         f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in search["best_params"].items()
     )
+    then = f" on a sample, then {len(search['play_off'])}" if search["play_off"] else ""
     return (
-        f"Search: {len(search['candidates'])} candidates on {search['rows']:,} rows; best {best} "
-        f"(cross-validated {search['scoring']} {search['best_score']:.4f})"
+        f"Search: {len(search['candidates'])} candidates{then} on {search['rows']:,} rows; best {best} "
+        f"(validation {search['scoring']} {search['best_score']:.4f})"
     )
 
 

@@ -24,6 +24,7 @@ from rkmflow.progress import inside_task
 from rkmflow.search import strategies
 from rkmflow.search.candidates import points, spaces, with_params
 from rkmflow.search.folds import make_folds
+from rkmflow.search.playoff import play_off
 from rkmflow.search.scoring import Scoring
 from rkmflow.search.trials import Trials
 
@@ -126,17 +127,20 @@ class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         folds = None if own_folds else make_folds(self.cv, data, y, groups, model.used_rows_, seed)
         params = [point for space in grid for point in points(space)]
         blank = clone(model)
+        self.sample_results_: dict[str, Any] | None = None
         with one_blas_thread(), _candidates_unheard():
             if auto or folds is None:
                 trials = strategies.auto_trials(blank, data, folds, scoring, seed)
                 strategies.climb(trials, grid[0], metric)
+                if final := play_off(blank, trials, data, folds, metric, seed):
+                    self.sample_results_, trials = trials.results(), final
             elif self.halving:
                 trials = strategies.halve(blank, params, data, folds, scoring, metric, seed)
             else:
                 trials = Trials(blank, data, folds, scoring)
                 trials.add(params)
         self.cv_results_ = trials.results()
-        self.best_index_ = trials.order(trials.merit(metric))[0]
+        self.best_index_ = trials.best(metric)
         self.best_params_ = trials.params[self.best_index_]
         name = list(scoring.scorers)[metric]
         self.best_score_ = float(self.cv_results_[f"mean_test_{name}"][self.best_index_])

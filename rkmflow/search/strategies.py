@@ -21,8 +21,8 @@ def _sample_size(model: Classifier, data: TrainingData) -> int:
     n = len(data)
     if not isinstance(model, BorderedClassifier):
         return min(n, FULL_ROWS)
-    # The search grows with the cube of its rows and a fit with their square: this keeps it near three fits.
-    size = max(FULL_ROWS, int(4 * n ** (2 / 3)))
+    # The search grows with the cube of its rows and a fit with their square: this keeps it under two fits.
+    size = max(FULL_ROWS, int(3 * n ** (2 / 3)))
     return min(n, size, model.n_centres if model.solver == "nystrom" else n, max(fast.most_rows(data), 200))
 
 

@@ -63,6 +63,9 @@ class Trials:
         """Candidates from best to worst. Among equals the smoother model comes first."""
         return sorted(range(len(merit)), key=lambda m: (merit[m], self.models[m].smoothness()), reverse=True)
 
+    def best(self, metric: int) -> int:
+        return self.order(self.merit(metric))[0]
+
     def results(self) -> dict[str, Any]:
         """In the form of scikit-learn's ``cv_results_``."""
         table: dict[str, Any] = {"params": self.params}

@@ -101,3 +101,9 @@ def test_names_stay_text_and_passwords_are_hidden(tmp_path):
 def test_matplotlib_is_not_loaded():
     code = "import sys, rkmflow.report.training; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_play_off_is_listed(tmp_path):
+    rivals = [{"params": {"sigma": 11.25}, "score": 0.7771}, {"params": {"sigma": 1.0}, "score": None}]
+    text = page(tmp_path, search=results()["search"] | {"play_off": rivals, "rows": 9000})
+    assert all(part in text for part in ("9,000 rows", "0.7771", "failed", "Scores on the sample by"))

@@ -33,19 +33,23 @@ class _Parcel:
 sizeof.register(_Parcel)(lambda parcel: sizeof(parcel.value))
 
 
-def _on_worker(message: tuple[bytes, bytes], parcels: list[_Parcel]) -> _Parcel:
-    setup, body = message
-    for step in pickle.loads(setup):
+class _Message:
+    """A call as bytes, so that the scheduler needs no plugin and a worker can say which one it lacks."""
+
+    def __init__(self, call: Call, spill: bool) -> None:
+        self.key = f"{funcname(call.function).strip('_')}-{uuid.uuid4().hex}"
+        self.setup = cloudpickle.dumps(list(worker_setup.values()))
+        self.body = cloudpickle.dumps((call.function, call.args, spill))
+
+    def __dask_tokenize__(self) -> str:
+        return self.key  # Dask would otherwise hash the text of the bytes, which is slower than sending them
+
+
+def _on_worker(message: _Message, parcels: list[_Parcel]) -> _Parcel:
+    for step in pickle.loads(message.setup):
         step()
-    function, args, spill = pickle.loads(body)
+    function, args, spill = pickle.loads(message.body)
     return _Parcel(execute(function, (parcel.value for parcel in parcels), args, spill))
-
-
-def _message(call: Call, spill: bool) -> tuple[bytes, bytes]:
-    # As bytes, so that the scheduler needs no plugin and a worker can say which one it lacks.
-    return cloudpickle.dumps(list(worker_setup.values())), cloudpickle.dumps(
-        (call.function, call.args, spill)
-    )
 
 
 def _missing(package: str, where: str) -> ClusterError:
@@ -117,11 +121,12 @@ class ClusterEngine(Engine):
         inputs = [self._place(call.refs) for call in calls]
         futures: dict[int, Any] = {}
         for worker, share in shares.items():
+            messages = [_Message(calls[c], spills[c]) for c in share]
             submitted = self.client.map(
                 _on_worker,
-                [_message(calls[c], spills[c]) for c in share],
+                messages,
                 [inputs[c] for c in share],
-                key=[f"{funcname(calls[c].function).strip('_')}-{uuid.uuid4().hex}" for c in share],
+                key=[message.key for message in messages],
                 workers=worker,
                 allow_other_workers=worker is not None,
             )

@@ -75,8 +75,8 @@ def test_cluster_equals_threads(client, estimator):
 
 
 def test_only_vectors_travel_each_iteration(client, monkeypatch):
-    sent, per_step, message = [], [], cluster._message
-    monkeypatch.setattr(cluster, "_message", lambda *a: sent.append(len((m := message(*a))[1])) or m)
+    sent, per_step, message = [], [], cluster._Message
+    monkeypatch.setattr(cluster, "_Message", lambda *a: sent.append(len((m := message(*a)).body)) or m)
     monkeypatch.setattr(
         client, "scatter", lambda *a, scatter=client.scatter, **k: sent.append(1e9) or scatter(*a, **k)
     )

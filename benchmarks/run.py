@@ -94,10 +94,16 @@ def memory():
     ratio("peak GB", large["peak_MB"] / 1000, "under 1.5")
     with tempfile.TemporaryDirectory() as folder:
         measure(None, "workloads.write_synthetic", folder=folder, n=16_000, widths=[5000, 3000])
-        data = ["data=file", "data.path=[view0.npy,view1.npy]", "data.labels=y.npy"]
-        whole, _ = process("-m", "rkmflow", *data, "memory=250MB", cwd=folder)
-        show("runner, 1,024 MB of views, 250MB", whole)
-        ratio("peak MB over the budget", whole["peak_MB"] - 250, "at most 400")
+        measure(None, "workloads.write_table", folder=folder)
+        for files in (
+            ["data.path=[view0.npy,view1.npy]"],
+            ["data.path=table.parquet", "data.views=[5000,3001]"],
+        ):
+            whole, _ = process(
+                "-m", "rkmflow", "data=file", *files, "data.labels=y.npy", "memory=250MB", cwd=folder
+            )
+            show(f"runner, 250MB, {files[0]}", whole)
+            ratio("peak MB over the budget", whole["peak_MB"] - 250, "at most 400")
 
 
 def scaling():

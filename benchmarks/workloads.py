@@ -71,6 +71,19 @@ def write_synthetic(folder, n, widths):
     return {}
 
 
+def write_table(folder):
+    """The two views in that folder as one Parquet table, with a text column and 1% of the cells missing."""
+    import pandas as pd
+
+    random = np.random.default_rng(0)
+    cells = np.hstack([np.load(Path(folder, f"view{v}.npy")) for v in range(2)])
+    cells[random.random(cells.shape, np.float32) < 0.01] = np.nan
+    table = pd.DataFrame(cells).add_prefix("f")
+    table["site"] = random.choice(list("abcde"), len(table))
+    table.to_parquet(Path(folder, "table.parquet"))
+    return {}
+
+
 def aus():
     """The training part of the Australian credit set with its PCA view, and five folds of it."""
     from sklearn.model_selection import StratifiedKFold

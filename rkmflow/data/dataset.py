@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import hashlib
 from dataclasses import InitVar, dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from rkmflow.data import lazy
+from rkmflow.data.coded import CodedTable, stays_on_disk
 from rkmflow.data.labels import check_labels, class_counts
 from rkmflow.errors import InputError
 
@@ -129,7 +131,7 @@ class Dataset:
         count = len(self.views)
         lines = [f"{self.name}: {self.n_rows} rows, {count} view{'s' * (count > 1)}"]
         for v, view in enumerate(self.views):
-            kind = ", sparse" if lazy.is_sparse(view) else ", read in blocks" if lazy.is_lazy(view) else ""
+            kind = ", sparse" if lazy.is_sparse(view) else ", read in blocks" if stays_on_disk(view) else ""
             lines.append(f"{self.title(v)}: {view.shape[1]} column{'s' * (view.shape[1] > 1)}{kind}")
         if self.labels is None:
             lines.append("labels: none")
@@ -167,6 +169,8 @@ class Dataset:
 
 def check_view(view: Any, title: str) -> Any:
     """A view as a 2-D NumPy array, CSR matrix, Dask array of whole rows or table."""
+    if isinstance(view, CodedTable):
+        return view
     if not (lazy.is_lazy(view) or lazy.is_sparse(view) or lazy.is_table(view) or isinstance(view, np.memmap)):
         try:
             view = np.asarray(view)
@@ -187,12 +191,16 @@ def check_view(view: Any, title: str) -> Any:
 
 
 def _take(view: Any, rows: np.ndarray) -> Any:
+    if isinstance(view, CodedTable):
+        return view.take(rows)
     if lazy.is_lazy(view):
         return lazy.take_rows(view, rows)
     return view.iloc[rows] if lazy.is_table(view) else view[rows]
 
 
 def _content(view: Any) -> Any:
+    if isinstance(view, CodedTable):
+        return chain(map(np.array, (view.columns, *view.texts.values())), lazy.blocks(view.cells))
     if lazy.is_table(view):
         from pandas.util import hash_pandas_object
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from rkmflow.data.labels import as_text
+from rkmflow.data import lazy
+from rkmflow.data.coded import CodedTable, coded
 from rkmflow.errors import InputError
 
 MAX_CATEGORIES = 1000
 MAX_ENCODED_CELLS = 500_000_000
+MEDIAN_CELLS = 2**20
+"""The values, over all columns, from which the medians of a table on disk are taken."""
 
 
 def listing(names: Any, limit: int = 8) -> str:
@@ -26,64 +30,104 @@ def fit_encoding(table: Any, title: str) -> dict[str, Any]:
     if len(set(names)) < len(names):
         repeated = sorted({name for name in names if names.count(name) > 1})
         raise InputError(f"{title} has more than one column named {listing(repeated)}. Rename them.")
-    kinds = [dtype.kind for dtype in table.dtypes]
-    categories, gaps = {}, {}
-    for j, name in enumerate(names):
-        if kinds[j] in "biuf":
-            continue
-        codes, values = _codes(table.iloc[:, j])
-        if len(values) > MAX_CATEGORIES:
-            raise InputError(
-                f"Column '{name}' of {title} has {len(values)} categories; the limit is {MAX_CATEGORIES}. "
-                "Leave it out with data.drop, or group its values."
-            )
-        counts = np.bincount(codes[codes >= 0], minlength=len(values))
-        categories[name] = [values[i] for i in np.argsort(-counts, kind="stable")]
-        gaps[name] = int((codes < 0).sum())
-    numeric = [j for j, name in enumerate(names) if name not in categories]
-    numbers = _numbers(table if len(numeric) == len(names) else table.iloc[:, numeric], title)
-    missing = np.isnan(numbers).sum(axis=0)
-    gaps |= {names[j]: int(count) for j, count in zip(numeric, missing, strict=True)}
-    fill = np.zeros(len(numeric))
-    fill[missing == 0] = np.median(numbers[:, missing == 0], axis=0)
-    for j in np.flatnonzero((missing > 0) & (missing < len(numbers))).tolist():
-        fill[j] = np.nanmedian(numbers[:, j])
+    table = coded(table, title)
+    gaps, counts = table.census()
+    categories = {}
+    for j, count in counts.items():
+        order = np.argsort(-count, kind="stable")[: np.count_nonzero(count)]
+        check_categories(names[j], len(order), title)
+        categories[names[j]] = [table.texts[j][i] for i in order]
     return {
         "columns": names,
-        "fill": fill,
+        "fill": np.delete(_medians(table, gaps), list(counts)),
         "categories": categories,
-        "imputed": {name: gaps[name] for name in names if gaps[name]},
+        "imputed": {name: int(count) for name, count in zip(names, gaps, strict=True) if count},
     }
 
 
-def encode(table: Any, state: dict[str, Any], title: str) -> np.ndarray:
+def check_categories(name: str, count: int, title: str) -> None:
+    if count > MAX_CATEGORIES:
+        raise InputError(
+            f"Column '{name}' of {title} has {count} categories; the limit is {MAX_CATEGORIES}. "
+            "Leave it out with data.drop, or group its values."
+        )
+
+
+def _medians(table: CodedTable, gaps: np.ndarray) -> np.ndarray:
+    """Zero for an empty column. A table on disk gives each column a seeded sample of its own."""
+    present = table.shape[0] - gaps
+    columns: Any = table.cells.T
+    if lazy.is_lazy(table.cells):
+        # A sample of whole rows could miss every value of a column that is mostly gaps.
+        shares = max(100, MEDIAN_CELLS // len(gaps)) / np.maximum(present, 1)
+        random, values, places = np.random.default_rng(0), [], []
+        for block in lazy.blocks(table.cells):
+            drawn = (random.random((len(block), 1)) < shares) & ~np.isnan(block)
+            values.append(block[drawn])
+            places.append(drawn.nonzero()[1].astype(np.int32))
+        place = np.concatenate(places)
+        ends = np.bincount(place, minlength=len(gaps)).cumsum()
+        columns = np.split(np.concatenate(values, dtype=np.float64)[place.argsort()], ends[:-1])
+    with np.errstate(invalid="ignore"):  # infinities are refused when the table is encoded
+        return np.array(
+            [np.nanmedian(x) if count else 0.0 for x, count in zip(columns, present, strict=True)]
+        )
+
+
+def encode(table: Any, state: dict[str, Any], title: str) -> Any:
     """Numeric columns, then one indicator for each category. An unseen category sets none of them.
 
-    ``table`` has the columns of ``state``, in order.
+    ``table`` has the columns of ``state``, in order. One that is on disk stays there.
     """
-    categories = state["categories"]
-    numeric = [j for j, name in enumerate(state["columns"]) if name not in categories]
-    numbers = _numbers(table.iloc[:, numeric] if categories else table, title)
-    numbers = np.where(np.isnan(numbers), state["fill"], numbers)
-    if not categories:
-        return numbers
-    width = len(numeric) + sum(map(len, categories.values()))
-    if len(table) * width > MAX_ENCODED_CELLS:
+    names, categories = state["columns"], state["categories"]
+    table = replace(table, columns=names) if isinstance(table, CodedTable) else table.set_axis(names, axis=1)
+    table = coded(table, title, categories)
+    numeric = [j for j in range(len(names)) if j not in table.texts]
+    targets, width = {}, len(numeric)
+    for j, texts in table.texts.items():
+        if known := categories[names[j]]:
+            place = {text: width + i for i, text in enumerate(known)}
+            targets[j] = np.array([*(place.get(text, -1) for text in texts), width])  # a gap is the commonest
+            width += len(known)
+    plan = _Plan(title, names, numeric, state["fill"], targets, width)
+    cells = table.cells
+    if lazy.is_lazy(cells):
+        if width > 2 * len(names):
+            cells = cells.rechunk((lazy.block_rows(width), -1))
+        return lazy.map_rows(cells, _encode_block, plan, width)
+    if categories and len(cells) * width > MAX_ENCODED_CELLS:
         widest = max(categories, key=lambda name: len(categories[name]))
         raise InputError(
-            f"One-hot encoding {title} would give {len(table)} x {width} cells; the limit is "
+            f"One-hot encoding {title} would give {len(cells)} x {width} cells; the limit is "
             f"{MAX_ENCODED_CELLS:,}. Drop columns with many categories, such as '{widest}', with data.drop."
         )
-    encoded = np.zeros((len(table), width))
-    start = len(numeric)
-    encoded[:, :start] = numbers
-    for j, name in enumerate(state["columns"]):
-        if known := categories.get(name):
-            codes, values = _codes(table.iloc[:, j])
-            place = {value: i for i, value in enumerate(known)}
-            found = np.array([*(place.get(value, -1) for value in values), 0])[codes]
-            encoded[found >= 0, start + found[found >= 0]] = 1.0
-            start += len(known)
+    return _encode_block(cells, plan)
+
+
+@dataclass
+class _Plan:
+    title: str
+    names: list[str]
+    numeric: list[int]
+    fill: np.ndarray
+    targets: dict[int, np.ndarray]
+    """For each text column, the indicator that each code sets (-1 for none), and lastly a gap's."""
+    width: int
+
+
+def _encode_block(cells: np.ndarray, plan: _Plan) -> np.ndarray:
+    if (infinite := np.isinf(cells).any(axis=0)).any():
+        name = plan.names[infinite.argmax()]
+        raise InputError(
+            f"Column '{name}' of {plan.title} holds infinity. Replace it or leave the cell empty."
+        )
+    encoded = np.zeros((len(cells), plan.width))
+    numbers = encoded[:, : len(plan.numeric)]
+    numbers[...] = cells if len(plan.numeric) == cells.shape[1] else cells[:, plan.numeric]
+    np.copyto(numbers, plan.fill, where=np.isnan(numbers))
+    for j, target in plan.targets.items():
+        found = target[np.nan_to_num(cells[:, j], nan=-1).astype(int)]
+        encoded[found >= 0, found[found >= 0]] = 1.0
     return encoded
 
 
@@ -96,30 +140,3 @@ def describe_encoding(state: dict[str, Any]) -> list[str]:
         columns = listing(f"{name} ({count})" for name, count in imputed.items())
         lines.append(f"missing cells imputed with the training median or commonest value: {columns}")
     return lines
-
-
-def _codes(column: Any) -> tuple[np.ndarray, list[str]]:
-    """Each cell's place among the column's sorted texts, or -1 where it is missing."""
-    codes, values = column.factorize()
-    texts = [as_text(value) for value in values]
-    distinct = sorted(set(texts) - {""})
-    place = {text: i for i, text in enumerate(distinct)}
-    return np.array([*(place.get(text, -1) for text in texts), -1])[codes], distinct
-
-
-def _numbers(table: Any, title: str) -> np.ndarray:
-    try:
-        numbers = table.to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError):
-        numbers = np.column_stack([_column_numbers(column, title) for _, column in table.items()])
-    if np.isinf(numbers).any():
-        name = table.columns[np.isinf(numbers).any(axis=0).argmax()]
-        raise InputError(f"Column '{name}' of {title} holds infinity. Replace it or leave the cell empty.")
-    return numbers
-
-
-def _column_numbers(column: Any, title: str) -> np.ndarray:
-    try:
-        return np.where(column.isna(), np.nan, column.to_numpy(object)).astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Column '{column.name}' of {title} held numbers in training: {error}.") from error

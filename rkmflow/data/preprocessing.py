@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from rkmflow.data import lazy
+from rkmflow.data.coded import CodedTable, has_columns
 from rkmflow.data.dataset import Dataset, check_view
 from rkmflow.data.encoding import describe_encoding, encode, fit_encoding, listing
 from rkmflow.data.pca import MAX_ITERATED, VARIANCE_KEPT, fit_pca, project
@@ -69,7 +71,7 @@ class Preprocessor:
         steps, pca = [], None
         for v, view in enumerate(dataset.views):
             title = dataset.title(v)
-            encoding = fit_encoding(view, title) if lazy.is_table(view) else None
+            encoding = fit_encoding(view, title) if has_columns(view) else None
             step: dict[str, Any] = {"title": title, "width": int(view.shape[1]), "encoding": encoding}
             numbers = _numeric(view, step, dataset.rows)
             scaling = fit_scaling(numbers, names[v], centre=not (nonnegative[v] or lazy.is_sparse(view)))
@@ -128,18 +130,17 @@ class Preprocessor:
     def _views(self, data: Any) -> list[Any]:
         """The given views, one for each fitted view and with its columns in the fitted order."""
         given = data.views if isinstance(data, Dataset) else getattr(data, "views", data)
-        if hasattr(data, "shape") and (lazy.is_table(data) or given is data):
+        if hasattr(data, "shape") and (has_columns(data) or given is data):
             given = [data]
         elif len(given) and np.isscalar(next(iter(given[0]), None) if isinstance(given[0], list) else None):
             given = [given]  # rows as plain lists
         widths, columns = [step["width"] for step in self.steps], self.schema["columns"]
         if len(given) == 1 < len(widths):
             whole = check_view(given[0], "The data")
-            if lazy.is_table(whole) and all(columns):
+            if has_columns(whole) and all(columns):
                 given = [whole] * len(widths)
             elif whole.shape[1] == sum(widths):
-                cuts, sliced = np.cumsum([0, *widths]), whole.iloc if lazy.is_table(whole) else whole
-                given = [sliced[:, cuts[v] : cuts[v + 1]] for v in range(len(widths))]
+                given = [_columns(whole, slice(*span)) for span in pairwise(np.cumsum([0, *widths]))]
         if len(given) != len(widths):
             raise InputError(
                 f"The model was trained on {len(widths)} view{'s' * (len(widths) > 1)} with widths {widths}, "
@@ -163,22 +164,30 @@ def _spare_indicators(scaling: dict[str, Any], first: int) -> None:
             scaling[key][first:] = neutral
 
 
+def _columns(view: Any, places: slice | list[int]) -> Any:
+    if isinstance(view, CodedTable):
+        return view.pick(np.arange(view.shape[1])[places].tolist())
+    return (view.iloc if lazy.is_table(view) else view)[:, places]
+
+
 def _matched(view: Any, step: dict[str, Any], columns: list[str] | None) -> Any:
     title = step["title"]
-    streams = lazy.is_lazy(view) and step["encoding"] and not step["encoding"]["categories"]
-    if step["encoding"] and not (lazy.is_table(view) or streams):
+    if step["encoding"] and lazy.is_lazy(view) and not step["encoding"]["categories"]:
+        cells = check_view(view, title)
+        view = CodedTable(cells, [str(j) for j in range(cells.shape[1])], {})
+    elif step["encoding"] and not has_columns(view):
         import pandas as pd
 
         view = pd.DataFrame(view.toarray() if lazy.is_sparse(view) else np.asarray(view))
     view = check_view(view, title)
-    if lazy.is_table(view) and columns:
+    if has_columns(view) and columns:
         names = [str(name) for name in view.columns]
         unnamed = names == [str(j) for j in range(len(names))] and len(names) == len(columns)
         if names != columns and not (unnamed and set(names) != set(columns)):
             place = {name: j for j, name in enumerate(names)}
             if absent := [name for name in columns if name not in place]:
                 raise InputError(f"{title} lacks columns that the model was trained on: {listing(absent)}.")
-            view = view.iloc[:, [place[name] for name in columns]]
+            view = _columns(view, [place[name] for name in columns])
     if view.shape[1] != step["width"]:
         raise InputError(
             f"{title} has {view.shape[1]} columns, but the model was trained on {step['width']}."
@@ -187,9 +196,11 @@ def _matched(view: Any, step: dict[str, Any], columns: list[str] | None) -> Any:
 
 
 def _numeric(view: Any, step: dict[str, Any], rows: np.ndarray | None) -> Any:
-    if step["encoding"] is not None and lazy.is_table(view):
-        return encode(view, step["encoding"], step["title"])
-    if lazy.is_table(view):
+    if step["encoding"] is not None:
+        view = encode(view, step["encoding"], step["title"])
+    elif isinstance(view, CodedTable):
+        view = view.to_dask_array()
+    elif lazy.is_table(view):
         view = check_view(view.to_numpy(na_value=np.nan), step["title"])
     check_finite(view, step["title"], rows)
     return view

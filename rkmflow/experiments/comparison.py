@@ -11,7 +11,7 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from rkmflow.data import lazy
+from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError, RKMFlowError
 from rkmflow.experiments.cells import Cell, Failure, Outcome, attempt
@@ -139,7 +139,7 @@ def _run(
 
     def is_small(cell: Cell) -> bool:
         dataset = datasets[cell.dataset]
-        if dataset.n_rows >= LARGE_ROWS or any(map(lazy.is_lazy, dataset.views)):
+        if dataset.n_rows >= LARGE_ROWS or any(map(stays_on_disk, dataset.views)):
             return False
         # Room for the matrices that a search or a dense model works on.
         return share >= max(SMALLEST, 64 * dataset.n_rows**2)

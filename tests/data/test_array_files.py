@@ -221,6 +221,7 @@ def test_large_views_stay_on_disk(tmp_path, monkeypatch, name):
     WRITERS[name](tmp_path / name)
     np.save("y.npy", np.arange(300) % 2)
     [view] = read_dataset(name, labels="y.npy").take(np.arange(0, 300, 3)).views
+    view = view.to_dask_array() if "parquet" in name else view
     assert view.numblocks[0] > 5
     monkeypatch.chdir(tmp_path.parent)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(view)), WIDE[::3])
@@ -235,16 +236,6 @@ def test_a_file_that_a_task_cannot_find_is_named(tmp_path, monkeypatch, name):
     (tmp_path / name).rename(tmp_path / "moved")
     with pytest.raises(InputError, match=f"{name}.*every worker needs it"):
         data.checksum()
-
-
-def test_large_parquet_with_gaps_is_loaded_for_imputing(tmp_path, monkeypatch):
-    monkeypatch.setattr(lazy, "BLOCK_BYTES", 20 * 12 * 8)
-    table = pd.DataFrame(WIDE).add_prefix("f").assign(label=["a", "b"] * 150)
-    table.loc[250, "f3"] = np.nan
-    table.to_parquet(tmp_path / "set.parquet")
-    data = read_dataset(tmp_path / "set.parquet", views=["0:6", "6:12"])
-    assert np.isnan(data.views[0]["f3"][250])
-    assert lazy.is_lazy(data.views[1])
 
 
 def test_remote_paths(tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rkmflow.data import lazy
+from rkmflow.data.coded import has_columns
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.encoding import listing
 from rkmflow.data.labels import check_labels, same_classes
@@ -44,7 +45,7 @@ def _holds_counts(view: Any) -> bool:
 
     Unit variance would let its rarest columns outweigh all the others.
     """
-    if lazy.is_table(view) or lazy.is_lazy(view) or view.shape[1] < 100:
+    if has_columns(view) or lazy.is_lazy(view) or view.shape[1] < 100:
         return False
     values = view.data if lazy.is_sparse(view) else view
     if np.count_nonzero(values) > 0.1 * view.shape[0] * view.shape[1] or values.min(initial=0) < 0:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, NamedTuple
 
+from rkmflow.data.coded import text_columns
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.readers import cells, names
 from rkmflow.data.readers.label_files import is_label_file, open_label_file
@@ -12,7 +13,6 @@ from rkmflow.data.readers.new_rows import read_new_rows
 from rkmflow.data.readers.options import Choices, TextOptions
 from rkmflow.data.readers.parts import Part, open_parts
 from rkmflow.data.readers.sources import as_list, find_sources
-from rkmflow.data.readers.table_layout import text_columns
 from rkmflow.data.readers.training_rows import read_training_rows
 from rkmflow.data.readers.variables import train_and_test
 from rkmflow.errors import InputError
@@ -40,7 +40,8 @@ def load(files: Files, test: Files, choices: Choices, options: TextOptions, sche
     if test.views is not None:
         held_out = _open(test, _as_in_training(options, dataset.schema))[0]
     if held_out:
-        rows = read_new_rows(held_out, choices, dataset.schema | {"categories": _categories(dataset)})
+        categories = list(map(text_columns, dataset.views))
+        rows = read_new_rows(held_out, choices, dataset.schema | {"categories": categories})
         if rows.labels is None and test.views is not None:
             raise InputError(
                 f"{rows.name} has no labels to test against, or lacks some. Complete the label column or "
@@ -48,12 +49,6 @@ def load(files: Files, test: Files, choices: Choices, options: TextOptions, sche
             )
         dataset.test = None if rows.labels is None else rows
     return dataset
-
-
-def _categories(dataset: Dataset) -> list[dict[str, list[str]]]:
-    return [
-        {name: list(view[name].dropna().unique()) for name in text_columns(view)} for view in dataset.views
-    ]
 
 
 def _as_in_training(options: TextOptions, schema: dict[str, Any]) -> TextOptions:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
+from rkmflow.data.coded import CodedTable, coded, text_columns
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.encoding import listing
 from rkmflow.data.labels import as_text
@@ -165,22 +165,22 @@ def _read_table(part: Part, expected: _Expected, asked: Any, *, as_words: bool) 
         label_columns.set_label(part, label, as_words=as_words)
     for group, trained, categories in zip(groups, expected.columns, expected.categories, strict=True):
         data = table.view(group, numbers_only=True)
-        if trained and lazy.is_table(data):
+        if trained:
             data.columns = trained
-            part.notes += _novelties(data, categories)
+            part.notes += _novelties(coded(data, part.name, categories), categories)
         part.views.append(View(part.stem if len(groups) == 1 else f"{group[0]} to {group[-1]}", data))
     part.left_out = {
         name: "not used in training" for name in table.columns if name not in used and name != label
     }
 
 
-def _novelties(view: Any, categories: dict[str, list[str]]) -> list[str]:
+def _novelties(view: CodedTable, categories: dict[str, list[str]]) -> list[str]:
     """Notes on the cells that preprocessing will have to fill in or pass over."""
-    gaps = [f"{name} ({count})" for name, count in view.isna().sum().items() if count]
+    gaps = [f"{name} ({count})" for name, count in zip(view.columns, view.census()[0], strict=True) if count]
     unseen = [
         f"{name}={value}"
-        for name, known in categories.items()
-        for value in sorted(set(view[name].dropna()).difference(known))
+        for name, texts in text_columns(view).items()
+        for value in sorted(set(texts).difference(categories[name]))
     ]
     titles = {"missing cells, to be imputed": gaps, "categories not seen in training, taken as none": unseen}
     return [f"{title}: {listing(found)}" for title, found in titles.items() if found]

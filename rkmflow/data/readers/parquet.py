@@ -1,4 +1,4 @@
-"""Parquet files and folders of them. Large tables of plain numbers stay on disk."""
+"""Parquet files and folders of them. Large tables stay on disk."""
 
 from __future__ import annotations
 
@@ -16,9 +16,7 @@ from rkmflow.data import lazy
 from rkmflow.data.readers import scratch
 from rkmflow.data.readers.options import TextOptions
 from rkmflow.data.readers.sources import (
-    MAX_MEMORY_BYTES,
     Source,
-    check_size,
     find_sources,
     is_web,
     natural,
@@ -105,11 +103,9 @@ class _Files:
         return column.combine_chunks()
 
     def stream(self, places: list[int]) -> Any:
-        """A lazy view of these columns, or None if they hold text or gaps and must be loaded."""
+        """A lazy array of these columns, with NaN for a gap; or None unless they are all numeric."""
         names, types = [self.names[j] for j in places], [self.schema.field(j).type for j in places]
-        numeric = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types)
-        if not numeric or self._has_gaps(set(names)):
-            check_size(self.source, self.n_rows * len(names) * 8, MAX_MEMORY_BYTES)
+        if not all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
             return None
         dtype = np.dtype(np.float32 if set(types) == {pa.float32()} else np.float64)
         chunks = max(footer.num_row_groups * footer.num_columns for footer in self.footers.values())
@@ -127,14 +123,6 @@ class _Files:
                 file = open_binary(path).open() if "://" in path else path
                 self._opened = (path, pq.ParquetFile(file, metadata=self.footers[path]))
             return self._opened[1].read_row_group(g, names, use_threads=False)
-
-    def _has_gaps(self, names: set[str]) -> bool:
-        for path, g, _ in self.groups:
-            group = self.footers[path].row_group(g)
-            for chunk in map(group.column, range(group.num_columns)):
-                if chunk.path_in_schema in names and chunk.is_stats_set and chunk.statistics.null_count:
-                    return True
-        return False
 
     def _tiles(self, names: list[str], dtype: np.dtype) -> Iterator[tuple[int, int, np.ndarray]]:
         for (path, g, _), start in zip(self.groups, self.starts, strict=False):

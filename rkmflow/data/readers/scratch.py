@@ -6,7 +6,6 @@ one write for each block, and a block is one read.
 
 from __future__ import annotations
 
-import atexit
 import bisect
 import functools
 import itertools
@@ -33,21 +32,25 @@ def block_bounds(stripes: list[int], step: int) -> list[int]:
     return bounds
 
 
+@functools.cache
+def _work_folder(parent: str) -> Any:
+    """Locked while this process lives and removed when it exits. Making one clears those of killed runs."""
+    from distributed.diskutils import WorkSpace
+
+    return WorkSpace(os.path.join(parent, "rkmflow-copies")).new_work_dir(prefix="run-")
+
+
 def copied(
     name: str, stripes: list[int], width: int, dtype: np.dtype, tiles: Iterable[tuple[int, int, np.ndarray]]
 ) -> Any:
-    """A lazy view of ``tiles``: (first row, first column, values), each as tall as its stripe of rows.
-
-    The copy is removed when Python exits.
-    """
+    """A lazy view of ``tiles``: (first row, first column, values), each as tall as its stripe of rows."""
     from rkmflow.operator.scratch import folder
 
     bounds = block_bounds(stripes, lazy.block_rows(width))
     path = None
     try:
-        handle, path = tempfile.mkstemp(".view", "rkmflow-", os.path.abspath(folder()))
-        atexit.register(Path(path).unlink, missing_ok=True)
-        log.info("%s is not stored in blocks of rows; copying it to %s for this run", name, path)
+        handle, path = tempfile.mkstemp(".view", dir=_work_folder(os.path.abspath(folder())).dir_path)
+        log.info("%s cannot be read in blocks of rows as it is; copying it to %s for this run", name, path)
         with open(handle, "wb") as file:
             for row, column, tile in tiles:
                 inside = bounds[

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rkmflow.data import lazy
+from rkmflow.data.coded import CodedTable, code
 from rkmflow.data.encoding import listing
-from rkmflow.data.readers import cells
+from rkmflow.data.readers import cells, scratch
 from rkmflow.data.readers.names import fold
 from rkmflow.errors import InputError
 
@@ -34,7 +36,8 @@ class Table:
     label: str | None = None  # the label column, where the format declares one
     notes: list[str] = field(default_factory=list)
     order: np.ndarray | None = None  # the rows, rearranged to line up with another file
-    # For a table too large to hold: the first rows of column j, and a lazy view of some columns (or None).
+    # For a table too large to hold: the first rows of column j, and a lazy array of some columns if they
+    # are all numeric (or else None).
     head: Callable[[int], Any] | None = None
     stream: Callable[[list[int]], Any] | None = None
 
@@ -72,6 +75,8 @@ class Table:
 
     def column(self, name: str, *, as_text: bool = False) -> cells.Column:
         if (name, as_text) not in self._parsed:
+            if self.stream:
+                self._parsed.clear()  # or the whole table would gather here
             raw = self.raw(self._exact[name])
             self._parsed[name, as_text] = cells.parse(raw, self.decimal, self.missing, as_text=as_text)
         column = self._parsed[name, as_text]
@@ -94,16 +99,37 @@ class Table:
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
 
     def view(self, names: list[str], *, numbers_only: bool = False) -> Any:
-        """These columns as a pandas table, or as a lazy array if they are many plain numbers on disk."""
+        """These columns as a pandas table, or as a coded one if the table is too large to hold."""
         import pandas as pd
 
-        plain = self.order is None and not self.markers and not self.text.intersection(names)
-        if plain and self.stream and (view := self.stream([self._exact[name] for name in names])) is not None:
-            return view
+        if self.stream:
+            plain = self.order is None and not self.markers and not self.text.intersection(names)
+            numbers = self.stream([self._exact[name] for name in names]) if plain else None
+            return self._copied(names, numbers_only) if numbers is None else CodedTable(numbers, names, {})
         columns = {name: self._feature(name, numbers_only) for name in names}
         if all(values.dtype != object for values in columns.values()):
             return pd.DataFrame(np.array(list(columns.values())).T, columns=names, copy=False)
         return pd.DataFrame({name: pd.Series(values, dtype=values.dtype) for name, values in columns.items()})
+
+    def _copied(self, names: list[str], numbers_only: bool) -> CodedTable:
+        """Typed a few whole columns at a time, as a small table would be, and written to scratch."""
+        import pandas as pd
+
+        texts, step = {}, lazy.block_rows(self.n_rows)
+
+        def column(j: int) -> np.ndarray:
+            values = self._feature(names[j], numbers_only)
+            if values.dtype == object:
+                values, texts[j] = code(pd.Series(values, dtype=object))
+            return values
+
+        def tiles() -> Iterator[tuple[int, int, np.ndarray]]:
+            for first in range(0, len(names), step):
+                yield 0, first, np.array(list(map(column, range(len(names))[first : first + step]))).T
+
+        numbers = scratch.copied(self.name, [0, self.n_rows], len(names), np.dtype(np.float64), tiles())
+        pa.default_memory_pool().release_unused()
+        return CodedTable(numbers, names, texts)
 
     def _feature(self, name: str, numbers_only: bool) -> np.ndarray:
         column = self.column(name, as_text=name in self.text)

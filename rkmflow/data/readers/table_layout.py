@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from rkmflow.data import lazy
-from rkmflow.data.encoding import MAX_CATEGORIES, listing
+from rkmflow.data.coded import text_columns
+from rkmflow.data.encoding import check_categories, listing
 from rkmflow.data.readers.identifiers import may_be_identifier
 from rkmflow.data.readers.parts import Part, View
 from rkmflow.data.readers.selection import match, select_columns
@@ -37,21 +37,12 @@ def make_views(part: Part, views: Any) -> None:
     part.left_out |= {name: "not in data.views" for name in features if name not in used}
     part.views = [View(title, table.view(columns), columns) for title, columns in groups.items()]
     for view in part.views:
-        for name in text_columns(view.data):
-            if (count := view.data[name].nunique()) > MAX_CATEGORIES:
-                raise InputError(
-                    f"Column '{name}' of {part.name} has {count} categories; the limit is {MAX_CATEGORIES}. "
-                    "Leave it out with data.drop, or group its values."
-                )
+        for name, texts in text_columns(view.data).items():
+            check_categories(name, len(texts), part.name)
     if doubtful := [name for name in features if name in used and may_be_identifier(table, name)]:
         part.notes.append(
             f"features, though all different whole numbers: {listing(doubtful)} (data.drop leaves them out)"
         )
-
-
-def text_columns(view: Any) -> list[str]:
-    kinds = view.dtypes.items() if lazy.is_table(view) else []
-    return [name for name, dtype in kinds if dtype.kind == "O"]
 
 
 def _matches(parts: list[Part], keys: Any, option: str) -> list[tuple[Part, str]]:

@@ -67,6 +67,9 @@ class TMvRKM(BorderedClassifier):
             yield BorderedSystem(pushed[rows][:, others], eta * lam, totals[others], rows)
             yield KernelSum(push[rows, c], rows)
 
+    def system_sizes(self, problem: Problem) -> list[int]:
+        return np.bincount(problem.labels).tolist()
+
     def margins(self, values: list[np.ndarray], n_views: int) -> np.ndarray:
         """g_B - g_A for each pair of classes A < B, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
         planes, pushes = np.stack(values[::2], axis=1), np.hstack(values[1::2])

@@ -81,6 +81,10 @@ class BorderedClassifier(KernelClassifier):
         """What to expose as ``hidden_features_``, given the systems' alpha by training row."""
         return alpha
 
+    def system_sizes(self, problem: Problem) -> list[int]:
+        """The rows of each system, for the plan that is printed before any is stated."""
+        return [len(problem)]
+
     def rho_decides(self) -> bool:
         """Whether eta and lam only rescale the decision values while rho stays the same.
 
@@ -104,7 +108,7 @@ class BorderedClassifier(KernelClassifier):
         self.fit_kernel(data)
         operator = self._operator(data)
         problem = self.problem(data, operator)
-        announce(operator, problem.solver)
+        announce(operator, problem.solver, self.system_sizes(problem))
         if isinstance(operator, KernelOperator) and self.schemes():
             operator.keep()
         problem, remaining = problem.reweighted(self.row_weights(problem))

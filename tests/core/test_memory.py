@@ -135,6 +135,15 @@ def test_products_are_dask_graphs_that_do_not_grow(monkeypatch):
     assert len(per_product) > 5 and len(set(per_product)) == 1 and per_product[0] > 3
 
 
+@pytest.mark.parametrize(("solver", "how"), [("auto", "Cholesky"), ("cg", "conjugate gradients")])
+def test_the_plan_describes_the_systems_that_are_solved(caplog, solver, how):
+    views, y = ref.blobs(1800, classes=3)
+    with caplog.at_level(logging.INFO, "rkmflow"):
+        model = TMvRKM(solver=solver).fit(views, y)
+    assert f"3 systems of up to {np.bincount(y).max()} rows, by {how}." in caplog.text
+    assert {report.solver for report in model.reports_} == {"cg" if solver == "cg" else "direct"}
+
+
 def test_a_very_long_plan_suggests_nystrom_but_stays_exact(caplog, monkeypatch):
     monkeypatch.setattr(plan, "VERY_LONG", 0)
     with caplog.at_level(logging.WARNING, "rkmflow"):

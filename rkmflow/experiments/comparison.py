@@ -1,15 +1,12 @@
 """Running a comparison: every model on every split of every dataset, with the cells spread over Dask."""
 
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
-
-from sklearn.exceptions import ConvergenceWarning
 
 from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
@@ -22,6 +19,7 @@ from rkmflow.operator.engine import Call, Engine, ship
 from rkmflow.operator.memory import SMALLEST
 from rkmflow.operator.workspace import Workspace
 from rkmflow.progress import log, progress
+from rkmflow.search.scoring import candidates_unheard
 
 LARGE_ROWS = 10_000
 """From here on a dataset's cells take turns, and each spreads its own work over Dask."""
@@ -68,9 +66,8 @@ def compare(plan: Plan, folder: Path) -> Comparison:
     waiting = list({cell.key: cell for cell in cells if cell.key not in results}.values())
     lock, said = threading.Lock(), set()
 
-    with progress("comparing", total=len(waiting)) as bar, warnings.catch_warnings():
-        # Most come from a search's hopeless candidates. Each outcome says whether its final fit converged.
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    # Most warnings come from a search's hopeless candidates. Each outcome says if its final fit converged.
+    with progress("comparing", total=len(waiting)) as bar, candidates_unheard():
 
         def finish(cell: Cell, result: Result) -> None:
             if isinstance(result, Outcome):

@@ -15,6 +15,8 @@ from rkmflow.parameters import is_list
 from rkmflow.registry import choices
 
 Params = dict[str, Any]
+READ_ONCE = {"views", "random_state"}
+"""These take effect when the data is read, which a search does once for all its candidates."""
 
 
 def changed_parameters(model: Classifier) -> set[str]:
@@ -28,6 +30,8 @@ def changed_parameters(model: Classifier) -> set[str]:
 def spaces(model: Classifier, grid: Any, fixed: Collection[str]) -> list[Space]:
     """The grid as a list of spaces, checked value by value."""
     known = model.get_params()
+    if isinstance(fixed, str):
+        raise InputError(f"fixed must be a list of names, such as [{fixed!r}].")
     if unknown := set(fixed) - set(known):
         raise InputError(
             f"fixed names {unknown.pop()!r}, which is not a parameter of {type(model).__name__}."
@@ -42,8 +46,8 @@ def spaces(model: Classifier, grid: Any, fixed: Collection[str]) -> list[Space]:
         )
     for space in listed:
         for name, axis in space.items():
-            if name.split("__")[0] not in known or name == "views":
-                raise InputError(f"param_grid cannot vary {name!r}. {choices(name, set(known) - {'views'})}")
+            if name.split("__")[0] not in known or name in READ_ONCE:
+                raise InputError(f"param_grid cannot vary {name!r}. {choices(name, set(known) - READ_ONCE)}")
             if not isinstance(axis, Ladder | range) and not (is_list(axis) and len(axis)):
                 raise InputError(f"param_grid[{name!r}] must be a non-empty list of values, not {axis!r}.")
             for value in axis_values(axis) if name in model.rules else ():

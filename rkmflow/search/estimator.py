@@ -1,14 +1,11 @@
 """The search as a scikit-learn estimator."""
 
 import os
-import warnings
 from collections.abc import Collection
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -20,23 +17,12 @@ from rkmflow.estimator.space import Space
 from rkmflow.estimator.training import TrainingData
 from rkmflow.operator.engine import one_blas_thread
 from rkmflow.parameters import BOOLEAN, integer
-from rkmflow.progress import inside_task
 from rkmflow.search import strategies
 from rkmflow.search.candidates import points, spaces, with_params
 from rkmflow.search.folds import make_folds
 from rkmflow.search.playoff import play_off
-from rkmflow.search.scoring import Scoring
+from rkmflow.search.scoring import Scoring, candidates_unheard
 from rkmflow.search.trials import Trials
-
-
-def _candidates_unheard() -> AbstractContextManager[Any]:
-    """A poor candidate's failure to converge shows in its score. Filters are shared by all threads, so
-    a search that is itself a task leaves them to whoever started it."""
-    return (
-        nullcontext()
-        if inside_task.get()
-        else warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
-    )
 
 
 class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -88,6 +74,8 @@ class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.search(model, data, labels, groups, weighted=sample_weight is not None)
         if self.refit:
             self.best_estimator_ = with_params(model, self.best_params_).fit_data(data)
+        elif hasattr(self, "best_estimator_"):
+            del self.best_estimator_  # an earlier fit's
         return self
 
     def spaces(self) -> list[Space]:
@@ -128,7 +116,7 @@ class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         params = [point for space in grid for point in points(space)]
         blank = clone(model)
         self.sample_results_: dict[str, Any] | None = None
-        with one_blas_thread(), _candidates_unheard():
+        with one_blas_thread(), candidates_unheard():
             if auto or folds is None:
                 trials = strategies.auto_trials(blank, data, folds, scoring, seed)
                 strategies.climb(trials, grid[0], metric)

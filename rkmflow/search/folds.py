@@ -22,13 +22,13 @@ def make_folds(cv: Any, data: TrainingData, y: np.ndarray, groups: Any, used: An
     from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
     try:
-        if groups is not None and (cv is None or isinstance(cv, int)):
+        if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
             # Plain folds would ignore the groups, and leak.
             cv = StratifiedGroupKFold(cv or min(5, len(np.unique(groups))), shuffle=True, random_state=seed)
         numbers = np.arange(len(y))
         splits = check_cv(cv, y, classifier=True).split(numbers[:, None], y, groups)
         folds = [(numbers[train], numbers[test]) for train, test in splits]
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, TypeError) as error:
         raise InputError(f"cv={cv!r} cannot split these rows: {error}") from None
     return restricted(folds, np.arange(len(y)) if used is None else used)
 

@@ -1,14 +1,32 @@
 """scikit-learn's scorers, applied to decision values that are already computed."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.calibration import winners
+from rkmflow.progress import inside_task
 from rkmflow.registry import choices
+
+
+@contextmanager
+def candidates_unheard() -> Iterator[None]:
+    """A poor candidate's failure to converge, or to predict a class, shows in its score, and the metrics
+    would warn for every candidate and fold. Filters are shared by all threads, so a search that is itself
+    a task leaves them to whoever started it."""
+    if inside_task.get():
+        yield
+        return
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"sklearn\.metrics")
+        yield
 
 
 class _Answers(ClassifierMixin, BaseEstimator):
@@ -78,7 +96,8 @@ def _needs_only_decisions(scorer: Any) -> bool:
     if not _is_sklearn(scorer):
         return False
     try:
-        scorer(_Answers(np.arange(2)), np.array([-1.0, 1.0]), np.arange(2))
+        with candidates_unheard():
+            scorer(_Answers(np.arange(2)), np.array([-1.0, 1.0]), np.arange(2))
     except AttributeError:
         return False
     except ValueError:  # it took the values, but wants other labels than these

@@ -211,3 +211,29 @@ def test_several_metrics_in_a_pipeline():
 def test_bad_settings(options, message):
     with pytest.raises(InputError, match=message):
         RKMSearchCV(MvRKM(), **options).fit(*ref.blobs(40, classes=3))
+
+
+def test_a_numpy_count_of_folds_keeps_groups_apart():
+    (X, _), y = ref.blobs(spread=0.3)
+    groups = np.arange(len(y)) // 10
+    plain, numpy = (RKMSearchCV(RKM(), GRID, cv=cv).fit(X, y, groups=groups) for cv in (3, np.int64(3)))
+    assert_array_equal(numpy.cv_results_["split0_test_score"], plain.cv_results_["split0_test_score"])
+
+
+def test_without_a_refit_no_earlier_model_remains():
+    views, y = ref.blobs()
+    search = RKMSearchCV(MvRKM(), GRID).fit(views, y)
+    assert not hasattr(search.set_params(refit=False).fit(views, 1 - y), "best_estimator_")
+
+
+def test_a_grid_of_seeds_is_refused_since_candidates_share_one():
+    with pytest.raises(InputError, match="cannot vary 'random_state'"):
+        RKMSearchCV(RKM(), {"random_state": [0, 1]}).fit(*ref.blobs())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scoring", ["precision_macro", "top_k_accuracy"])
+def test_metrics_do_not_warn_for_each_poor_candidate(scoring):
+    views, y = ref.blobs(classes=3)
+    search = RKMSearchCV(MvRKM(), {"sigma": [1e-3, 3]}, scoring=scoring).fit(views, y)
+    assert search.best_params_ == {"sigma": 3}

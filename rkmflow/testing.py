@@ -134,8 +134,10 @@ def honours_weights(model: Any) -> None:
     plain = _fitted(model, [view[20:] for view in views], y[20:]).decision_function(views)
     masked = _fitted(model, views, y, np.arange(len(y)) >= 20).decision_function(views)
     _close(masked, plain, "a weight of zero does not drop the row")
+    # Uneven within each class too: a model such as a class's weighted mean sees only that.
+    uneven = np.where(y, 1, 0.01) * (1 + np.arange(len(y)) % 3)
     try:
-        weighted = _fitted(model, views, y, (np.arange(len(y)) >= 20) * np.where(y, 1, 0.01))
+        weighted = _fitted(model, views, y, (np.arange(len(y)) >= 20) * uneven)
     except InputError:
         return  # to refuse weights is allowed; to ignore them is not
     _require(

@@ -124,3 +124,13 @@ def test_verify_names_every_failure_and_skips_on_request():
         checks(Centroids, skip=["weights"])
     with pytest.raises(InputError, match="is not an rkmflow"):
         checks(dict)
+
+
+def test_weights_that_matter_only_within_a_class_are_honoured():
+    class WeightedCentroids(Centroids):
+        def learn(self, data):
+            members = np.eye(data.n_classes)[data.labels] * data.weights[:, None]
+            self.centres_ = members.T @ data.take()[0] / members.sum(axis=0)[:, None]
+
+    [check] = (check for check in checks(WeightedCentroids) if str(check).endswith("honours_weights"))
+    check()

@@ -2,18 +2,17 @@
 
 import os
 import re
-from importlib.resources import files
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from rkmflow.cli.groups import GROUPS, options, set_elsewhere
+from rkmflow.cli.keys import DEFAULTS, check_key, names_in
 from rkmflow.errors import InputError
 from rkmflow.registry import choices, plugins
 
 OVERRIDE = re.compile(r"([+~]{0,2})([\w./@]+)=(.*)", re.DOTALL)
-YAML_GROUPS = ("solver", "search", "cluster", "experiment")
 
 
 def quote(text: str) -> str:
@@ -22,6 +21,11 @@ def quote(text: str) -> str:
 
 def key_of(argument: str) -> str | None:
     return match[2] if (match := OVERRIDE.fullmatch(argument)) else None
+
+
+def is_flag(argument: str) -> bool:
+    """Whether it is one of Hydra's own flags, or the value of one."""
+    return not (key_of(argument) or argument.startswith("~"))
 
 
 def _parses(argument: str) -> bool:
@@ -37,6 +41,9 @@ def quoted(argument: str) -> str:
     if not (match := OVERRIDE.fullmatch(argument)):
         return argument
     prefix, key, value = match.groups()
+    if key in ("hydra.run.dir", "hydra.sweep.dir") and value.startswith("~"):
+        # The shell leaves this ~ alone, and Hydra would make a folder of that name.
+        return quoted(f"{prefix}{key}={home}") if (home := os.path.expanduser(value)) != value else argument
     odd_file = re.search(r"[,\[\]{}()]", value) and os.path.exists(value)
     if not odd_file and _parses(argument):
         return argument
@@ -48,14 +55,17 @@ def quoted(argument: str) -> str:
 
 def check_names(arguments: list[str]) -> None:
     """Say what was probably meant, where Hydra would only say that a name is unknown."""
-    if any(argument.startswith(("--config", "-c")) for argument in arguments):
-        return  # the user's own YAML may add names
+    if any(argument.startswith(("--config", "-c", "--shell", "-sc")) for argument in arguments):
+        return  # the user's own YAML may add names, and shell completion has its own
     given = {m[2]: m[3] for argument in arguments if (m := OVERRIDE.fullmatch(argument)) and not m[1]}
-    for group in YAML_GROUPS:
-        known = [file.name.removesuffix(".yaml") for file in files("rkmflow_conf").joinpath(group).iterdir()]
+    for group in (*DEFAULTS, "experiment"):
+        known = names_in(group)
         for name in _names(given.get(group)):
-            if name not in (*known, "null"):
+            if name not in known and (group, name) != ("experiment", "null"):
                 raise InputError(f"There is no {group} called {name!r}. {choices(name, known)}")
+    for key in given:
+        if not re.search("[/@]", key):
+            check_key(key, given)
     defaults = {"model": "tmvrkm", "data": "breast_cancer", "weighting": "none"}
     for group, kind in GROUPS.items():
         for name in _names(given.get(group, defaults[group])):

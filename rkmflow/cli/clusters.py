@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import dask.config
@@ -15,24 +16,34 @@ from rkmflow.parameters import POSITIVE, integer, one_of
 
 
 def _local(cluster: dict[str, Any], stack: ExitStack) -> None:
-    from distributed import Client, LocalCluster
+    from distributed import Client, LocalCluster, Security
 
     threads = cluster["threads"] or 1
     # These sample in the background for a dashboard that is not shown, on the cores that do the work.
     samplers = ("distributed.worker.profile.enabled", "distributed.admin.system-monitor.gil.enabled")
     stack.enter_context(dask.config.set(dict.fromkeys(samplers, False)))
+    security = Security()  # from Dask's own settings
     # By default the dashboards listen on every interface, and whoever reaches a scheduler can run code.
-    local = LocalCluster(
+    start = partial(
+        LocalCluster,
         n_workers=cluster["workers"] or max(1, CPU_COUNT // threads),
         threads_per_worker=threads,
         host="127.0.0.1",
-        protocol="tcp://",
+        protocol="tls://" if security.require_encryption else "tcp://",
+        security=security,
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
         silence_logs=logging.CRITICAL,
     )
-    stack.enter_context(Client(stack.enter_context(local), direct_to_workers=True))
+    try:
+        stack.enter_context(Client(stack.enter_context(start()), direct_to_workers=True))
+    except (OSError, RuntimeError) as error:
+        while error.__cause__:
+            error = error.__cause__  # type: ignore[assignment]
+        raise ClusterError(
+            f"Cannot start cluster=local: {error}. Check Dask's settings, or use cluster=threads."
+        ) from None
 
 
 def _remote(cluster: dict[str, Any], stack: ExitStack) -> None:

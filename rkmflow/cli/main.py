@@ -17,9 +17,10 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rkmflow.cli.arguments import check_names, key_of, quoted
+from rkmflow.cli.arguments import check_names, is_flag, key_of, quoted
 from rkmflow.cli.clusters import open_cluster
 from rkmflow.cli.groups import store_groups
+from rkmflow.cli.keys import check_config
 from rkmflow.cli.resume import RunRecord, resumed_arguments
 from rkmflow.cli.settings import Settings
 from rkmflow.errors import RKMFlowError
@@ -33,15 +34,17 @@ def _complain(error: BaseException) -> None:
     print(f"Error: {error or type(error).__name__}{advice}", file=sys.stderr)
 
 
-def _run(config: DictConfig) -> int:
+def _run(config: DictConfig, flags: list[str]) -> int:
     job = HydraConfig.get()
     folder, arguments = Path(job.runtime.output_dir), list(job.overrides.task)
     if job.mode and job.mode.name == "MULTIRUN":
         print(f"\nRun {job.job.num + 1}: {' '.join(arguments)}", flush=True)
     try:
         plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        settings = Settings(plain, frozenset(filter(None, map(key_of, arguments))))
-        record = RunRecord(folder, plain, arguments)
+        overridden = frozenset(filter(None, map(key_of, arguments)))
+        check_config(plain, OmegaConf.to_yaml(config), overridden)
+        settings = Settings(plain, overridden)
+        record = RunRecord(folder, plain, [*arguments, *flags])
         task = import_module(f"rkmflow.cli.{'listing' if plain['task'] == 'list' else plain['task']}")
         if plain["task"] == "list":
             print(task.listing())
@@ -81,7 +84,8 @@ def main() -> None:
     _show_messages()
     statuses = [0]
     try:
-        arguments = _prepared(sys.argv[1:])
+        # Hydra's parser wants the overrides in one unbroken run.
+        arguments = sorted(_prepared(sys.argv[1:]), key=is_flag)
         if arguments == ["task=list"]:  # needs no run folder
             print(import_module("rkmflow.cli.listing").listing())
             return
@@ -91,10 +95,13 @@ def main() -> None:
         _complain(error)
         sys.exit(1)
 
+    # A resumed run needs --config-dir and its kin again, and is never a sweep.
+    flags = [x for x in arguments if is_flag(x) and not x.startswith(("-m", "--m"))]
+
     # Each run reports its own failure, so that a sweep goes on and shows them all.
     @hydra.main(config_path="pkg://rkmflow_conf", config_name="config", version_base="1.3")
     def job(config: DictConfig) -> None:
-        statuses.append(_run(config))
+        statuses.append(_run(config, flags))
 
     # From Python 3.14 argparse checks help texts, and one of Hydra 1.3's is not a string.
     unchecked_help = mock.patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True)

@@ -31,7 +31,7 @@ def resumed_arguments(arguments: list[str], folder: Path) -> list[str]:
     if os.path.isdir(state["directory"]):
         os.chdir(state["directory"])
     new = [argument for argument in arguments if key_of(argument) not in ("resume", "hydra.run.dir")]
-    keys = set(map(key_of, new))
+    keys = set(map(key_of, new)) - {None}
     replaced = ("cluster.",) * ("cluster" in keys)
     old = [x for x in state["arguments"] if key_of(x) not in keys and not x.startswith(replaced)]
     place = quote(str(folder))

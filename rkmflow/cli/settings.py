@@ -10,10 +10,11 @@ from rkmflow.errors import InputError
 from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.bordered import BorderedClassifier
 from rkmflow.operator.memory import Budget, memory_bytes
-from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, integer, one_of
+from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, Rule, integer, one_of
 from rkmflow.registry import choices, plugins
 
 TASKS = ("train", "predict", "compare", "sensitivity", "list")
+_METRIC = Rule("the name of one metric", lambda x: isinstance(x, str))
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Settings:
         integer(0).check("seed", config["seed"])
         NON_NEGATIVE.check("checkpoint_every", config["checkpoint_every"])
         (one_of(None) | integer(2)).check("search.folds", self.search["folds"])
+        (one_of(None) | _METRIC).check("search.scoring", self.search["scoring"])
         BOOLEAN.check("search.halving", self.search["halving"])
         Budget(memory_bytes(config["memory"]))
 

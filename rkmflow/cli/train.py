@@ -113,6 +113,8 @@ def run(settings: Settings, record: RunRecord) -> None:
         write_csv(
             folder / "weights.csv", row_columns(train) | {"label": train.labels, "weight": model.weights_}
         )  # type: ignore[attr-defined]
+    else:
+        (folder / "weights.csv").unlink(missing_ok=True)  # an earlier run's, if the folder is reused
     names = train.view_names or [f"view {v + 1}" for v in range(len(widths))]
     results = {
         "model": config["model"]["plugin"],

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import socket
 import subprocess
@@ -15,7 +16,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 from numpy.testing import assert_allclose
 
 import dense_reference as ref
@@ -141,6 +142,32 @@ def test_an_unreachable_scheduler_is_named(tmp_path):
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         message = refusal(tmp_path, "cluster=remote", f"cluster.address={address}", "cluster.timeout=1")
     assert f"Cannot reach a Dask scheduler at {address}" in message
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="makes its certificate with openssl")
+def test_tls_comes_from_dasks_settings(tmp_path):
+    cert, key = str(tmp_path / "cert.pem"), str(tmp_path / "key.pem")
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    subprocess.run([*request, "-keyout", key, "-out", cert], check=True, capture_output=True)
+    required = {"DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True"}
+    settings = required | {"DASK_DISTRIBUTED__COMM__TLS__CA_FILE": cert}
+    for role in ("SCHEDULER", "WORKER", "CLIENT"):
+        prefix = f"DASK_DISTRIBUTED__COMM__TLS__{role}"
+        settings |= {f"{prefix}__CERT": cert, f"{prefix}__KEY": key}
+    pair = {"cert": cert, "key": key}
+    tls = {f"distributed.comm.tls.{role}": pair for role in ("scheduler", "worker", "client")}
+    with dask.config.set(tls | {"distributed.comm.tls.ca-file": cert}):
+        security = Security(require_encryption=True)
+    common, env = ["search=none", "solver=cg"], os.environ | settings
+    encrypted = LOOPBACK | {"protocol": "tls://", "security": security}
+    with LocalCluster(n_workers=1, threads_per_worker=1, silence_logs=logging.CRITICAL, **encrypted) as own:
+        remote = ["cluster=remote", f"cluster.address={own.scheduler_address}"]
+        assert succeed(tmp_path, *common, *remote, env=env)["accuracy"] > 0.9
+        assert own.scheduler_address.startswith("tls://") and own.scheduler.n_tasks > 0
+        assert "distributed.comm.tls" in refusal(tmp_path, *remote)
+    local = ["cluster=local", "cluster.workers=1"]
+    assert succeed(tmp_path, *common, *local, env=env)["accuracy"] > 0.9
+    assert "Cannot start cluster=local" in refusal(tmp_path, *local, env=os.environ | required)
 
 
 def test_scheduler_and_workers_from_their_own_command_lines(tmp_path):

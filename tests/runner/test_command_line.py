@@ -43,6 +43,8 @@ def test_what_the_user_sets_is_kept(tmp_path):
     assert results["solves"][0]["solver"] == "cg" and results["solves"][0]["residual"] <= 1e-8
     assert len(pd.read_csv(tmp_path / "run/weights.csv")) == 398
     assert "probability_benign" in pd.read_csv(tmp_path / "run/predictions.csv")
+    succeed(tmp_path, "search=none")
+    assert not (tmp_path / "run/weights.csv").exists()
 
 
 def test_failure_to_converge_is_told_and_recorded(tmp_path):
@@ -55,7 +57,7 @@ def test_failure_to_converge_is_told_and_recorded(tmp_path):
 
 
 def test_a_sweep_shows_every_failure_and_runs_the_rest(tmp_path):
-    message = refusal(tmp_path, "-m", "model=rkm,mvrkm", "model.eta=-1,1", "search=none")
+    message = refusal(tmp_path, "model=rkm,mvrkm", "-m", "model.eta=-1,1", "search=none")
     assert message.count("eta=-1 is not valid") == 2
     assert len(list(tmp_path.glob("multirun/*/*/*/model.rkm"))) == 2
 
@@ -80,6 +82,9 @@ def test_awkward_paths_and_a_model_saved_from_python(tmp_path):
         (f"hydra.run.dir={os.devnull}/run", os.devnull),
         ("model=svc solver=cg", "solver of its own"),
         ("resume=nowhere", "Cannot resume"),
+        ("+search.fold=3", "Did you mean 'folds'"),
+        ("model_path=run/model.rkm", "It goes with task=predict"),
+        ("search.scoring=[accuracy,f1]", "one metric"),
     ],
 )
 def test_user_errors_are_one_message(tmp_path, arguments, message):
@@ -94,6 +99,11 @@ def test_user_errors_are_one_message(tmp_path, arguments, message):
         ("data.path=a.csv", "add data=file"),
         ("search=papers", "Did you mean 'paper'"),
         ("weighting.radius=diameter", "weighting=none has no option"),
+        ("modle=rkm", "Did you mean 'model'"),
+        ("search=null", "no search called 'null'"),
+        ("cluster.workers=2", "It goes with cluster=local"),
+        ("solver=cg solver.n_centres=9", "It goes with solver=nystrom"),
+        ("compare.split=2", "Did you mean 'splits'"),
     ],
 )
 def test_mistaken_names(arguments, message):
@@ -104,6 +114,25 @@ def test_mistaken_names(arguments, message):
 def test_valid_overrides_are_left_alone():
     for argument in ("model.sigma=[1,2]", "seed=0,1", "seed=range(3)", "data.path='é.csv'", "--multirun"):
         assert quoted(argument) == argument
+
+
+def test_a_tilde_in_the_run_folder_is_home():
+    assert quoted("hydra.run.dir=~/runs") == quoted(f"hydra.run.dir={os.path.expanduser('~/runs')}")
+    assert "=~" not in quoted("hydra.run.dir=~/runs")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("compare: {split: 5}", "Did you mean 'splits'"),
+        ("search: paper", "- override /search: paper"),
+        ("width: 2\nmodel:\n  sigma: ${width}\nsed: 1", "no option 'sed'"),
+    ],
+)
+def test_mistakes_in_a_users_yaml(tmp_path, text, message):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text(f"# @package _global_\n{text}\n")
+    assert message in refusal(tmp_path, "--config-dir", ".", "experiment=mine")
 
 
 UNSAVEABLE = """

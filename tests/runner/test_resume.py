@@ -79,3 +79,13 @@ def test_changed_parameters_or_data_are_refused(folder):
     np.save(folder / "a.npy", view)
     assert "the data has changed" in message
     assert all(file.read_bytes() == content for file, content in before.items())
+
+
+def test_a_run_from_the_users_own_yaml_resumes(tmp_path):
+    (tmp_path / "mine/experiment").mkdir(parents=True)
+    (tmp_path / "mine/experiment/own.yaml").write_text(
+        "# @package _global_\ntask: compare\ncompare: {models: [rkm], splits: 1}\n"
+    )
+    succeed(tmp_path, "search=none", "--config-dir", "mine", "experiment=own")
+    done = rkmflow(tmp_path / "mine", "resume=../run")
+    assert done.returncode == 0 and "1 are stored" in done.stdout, done.stderr

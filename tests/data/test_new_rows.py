@@ -136,3 +136,15 @@ def test_files_for_a_model_trained_on_arrays():
     check(["a.npy", "b.csv"], slice(None))
     with pytest.raises(InputError, match="trained on 5"):
         check("a.npy")
+
+
+def test_two_batches_of_rows_are_not_taken_for_two_views():
+    TABLE.to_csv("train.csv", index=False)
+    check = trained(read_dataset("train.csv", views=[["a", "b"], "c"]))
+    TABLE[["a", "b"]].to_csv("first.csv", index=False)
+    TABLE[["c"]].to_csv("second.csv", index=False)
+    check(["first.csv", "second.csv"], slice(None))
+    TABLE[["a", "b", "c"]][:20].to_csv("may.csv", index=False)
+    TABLE[["a", "b", "c"]][20:].to_csv("june.csv", index=False)
+    with pytest.raises(InputError, match="each hold all the model's columns"):
+        check(["may.csv", "june.csv"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +95,9 @@ def parse(cells: Any, decimal: str, missing: frozenset[str], *, as_text: bool = 
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         codes = [value for text in missing - MISSING if (value := number(text)) is not None]
         return Column(np.where(np.isin(values, codes), np.nan, values) if codes else values)
+    if pa.types.is_floating(kind):
+        with suppress(pa.ArrowInvalid):  # long codes, if all are whole, must not be written as 1e+10
+            cells = cells.cast(pa.int64())
     as_text = as_text or pa.types.is_dictionary(kind)
     cells = cells.cast(pa.large_string()).fill_null("")
     if not as_text and (values := _plain_numbers(cells, decimal, missing)) is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from rkmflow.data.encoding import MAX_CATEGORIES, listing
 from rkmflow.data.readers import names
+from rkmflow.data.readers.cells import Column
 from rkmflow.data.readers.parts import Part
 from rkmflow.data.readers.table import Table
 from rkmflow.errors import InputError
@@ -15,6 +16,7 @@ from rkmflow.errors import InputError
 EMPTY = "it is empty"
 _DATES = "it holds dates or times"
 _COUNTS = "it numbers the rows"
+_LONGEST_ID = 255
 _ENOUGH_ROWS = 10  # fewer rows can look like a count, or be all different, by chance
 
 
@@ -31,8 +33,14 @@ def find_identifiers(part: Part, asked: Any, label: Any) -> None:
     part.left_out |= reasons
     keys = [name for name, reason in reasons.items() if reason not in (EMPTY, _DATES)]
     for name in sorted(keys, key=lambda name: (not names.is_id(name), reasons[name] == _COUNTS)):
-        if part.id_name is None and len(set(id_values(table, name).tolist()) - {""}) == table.n_rows:
+        if part.id_name is None and _names_rows(table, name):
             part.id_name = name
+
+
+def _names_rows(table: Table, name: str) -> bool:
+    """Prose differs in every row too, but an array of ids gives every row the room of the longest."""
+    values = set(table.column(name, as_text=True).present.tolist())
+    return len(values) == table.n_rows and max(map(len, values)) <= _LONGEST_ID
 
 
 def set_identifier(part: Part, key: Any) -> None:
@@ -47,9 +55,12 @@ def id_values(table: Table, name: Any) -> np.ndarray:
 
 def may_be_identifier(table: Table, name: str) -> bool:
     """Whether a feature is all different whole numbers, which the user should hear about."""
-    sample = table.sample(name)
-    values = sample.values
-    whole = not sample.is_text and len(values) >= _ENOUGH_ROWS and (values == np.round(values)).all()
+    return _all_different(table.sample(name)) and _all_different(table.column(name))
+
+
+def _all_different(column: Column) -> bool:
+    values = column.values
+    whole = not column.is_text and len(values) >= _ENOUGH_ROWS and (values == np.round(values)).all()
     return bool(whole and len(np.unique(values)) == len(values))
 
 
@@ -90,7 +101,7 @@ def _why_not_feature(table: Table, name: str) -> str | None:
     sample = table.sample(name)
     values = sample.present
     if not len(values):
-        return None if len(table.column(name).present) else EMPTY
+        return EMPTY
     if name in table.text and not names.is_id(name):
         return None
     if sample.dates:
@@ -103,9 +114,12 @@ def _why_not_feature(table: Table, name: str) -> str | None:
     if (sample.stray is not None and not likely) or len(set(values[:100].tolist())) <= len(values[:100]) / 2:
         return None
 
-    values = table.column(name).present
+    column = table.column(name)
+    if column.stray is not None and not likely:
+        return None
+    values = column.present
     n, distinct = len(values), len(set(values.tolist()))
-    if sample.is_text:
+    if column.is_text:
         unique = (n >= _ENOUGH_ROWS or likely) and distinct > 0.9 * n
         return "nearly every value is different" if unique or distinct > max(MAX_CATEGORIES, n / 2) else None
     first, steps = name == table.columns[0], np.diff(values)

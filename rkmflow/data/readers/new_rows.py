@@ -57,6 +57,7 @@ class _Expected:
 
 def read_new_rows(parts: list[Part], choices: Choices, schema: dict[str, Any]) -> Dataset:
     data = [part for part in parts if not part.holds_only_labels]
+    _refuse_batches(data, schema)
     pairs = list(zip(data, _expectations(schema, len(data)), strict=True))
     for part, expected in pairs:
         if isinstance(part.content, Table):
@@ -82,6 +83,18 @@ def read_new_rows(parts: list[Part], choices: Choices, schema: dict[str, Any]) -
     if dataset.labels is not None:
         dataset.labels = _typed(dataset.labels, dataset.name, as_words=schema["text_labels"])
     return dataset
+
+
+def _refuse_batches(data: list[Part], schema: dict[str, Any]) -> None:
+    """Whole tables, one for each month say, must not give one view each: their rows are unrelated."""
+    if len(data) < 2 or len(schema.get("files", [])) != 1 or not all(schema["columns"]):
+        return
+    features = set(itertools.chain(*schema["columns"]))
+    if all(isinstance(part.content, Table) and all(map(part.content.find, features)) for part in data):
+        raise InputError(
+            f"{listing((part.name for part in data), 3)} each hold all the model's columns, but several "
+            "files are read as views of the same rows. Give one file at a time, or join them into one."
+        )
 
 
 def _expectations(schema: dict[str, Any], n_files: int) -> list[_Expected]:
@@ -132,7 +145,8 @@ def _find_identifier(part: Part, expected: _Expected, choices: Choices) -> None:
     if choices.id is None and trained:
         identifiers.set_identifier(part, trained)
     elif len(part.content.columns) > sum(expected.widths):
-        part.left_out = dict.fromkeys(filter(None, map(part.content.find, expected.features)), "")
+        passed_over = [*expected.features, *part.content.opaque]
+        part.left_out = dict.fromkeys(filter(None, map(part.content.find, passed_over)), "")
         identifiers.find_identifiers(part, choices.id, choices.label)
 
 

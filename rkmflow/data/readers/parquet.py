@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rkmflow.data import lazy
+from rkmflow.data.encoding import listing
 from rkmflow.data.readers import scratch
 from rkmflow.data.readers.options import TextOptions
-from rkmflow.data.readers.sources import (
-    Source,
-    find_sources,
-    is_web,
-    natural,
-    open_binary,
-    reading,
-)
+from rkmflow.data.readers.sources import Source, open_binary, reading
 from rkmflow.data.readers.table import Table
 from rkmflow.errors import InputError
 
@@ -30,6 +26,13 @@ _SMALL_BLOCKS = 2  # a table of up to this many blocks is simply loaded
 _MAX_GROUP_BLOCKS = 4
 _MAX_CHUNKS = 20_000  # every task parses the footer, which has an entry for each column of each row group
 _HEAD_ROWS = 100
+_BINARY = (
+    pa.types.is_binary,
+    pa.types.is_large_binary,
+    pa.types.is_fixed_size_binary,
+    pa.types.is_binary_view,
+)
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def read_parquet(source: Source, options: TextOptions) -> Table:
@@ -39,6 +42,7 @@ def read_parquet(source: Source, options: TextOptions) -> Table:
         raise InputError(f"{source.name} has no rows.")
     named = names != [str(j) for j in range(len(names))]
     table = Table(source.name, names, files.n_rows, files.column, named, markers=options.missing)
+    table.opaque = {j for j, kind in enumerate(files.schema.types) if _is_opaque(kind)}
     if files.n_rows * len(names) * 8 > _SMALL_BLOCKS * lazy.BLOCK_BYTES:
         table.head, table.stream = files.head, files.stream
     return table
@@ -48,19 +52,15 @@ class _Files:
     """The row groups of one Parquet file, or of a folder of parts."""
 
     def __init__(self, source: Source) -> None:
-        import fsspec
-
         self.source = source
-        filesystem, inner = fsspec.url_to_fs(source.path)
-        paths = [source.path]
-        if not is_web(source.path) and filesystem.isdir(inner):
-            parts = find_sources(f"{source.path.rstrip('/')}/*.parq*", "data.path")
-            paths = sorted((part.path for part in parts), key=natural)
         self.footers = {}
-        for path in paths:
-            with open_binary(path) as file:
+        for path in source.parts or [source.path]:
+            with (
+                reading(PurePosixPath(path).name if source.parts else source.name),
+                open_binary(path) as file,
+            ):
                 self.footers[path] = pq.read_metadata(file)
-        self.schema = self.footers[paths[0]].schema.to_arrow_schema()
+        self.schema = _index_first(_shared_schema(source.name, self.footers))
         self.names = self.schema.names
         self.groups = [
             (path, g, footer.row_group(g).num_rows)
@@ -74,10 +74,14 @@ class _Files:
         self.step = lazy.block_rows(self.tallest)  # columns of a row group that make one block
         self._batch: tuple[int, Any] = (-1, None)
         self._opened: tuple[str, Any] = ("", None)
+        self._address: Any = None
         self._heads: dict[int, Any] = {}
 
     def read(self, names: list[str], groups: int | None = None) -> Any:
-        return pa.concat_tables([self._group(path, g, names) for path, g, _ in self.groups[:groups]])
+        pieces = [self._group(path, g, names) for path, g, _ in self.groups[:groups]]
+        with reading(self.source.name):
+            table = pa.concat_tables(pieces, promote_options="permissive")
+        return pa.table([_plain(column) for column in table.columns], table.column_names)
 
     def head(self, j: int) -> Any:
         batch = j // self.step
@@ -95,10 +99,10 @@ class _Files:
 
     def flat(self, table: Any, name: str) -> Any:
         column = table[name]
-        if pa.types.is_nested(column.type):
+        if _is_opaque(column.type):
             raise InputError(
-                f"Column '{name}' of {self.source.name} holds {column.type}. Give each number a column of "
-                "its own, or leave this one out with data.drop."
+                f"Column '{name}' of {self.source.name} holds {column.type}, not single numbers or text. "
+                "Give each number a column of its own, or leave this one out with data.drop."
             )
         return column.combine_chunks()
 
@@ -120,7 +124,8 @@ class _Files:
     def _group(self, path: str, g: int, names: list[str]) -> Any:
         with reading(self.source.name):
             if self._opened[0] != path:  # one file stays open, since opening a wide one is slow
-                file = open_binary(path).open() if "://" in path else path
+                self._address = open_binary(path) if "://" in path else None  # keeps its zip archive open
+                file = self._address.open() if self._address else path
                 self._opened = (path, pq.ParquetFile(file, metadata=self.footers[path]))
             return self._opened[1].read_row_group(g, names, use_threads=False)
 
@@ -129,6 +134,60 @@ class _Files:
             for first in range(0, len(names), self.step):
                 chosen = names[first : first + self.step]
                 yield start, first, _numbers(self._group(path, g, chosen), chosen, dtype)
+
+
+def _shared_schema(name: str, footers: dict[str, Any]) -> Any:
+    """Parts saved one by one differ in their types: whole numbers in one, gaps or nothing in another."""
+    (first, schema), *others = (
+        (PurePosixPath(path).name, footer.schema.to_arrow_schema()) for path, footer in footers.items()
+    )
+    if len(set(schema.names)) < len(schema.names):
+        repeated = sorted({column for column in schema.names if schema.names.count(column) > 1})
+        raise InputError(f"{name} has more than one column named {listing(repeated)}. Rename them.")
+    for part, own in others:
+        if odd := sorted(set(schema.names) ^ set(own.names)):
+            raise InputError(
+                f"The parts of {name} have different columns: only one of {first} and {part} has "
+                f"{listing(odd)}. Give them the same columns; if each is a view, list the files in data.path."
+            )
+        try:
+            schema = pa.unify_schemas([schema, own], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise InputError(
+                f"In {name}, {part} does not match the parts before it ({error}). Save them with the "
+                "same types."
+            ) from error
+    return schema
+
+
+def _index_first(schema: Any) -> Any:
+    """pandas shows a named index first but stores it last, where it would be taken for the label."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    named = [name for name in index if isinstance(name, str) and not name.startswith("__index_level_")]
+    return pa.schema(sorted(schema, key=lambda field: field.name not in named))
+
+
+def _is_opaque(kind: Any) -> bool:
+    return pa.types.is_nested(getattr(kind, "storage_type", kind))
+
+
+def _plain(column: Any) -> Any:
+    """The same column whichever way its writer chose to store it."""
+    kind = column.type
+    if pa.types.is_duration(kind):
+        return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), _PER_SECOND[kind.unit])
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if isinstance(kind, pa.UuidType):
+        return _written(column, str)
+    if any(test(kind) for test in _BINARY):  # text from an older writer, or hashes and shapes
+        return _written(column, lambda value: value.decode(errors="backslashreplace"))
+    return column
+
+
+def _written(column: Any, write: Callable[[Any], str]) -> Any:
+    texts = [None if value is None else write(value) for value in column.to_pylist()]
+    return pa.chunked_array([texts], pa.large_string())
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ _SUFFIXES = {
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _SIGNATURES = {b"MATLAB": "matlab", b"\x93NUMPY": "npy", b"\x89HDF": "hdf5", b"PAR1": "parquet"}
 _COMPRESSED = (".gz", ".bz2", ".xz")
+_PART = re.compile(r"part[-.]\d.*\.parquet")  # as Spark, Dask and Arrow name the pieces of one table
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Source:
     path: str
     name: str
     format: str
+    parts: tuple[str, ...] = ()  # the files of a Parquet table that is a folder
 
     @property
     def stem(self) -> str:
@@ -143,18 +145,34 @@ def _expand(path: str, option: str) -> list[Source]:
         if web or not (matches := filesystem.glob(inner)):
             hint = " To name a column or variable, use data.label." * (option == "data.labels")
             raise InputError(f"{option} names {path}, which does not exist or cannot be reached.{hint}")
-        return find_sources([address(match) for match in sorted(matches, key=natural)], option)
+        found = [address(match) for match in sorted(matches, key=natural)]
+        if _are_parts(matches):
+            return [Source(path, PurePosixPath(matches[0]).parent.name, "parquet", tuple(found))]
+        return find_sources(found, option)
     if not web and filesystem.isdir(inner):
         members = filesystem.ls(inner, detail=False)
         names = [PurePosixPath(member).name for member in members]
         if {"zarr.json", ".zarray", ".zgroup"} & set(names):
             return [Source(path, name, "zarr")]
-        if _format(name) == "parquet":
-            return [Source(path, name, "parquet")]
-        return find_sources([address(member) for member in _data_files(members, path)], option)
+        if keyed := _partition(names):
+            raise InputError(
+                f"{name} is partitioned into folders such as {keyed}, which are not read. Save it as one "
+                "file, as in pandas.read_parquet(FOLDER).to_parquet(FILE)."
+            )
+        files = _data_files(members, path)
+        if _format(name) == "parquet" or _are_parts(files):
+            parts = [file for file in files if _format(file) == "parquet"] or files
+            return [Source(path, name, "parquet", tuple(map(address, parts)))]
+        return find_sources([address(file) for file in files], option)
     if name.lower().endswith(".zip"):
         members = fsspec.url_to_fs(f"zip://::{path}")[0].find("")
-        return find_sources([f"zip://{member}::{path}" for member in _data_files(members, path)], option)
+        files = _data_files(members, path)
+        found = [f"zip://{file}::{path}" for file in files]
+        return (
+            [Source(path, name, "parquet", tuple(found))]
+            if _are_parts(files)
+            else find_sources(found, option)
+        )
 
     with open_binary(path) as file:
         start = file.read(8)
@@ -169,8 +187,22 @@ def _expand(path: str, option: str) -> list[Source]:
     return [Source(path, name, kind or signed)]
 
 
+def _are_parts(files: list[str]) -> bool:
+    """Whether files hold rows of one table, rather than a view each."""
+    paths = list(map(PurePosixPath, files))
+    return all(_PART.fullmatch(path.name) and path.parent == paths[0].parent for path in paths)
+
+
+def _partition(names: list[str]) -> str | None:
+    """One of a folder's members, if they are all named like year=2020."""
+    names = [name for name in names if not name.startswith((".", "_"))]
+    return min(names) if names and all("=" in name and not _format(name) for name in names) else None
+
+
 def _format(name: str) -> str | None:
     stem, suffix = os.path.splitext(name.lower())
+    if suffix in _COMPRESSED and stem.endswith(".parquet"):
+        return "parquet"  # the name tells of the compression inside it
     return _FORMATS.get(suffix) or ("text" if suffix in _COMPRESSED and not stem.endswith(".tar") else None)
 
 

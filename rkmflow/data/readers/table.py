@@ -34,6 +34,7 @@ class Table:
     markers: Sequence[str] = ()  # of missing cells, besides the usual ones
     text: set[str] = field(default_factory=set)  # columns that are categories, whatever they look like
     label: str | None = None  # the label column, where the format declares one
+    opaque: set[int] = field(default_factory=set)  # positions of columns that cannot be read, such as lists
     notes: list[str] = field(default_factory=list)
     order: np.ndarray | None = None  # the rows, rearranged to line up with another file
     # For a table too large to hold: the first rows of column j, and a lazy array of some columns if they
@@ -84,9 +85,11 @@ class Table:
 
     def sample(self, name: str) -> cells.Column:
         """Enough of a column to tell its kind: all of it, unless the table stays on disk."""
-        if self.head is None:
-            return self.column(name)
-        return cells.parse(self.head(self._exact[name]), self.decimal, self.missing)
+        if self.head is not None:
+            sample = cells.parse(self.head(self._exact[name]), self.decimal, self.missing)
+            if not sample.gaps.all():
+                return sample
+        return self.column(name)
 
     def is_zero_padded(self, name: str) -> bool:
         """Whether a column holds codes such as 007, which reading as numbers would change."""
@@ -138,7 +141,10 @@ class Table:
             texts = self._parsed[name, False].values
             words = (i for i, text in enumerate(texts) if text and cells.number(text, self.decimal) is None)
             if (stray := next(words, None)) is None:
-                return np.full(self.n_rows, np.nan)
+                # Numbers that the file stores as categories, or nothing at all.
+                return cells.parse(
+                    pa.array(column.values, pa.large_string()), self.decimal, self.missing
+                ).values
         if stray is not None:
             other = (
                 "" if numbers_only else " If the column is not numeric, use data.categorical or data.drop."

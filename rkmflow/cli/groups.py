@@ -3,7 +3,9 @@
 import inspect
 from typing import Any
 
+from hydra import compose
 from hydra.core.config_store import ConfigStore
+from omegaconf import MISSING, OmegaConf
 
 from rkmflow.estimator.bordered import BorderedClassifier
 from rkmflow.registry import plugins
@@ -50,9 +52,24 @@ def options(group: str, target: Any) -> dict[str, Any]:
     return found
 
 
-def store_groups() -> None:
+def store_groups(blank: bool = False) -> None:
     store = ConfigStore.instance()
     store.store(group="weighting", name="none", node={"plugin": None})
     for group, kind in GROUPS.items():
         for name, entries in plugins().entries(kind).items():
-            store.store(group=group, name=name, node={"plugin": name} | options(group, entries[0].target))
+            node = options(group, entries[0].target)
+            node = dict.fromkeys(node, MISSING) if blank else node
+            store.store(group=group, name=name, node={"plugin": name} | node)
+
+
+def model_keys_given(config_name: str | None, overrides: list[str]) -> set[str]:
+    """The model's options that a user's YAML or an override sets, even if to their defaults.
+
+    Hydra does not say where a value came from, so this composes again over blanks.
+    """
+    store_groups(blank=True)
+    try:
+        model: Any = OmegaConf.to_container(compose(config_name, overrides).model)
+    finally:
+        store_groups()
+    return {f"model.{key}" for key, value in model.items() if value != MISSING}

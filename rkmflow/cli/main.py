@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rkmflow.cli.arguments import check_names, is_flag, key_of, quoted
 from rkmflow.cli.clusters import open_cluster
-from rkmflow.cli.groups import store_groups
+from rkmflow.cli.groups import model_keys_given, store_groups
 from rkmflow.cli.keys import check_config
 from rkmflow.cli.resume import RunRecord, resumed_arguments
 from rkmflow.cli.settings import Settings
@@ -43,6 +43,8 @@ def _run(config: DictConfig, flags: list[str]) -> int:
         plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
         overridden = frozenset(filter(None, map(key_of, arguments)))
         check_config(plain, OmegaConf.to_yaml(config), overridden)
+        if flags:  # only these can bring in YAML of the user's own
+            overridden |= model_keys_given(job.job.config_name, arguments)
         settings = Settings(plain, overridden)
         record = RunRecord(folder, plain, [*arguments, *flags])
         task = import_module(f"rkmflow.cli.{'listing' if plain['task'] == 'list' else plain['task']}")

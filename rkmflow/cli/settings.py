@@ -22,7 +22,7 @@ class Settings:
     config: dict[str, Any]
     """The resolved configuration, as plain data."""
     overridden: frozenset[str] = frozenset()
-    """The keys that were set on the command line."""
+    """The keys that were set on the command line, and the model's that were set in YAML."""
 
     def __post_init__(self) -> None:
         config = self.config

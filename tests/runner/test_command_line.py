@@ -135,6 +135,14 @@ def test_mistakes_in_a_users_yaml(tmp_path, text, message):
     assert message in refusal(tmp_path, "--config-dir", ".", "experiment=mine")
 
 
+def test_a_parameter_set_to_its_default_in_yaml_is_not_tuned(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text("# @package _global_\nmodel: {lam: 1.0}\n")
+    succeed(tmp_path, "--config-dir", ".", "experiment=mine", "model.balanced=false")
+    results = json.loads((tmp_path / "run/results.json").read_text())
+    assert set(results["search"]["best_params"]) == {"eta", "sigma_factor"}
+
+
 UNSAVEABLE = """
 from rkmflow import MvRKM, hookimpl
 

@@ -70,9 +70,10 @@ class Adapted(Classifier):
             weights = weigher.row_weights(weigher.problem(data))
         self.row_weights_ = None if (weights == 1).all() else np.asarray(weights)
         rows, options = np.flatnonzero(weights), {}
-        if (weights[rows] != 1).any():
-            if not (argument := _weight_argument(estimator)):
+        if not (argument := _weight_argument(estimator)):
+            if np.ptp(weights[rows]):  # equal weights, such as calibration gives, favour no row
                 raise InputError(f"{name} takes no row weights. Leave sample_weight out.")
+        elif (weights[rows] != 1).any():
             options[argument] = weights[rows]
         X = _as_accepted(estimator, data.take(rows)[0])
         try:

@@ -126,3 +126,8 @@ def test_the_class_is_the_same_each_time_and_pickles_into_another_process():
     code = "import pickle, sys; model, X = pickle.load(sys.stdin.buffer); print(model.predict(X).tolist())"
     output = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps((model, X)))
     assert output.decode().strip() == str(model.predict(X).tolist())
+
+
+def test_an_estimator_that_takes_no_weights_can_be_calibrated():
+    model = rkmflow.from_sklearn(KNeighborsClassifier)(probability=True).fit(X, Y)
+    assert (model.predict_proba(X).argmax(axis=1) == Y).mean() > 0.7

@@ -12,10 +12,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.calibration import calibrate, probabilities, winners
+from rkmflow.estimator.calibration import calibrate, calibration_folds, probabilities, winners
 from rkmflow.estimator.configurable import Configurable
 from rkmflow.estimator.ingest import join_views, store_views
-from rkmflow.estimator.labels import class_factors, encode, label_array, stratified_folds, weight_array
+from rkmflow.estimator.labels import class_factors, encode, label_array, weight_array
 from rkmflow.estimator.space import Space
 from rkmflow.estimator.training import TrainingData, as_float
 from rkmflow.estimator.views import column_names, split_views
@@ -162,7 +162,7 @@ class Classifier(ClassifierMixin, Configurable):
 
     def _calibrate(self, data: TrainingData) -> tuple[float, float]:
         decisions, held_out = [], []
-        for train, test in progress("calibrating", stratified_folds(data.labels, 5, data.seed)):
+        for train, test in progress("calibrating", calibration_folds(data)):
             fold = data.subset(train)
             # With the weight of the whole, a fold's decision values have the scale of the final model's.
             fold.sample_weight = fold.sample_weight * (data.sample_weight.sum() / fold.sample_weight.sum())

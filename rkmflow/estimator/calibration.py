@@ -10,6 +10,8 @@ from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from rkmflow.errors import InputError
+from rkmflow.estimator.labels import stratified_folds
+from rkmflow.estimator.training import TrainingData
 
 
 class _Given(ClassifierMixin, BaseEstimator):
@@ -29,6 +31,19 @@ class _Given(ClassifierMixin, BaseEstimator):
 def winners(decisions: np.ndarray) -> np.ndarray:
     """The place in ``classes_`` of each row's predicted class."""
     return (decisions > 0).astype(np.intp) if decisions.ndim == 1 else decisions.argmax(axis=1)
+
+
+def calibration_folds(data: TrainingData) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each trains on every class. A group on both sides would make the model look surer than it is."""
+    if data.groups is None:
+        return stratified_folds(data.labels, 5, data.seed)
+    from sklearn.model_selection import GroupKFold
+
+    count = min(5, len(np.unique(data.groups)))
+    folds = GroupKFold(count).split(data.labels, groups=data.groups) if count > 1 else []
+    if usable := [split for split in folds if len(np.unique(data.labels[split[0]])) == data.n_classes]:
+        return usable
+    raise InputError("probability=True with groups needs each class in more than one group.")
 
 
 def calibrate(decisions: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

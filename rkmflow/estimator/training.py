@@ -36,6 +36,8 @@ class TrainingData:
     workspace: Workspace
     seed: int
     summaries: dict[int, ViewSummary] = field(default_factory=dict)
+    groups: np.ndarray | None = None
+    """Rows of one group belong on the same side of a split."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -98,4 +100,5 @@ class TrainingData:
             sample_weight=self.sample_weight[rows],
             weights=self.weights[rows],
             summaries={},
+            groups=None if self.groups is None else self.groups[rows],
         )

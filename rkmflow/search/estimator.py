@@ -112,6 +112,10 @@ class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         metric, grid = self._metric(scoring), self.spaces()
         auto = isinstance(self.param_grid, str) and self.param_grid == "auto"
         own_folds = auto and self.cv is None and groups is None
+        if groups is not None:
+            if len(groups) != len(y):
+                raise InputError(f"groups has {len(groups)} values for {len(y)} rows. Give one for each row.")
+            data.groups = np.asarray(groups)[slice(None) if model.used_rows_ is None else model.used_rows_]
         folds = None if own_folds else make_folds(self.cv, data, y, groups, model.used_rows_, seed)
         params = [point for space in grid for point in points(space)]
         blank = clone(model)

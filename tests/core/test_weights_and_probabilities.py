@@ -5,7 +5,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss, roc_auc
 from sklearn.utils.class_weight import compute_sample_weight
 
 import dense_reference as ref
-from rkmflow import MvRKM, TMvRKM
+from rkmflow import RKM, InputError, MvRKM, RKMSearchCV, TMvRKM
 from rkmflow.experiments.evaluation import measure
 
 
@@ -62,3 +62,15 @@ def test_reported_scores_equal_scikit_learns(classes):
     assert scores["auc"] == pytest.approx(roc_auc_score(y if classes == 2 else np.eye(4)[y], decisions))
     unseen = measure(model.classes_, np.where(y == 0, 9, y), decisions)
     assert unseen["classes"][-1] == 9 and unseen["accuracy"] < scores["accuracy"]
+
+
+def test_calibration_keeps_a_searchs_groups_apart():
+    # Near copies of 60 rows with random labels: easy within a group, and hopeless on a new one.
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(60), 5)
+    X = random.normal(size=(60, 8))[groups] + 0.01 * random.normal(size=(300, 8))
+    y, new = random.integers(0, 2, 60)[groups], random.normal(size=(200, 8))
+    search = RKMSearchCV(RKM(probability=True), {"lam": [0.01]})
+    assert search.fit(X, y).predict_proba(new).max(axis=1).mean() > 0.8
+    assert search.fit(X, y, np.arange(300) > 0, groups=groups).predict_proba(new).max(axis=1).mean() < 0.62
+    with pytest.raises(InputError, match="each class in more than one group"):
+        search.set_params(cv=[(np.arange(200), np.arange(200, 300))]).fit(X, y, groups=y)

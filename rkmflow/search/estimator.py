@@ -154,6 +154,10 @@ class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def n_features_in_(self) -> int:
         return self._best().n_features_in_
 
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self._best().feature_names_in_
+
     def decision_function(self, X: Any) -> np.ndarray:
         return self._best().decision_function(X)
 

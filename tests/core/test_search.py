@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import hinge_loss, make_scorer
@@ -237,3 +238,10 @@ def test_metrics_do_not_warn_for_each_poor_candidate(scoring):
     views, y = ref.blobs(classes=3)
     search = RKMSearchCV(MvRKM(), {"sigma": [1e-3, 3]}, scoring=scoring).fit(views, y)
     assert search.best_params_ == {"sigma": 3}
+
+
+def test_the_search_knows_its_feature_names():
+    (X, _), y = ref.blobs()
+    search = RKMSearchCV(RKM(), {"lam": [1]})
+    assert list(search.fit(pd.DataFrame(X, columns=list("abcd")), y).feature_names_in_) == list("abcd")
+    assert not hasattr(search.fit(X, y), "feature_names_in_")

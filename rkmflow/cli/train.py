@@ -114,7 +114,7 @@ def run(settings: Settings, record: RunRecord) -> None:
             folder / "weights.csv", row_columns(train) | {"label": train.labels, "weight": model.weights_}
         )  # type: ignore[attr-defined]
     else:
-        (folder / "weights.csv").unlink(missing_ok=True)  # an earlier run's, if the folder is reused
+        _drop_earlier_weights(folder / "weights.csv")
     names = train.view_names or [f"view {v + 1}" for v in range(len(widths))]
     results = {
         "model": config["model"]["plugin"],
@@ -142,6 +142,15 @@ def run(settings: Settings, record: RunRecord) -> None:
     write_text(folder / "results.json", json.dumps(results, indent=1, ensure_ascii=False))
     write_training_report(folder / "report.html", results)
     print(_summary(type(model).__name__, results, folder))
+
+
+def _drop_earlier_weights(path: Path) -> None:
+    """A reused folder may hold an earlier run's file, which would mislead, or the user's own of that name."""
+    if path.is_file():
+        with path.open("rb") as file:
+            ours = file.readline(100) in (b"row,label,weight\n", b"row,id,label,weight\n")
+        if ours:
+            path.unlink()
 
 
 def _search_line(search: dict[str, Any]) -> str:

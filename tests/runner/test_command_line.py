@@ -143,6 +143,13 @@ def test_a_parameter_set_to_its_default_in_yaml_is_not_tuned(tmp_path):
     assert set(results["search"]["best_params"]) == {"eta", "sigma_factor"}
 
 
+def test_a_users_own_weights_file_in_the_run_folder_is_kept(tmp_path):
+    (tmp_path / "run").mkdir()
+    (own := tmp_path / "run/weights.csv").write_text("patient,kg\n1,70\n")
+    succeed(tmp_path, "search=none")
+    assert own.read_text() == "patient,kg\n1,70\n"
+
+
 UNSAVEABLE = """
 from rkmflow import MvRKM, hookimpl
 

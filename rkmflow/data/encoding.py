@@ -27,9 +27,7 @@ def listing(names: Any, limit: int = 8) -> str:
 def fit_encoding(table: Any, title: str) -> dict[str, Any]:
     """The fill value of each numeric column, and each text column's categories, commonest first."""
     names = [str(name) for name in table.columns]
-    if len(set(names)) < len(names):
-        repeated = sorted({name for name in names if names.count(name) > 1})
-        raise InputError(f"{title} has more than one column named {listing(repeated)}. Rename them.")
+    check_distinct(names, title)
     table = coded(table, title)
     gaps, counts = table.census()
     categories = {}
@@ -43,6 +41,12 @@ def fit_encoding(table: Any, title: str) -> dict[str, Any]:
         "categories": categories,
         "imputed": {name: int(count) for name, count in zip(names, gaps, strict=True) if count},
     }
+
+
+def check_distinct(names: list[str], title: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = sorted({name for name in names if names.count(name) > 1})
+        raise InputError(f"{title} has more than one column named {listing(repeated)}. Rename them.")
 
 
 def check_categories(name: str, count: int, title: str) -> None:

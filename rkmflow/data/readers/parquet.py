@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rkmflow.data import lazy
-from rkmflow.data.encoding import listing
+from rkmflow.data.encoding import check_distinct, listing
 from rkmflow.data.readers import scratch
 from rkmflow.data.readers.options import TextOptions
 from rkmflow.data.readers.sources import Source, open_binary, reading
@@ -141,9 +141,7 @@ def _shared_schema(name: str, footers: dict[str, Any]) -> Any:
     (first, schema), *others = (
         (PurePosixPath(path).name, footer.schema.to_arrow_schema()) for path, footer in footers.items()
     )
-    if len(set(schema.names)) < len(schema.names):
-        repeated = sorted({column for column in schema.names if schema.names.count(column) > 1})
-        raise InputError(f"{name} has more than one column named {listing(repeated)}. Rename them.")
+    check_distinct(schema.names, name)
     for part, own in others:
         if odd := sorted(set(schema.names) ^ set(own.names)):
             raise InputError(

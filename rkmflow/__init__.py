@@ -24,11 +24,12 @@ from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
 from rkmflow.estimator.views import Views
 from rkmflow.hookspecs import hookimpl
-from rkmflow.kernels.base import DistanceKernel, Kernel, ViewSummary, dense
+from rkmflow.kernels.base import DistanceKernel, Kernel
 from rkmflow.modelfile import load
 from rkmflow.operator.base import Operator
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, one_of
 from rkmflow.registry import plugins
+from rkmflow.rows.blocks import ViewSummary, dense
 from rkmflow.solvers.checkpoint import checkpoints
 from rkmflow.solvers.system import BorderedSystem, KernelSum, Solution, SolveReport
 

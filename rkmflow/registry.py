@@ -16,7 +16,7 @@ import pluggy
 
 from rkmflow import hookspecs
 from rkmflow.errors import PluginError
-from rkmflow.progress import log
+from rkmflow.runtime.progress import log
 
 KINDS = ("model", "weighting", "kernel", "dataset")
 
@@ -148,7 +148,7 @@ def _install_on_worker(path: str, source: bytes) -> None:
 
 
 def _import_file(path: str | os.PathLike[str]) -> types.ModuleType:
-    from rkmflow.operator.engine import worker_setup
+    from rkmflow.runtime.engine import worker_setup
 
     file = os.path.abspath(path)
     source = Path(file).read_bytes()

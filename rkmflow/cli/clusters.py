@@ -11,8 +11,8 @@ import dask.config
 from dask.system import CPU_COUNT
 
 from rkmflow.errors import ClusterError, InputError, StorageError
-from rkmflow.operator.workspace import Workspace
 from rkmflow.parameters import POSITIVE, integer, one_of
+from rkmflow.runtime.workspace import Workspace
 
 
 def _local(cluster: dict[str, Any], stack: ExitStack) -> None:

@@ -17,6 +17,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rkmflow.advice import speak_command_line
 from rkmflow.cli.arguments import check_names, is_flag, key_of, quoted
 from rkmflow.cli.clusters import open_cluster
 from rkmflow.cli.groups import model_keys_given, store_groups
@@ -24,7 +25,7 @@ from rkmflow.cli.keys import check_config
 from rkmflow.cli.resume import RunRecord, resumed_arguments
 from rkmflow.cli.settings import Settings
 from rkmflow.errors import RKMFlowError
-from rkmflow.progress import log
+from rkmflow.runtime.progress import log
 
 INTERRUPTED = 130
 
@@ -83,6 +84,7 @@ def _prepared(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    speak_command_line()
     _show_messages()
     statuses = [0]
     try:

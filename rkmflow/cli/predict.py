@@ -13,7 +13,7 @@ from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import versions
 from rkmflow.files import write_text
 from rkmflow.modelfile import load
-from rkmflow.progress import log
+from rkmflow.runtime.progress import log
 
 
 def run(settings: Settings, folder: Path) -> None:

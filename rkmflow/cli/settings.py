@@ -9,9 +9,9 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError
 from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.bordered import BorderedClassifier
-from rkmflow.operator.memory import Budget, memory_bytes
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, Rule, integer, one_of
 from rkmflow.registry import choices, plugins
+from rkmflow.runtime.budget import Budget, memory_bytes
 
 TASKS = ("train", "predict", "compare", "sensitivity", "list")
 _METRIC = Rule("the name of one metric", lambda x: isinstance(x, str))

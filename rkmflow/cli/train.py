@@ -24,8 +24,8 @@ from rkmflow.experiments.evaluation import measure, plain, prediction_columns, r
 from rkmflow.experiments.prepared import PreparedModel, check_saveable, preprocessor_for
 from rkmflow.experiments.provenance import versions
 from rkmflow.files import write_text
-from rkmflow.progress import log
 from rkmflow.report.training import write_training_report
+from rkmflow.runtime.progress import log
 from rkmflow.search.estimator import RKMSearchCV
 from rkmflow.solvers.checkpoint import checkpoints
 

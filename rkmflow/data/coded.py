@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
 from rkmflow.data.labels import as_text
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 
 @dataclass(eq=False)

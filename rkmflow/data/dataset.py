@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
 from rkmflow.data.coded import CodedTable, stays_on_disk
 from rkmflow.data.labels import check_labels, class_counts
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 _CLASSES_SHOWN = 20
 
@@ -44,6 +44,10 @@ class Dataset:
         Zero-based positions in the dataset these rows were taken from; see `row_numbers`.
     schema : dict or None
         Plain data from which the loader can read a new file in the same way.
+    groups : (n,) array or None
+        Rows with the same value stay on one side of every split and fold. From the column ``group_name``.
+    target : "classes" or "numbers"
+        What the labels are. Numbers have shape (n,) or (n, targets).
     training : bool
         False for rows to test on, which may be too few to tell classes from measurements.
 
@@ -66,6 +70,9 @@ class Dataset:
     rows: np.ndarray | None = None
     schema: dict[str, Any] | None = None
     training: InitVar[bool] = True
+    groups: np.ndarray | None = None
+    group_name: str | None = None
+    target: str = "classes"
 
     def __post_init__(self, training: bool) -> None:
         given = [self.views] if hasattr(self.views, "shape") else list(self.views)
@@ -122,6 +129,7 @@ class Dataset:
         part.views = [_take(view, rows) for view in self.views]
         part.labels = None if self.labels is None else self.labels[rows]
         part.ids = None if self.ids is None else self.ids[rows]
+        part.groups = None if self.groups is None else np.asarray(self.groups)[rows]
         part.rows = rows if self.rows is None else self.rows[rows]
         part.test = None
         return part

@@ -18,9 +18,8 @@ from rkmflow.estimator.kernel import KernelClassifier
 from rkmflow.estimator.problem import resolve_weighting
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
-from rkmflow.kernels.base import Matrix, dense
-from rkmflow.kernels.summed import Block
 from rkmflow.registry import choices
+from rkmflow.rows.blocks import Block, Matrix, dense
 
 _FRAMEWORK_SETS = ("random_state", "decision_function_shape")
 _classes: dict[str, type["Adapted"]] = {}

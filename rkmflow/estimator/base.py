@@ -14,17 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 from rkmflow.errors import InputError
 from rkmflow.estimator.calibration import calibrate, calibration_folds, probabilities, winners
 from rkmflow.estimator.configurable import Configurable
-from rkmflow.estimator.ingest import join_views, store_views
 from rkmflow.estimator.labels import class_factors, encode, label_array, weight_array
 from rkmflow.estimator.space import Space
 from rkmflow.estimator.training import TrainingData, as_float
 from rkmflow.estimator.views import column_names, split_views
-from rkmflow.kernels.summed import Block, spans
-from rkmflow.operator.memory import KEPT, memory_bytes
-from rkmflow.operator.rows import RowStore
-from rkmflow.operator.workspace import Workspace
 from rkmflow.parameters import BOOLEAN, POSITIVE, Rule, integer, is_list, one_of
-from rkmflow.progress import progress, trial_fits
+from rkmflow.rows.blocks import Block, spans
+from rkmflow.rows.intake import join_views, store_views
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.budget import KEPT, memory_bytes
+from rkmflow.runtime.progress import progress, trial_fits
+from rkmflow.runtime.workspace import Workspace
 
 _WIDTHS = Rule(
     "a list of positive widths", lambda x: is_list(x) and len(x) > 0 and all(map(integer(1).accepts, x))

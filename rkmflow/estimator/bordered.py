@@ -12,9 +12,9 @@ from rkmflow.estimator.training import TrainingData
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.expansion import Support, evaluate
 from rkmflow.operator.nystrom import NystromOperator
-from rkmflow.operator.rows import RowStore
-from rkmflow.operator.workspace import Workspace
 from rkmflow.parameters import POSITIVE, Rule, integer, one_of
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers.plan import announce
 from rkmflow.solvers.solve import Solver
 from rkmflow.solvers.system import BorderedSystem, KernelSum, Solution

@@ -13,13 +13,14 @@ from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.problem import Problem, Weighting, resolve_weighting
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
-from rkmflow.kernels.base import Kernel, Matrix
+from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import Operator
 from rkmflow.operator.blocked import KernelOperator
-from rkmflow.operator.rows import sample_rows
 from rkmflow.parameters import NON_NEGATIVE, POSITIVE, Rule, integer, is_list, one_of, per_view
 from rkmflow.registry import plugins
+from rkmflow.rows.blocks import Matrix
+from rkmflow.rows.store import sample_rows
 from rkmflow.solvers.solve import Solver
 
 _KERNEL = Rule("a kernel's name or a Kernel object", lambda x: isinstance(x, str | Kernel))

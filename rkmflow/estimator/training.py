@@ -8,11 +8,10 @@ import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.labels import encode
-from rkmflow.kernels.base import ViewSummary
-from rkmflow.kernels.summed import Block, spans
-from rkmflow.operator.engine import Call
-from rkmflow.operator.rows import RowStore
-from rkmflow.operator.workspace import Workspace
+from rkmflow.rows.blocks import Block, ViewSummary, spans
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.engine import Call
+from rkmflow.runtime.workspace import Workspace
 
 
 def as_float(block: Block) -> Block:

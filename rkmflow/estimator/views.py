@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.errors import InputError
+from rkmflow.rows.intake import check_row_counts
 
 
 def _rows_of(view: Any, rows: Any) -> Any:
@@ -33,13 +34,6 @@ def _as_view(view: Any, name: str) -> Any:
             "Reshape your data with reshape(-1, 1) for one column, or reshape(1, -1) for one row."
         )
     return view
-
-
-def check_row_counts(counts: list[Any]) -> None:
-    known = {v: count for v, count in enumerate(counts) if count == count}  # Dask's unknown is NaN
-    if len(set(known.values())) > 1:
-        listed = ", ".join(f"view {v + 1} has {count}" for v, count in known.items())
-        raise InputError(f"The views must have the same number of rows, but {listed}.")
 
 
 class Views:

@@ -17,7 +17,7 @@ from rkmflow.estimator.labels import stratified_folds
 from rkmflow.experiments.comparison_plan import Column, Method
 from rkmflow.experiments.noise import flip_labels
 from rkmflow.experiments.prepared import preprocessor_for
-from rkmflow.progress import log
+from rkmflow.runtime.progress import log
 from rkmflow.search.candidates import spaces
 from rkmflow.search.estimator import RKMSearchCV
 

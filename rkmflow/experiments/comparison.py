@@ -15,10 +15,10 @@ from rkmflow.experiments.cells import Cell, Failure, Outcome, attempt
 from rkmflow.experiments.comparison_plan import Plan
 from rkmflow.experiments.papers import Published, published
 from rkmflow.experiments.store import CellStore
-from rkmflow.operator.engine import Call, Engine, ship
-from rkmflow.operator.memory import SMALLEST
-from rkmflow.operator.workspace import Workspace
-from rkmflow.progress import log, progress
+from rkmflow.runtime.budget import SMALLEST
+from rkmflow.runtime.engine import Call, Engine, ship
+from rkmflow.runtime.progress import log, progress
+from rkmflow.runtime.workspace import Workspace
 from rkmflow.search.scoring import candidates_unheard
 
 LARGE_ROWS = 10_000

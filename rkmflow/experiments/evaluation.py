@@ -10,7 +10,7 @@ from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.bordered import BorderedClassifier
 from rkmflow.estimator.calibration import probabilities, winners
 from rkmflow.experiments.prepared import PreparedModel
-from rkmflow.operator.rows import sample_rows
+from rkmflow.rows.store import sample_rows
 
 
 def measure(classes: np.ndarray, labels: np.ndarray, decisions: np.ndarray) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.estimator.base import Classifier
 from rkmflow.modelfile import save, write
-from rkmflow.operator.memory import memory_bytes
-from rkmflow.progress import trial_fits
+from rkmflow.runtime.budget import memory_bytes
+from rkmflow.runtime.progress import trial_fits
 
 
 def preprocessor_for(model: Classifier, train: Dataset, scaling: Any = "auto", seed: int = 0) -> Preprocessor:

@@ -1,29 +1,11 @@
 """What a kernel plugin implements."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
-from scipy import sparse
 
-Matrix: TypeAlias = Any
-"""A two-dimensional NumPy array or a SciPy CSR array."""
-
-
-@dataclass(frozen=True)
-class ViewSummary:
-    """What a kernel may learn about its view from the training rows."""
-
-    mean: np.ndarray
-    variance: np.ndarray
-    sparse: bool
-    sample: Callable[[], Matrix]
-    """Returns a seeded sample of a few hundred rows."""
-
-
-def dense(matrix: Matrix) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+from rkmflow.rows.blocks import Matrix, ViewSummary
 
 
 @dataclass

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.hookspecs import hookimpl
-from rkmflow.kernels.base import DistanceKernel, Kernel, Matrix, ViewSummary, dense
+from rkmflow.kernels.base import DistanceKernel, Kernel
+from rkmflow.rows.blocks import Matrix, ViewSummary, dense
 
 
 def _shift(rows: Matrix, origin: np.ndarray | None) -> Matrix:

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from rkmflow.kernels.base import DistanceKernel, Kernel, Matrix
+from rkmflow.kernels.base import DistanceKernel, Kernel
 from rkmflow.kernels.builtin import RBF, squared_norms
+from rkmflow.rows.blocks import Block, cut, spans
 
 try:
     from rkmflow.kernels import _fused
@@ -20,19 +21,7 @@ FUSED_VIEWS = 64
 FLOP = 0.015
 """Rough nanoseconds of one core for one operation of a matrix product."""
 
-Block = list[Matrix]
-"""The same rows of every view."""
 Tiles = Iterable[tuple[slice, slice, np.ndarray]]
-
-
-def spans(count: int, size: int) -> list[slice]:
-    """Cut ``range(count)`` into nearly equal slices of at most ``size``."""
-    pieces = max(-(-count // size), 1)
-    return [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
-
-
-def cut(block: Block, rows: slice | np.ndarray) -> Block:
-    return [view[rows] for view in block]
 
 
 def _plain(*arrays: np.ndarray) -> list[np.ndarray]:
@@ -167,7 +156,7 @@ class SummedKernel:
         return values
 
     def strips(
-        self, left: Block, right: Block, rows: int, rough: bool = False
+        self, left: Block, right: Block, rows: int, in_float32: bool = False
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """K(left, right), some whole rows at a time.
 
@@ -177,10 +166,12 @@ class SummedKernel:
         if not self.fused:
             yield from ((i, self.matrix(cut(left, i), right)) for i in pieces)
             return
-        buffer = np.empty((min(rows, len(left[0])), len(right[0])), np.float32 if rough else np.float64)
+        buffer = np.empty((min(rows, len(left[0])), len(right[0])), np.float32 if in_float32 else np.float64)
         left, right, weights = _plain(*left), _plain(*right), self._fused_weights()
         for i in pieces:
-            _fused.rbf(cut(left, i), right, weights, tile=(strip := buffer[: i.stop - i.start]), single=rough)
+            _fused.rbf(
+                cut(left, i), right, weights, tile=(strip := buffer[: i.stop - i.start]), single=in_float32
+            )
             yield i, strip
 
     def multiply(
@@ -190,9 +181,9 @@ class SummedKernel:
         by_right: np.ndarray,
         by_left: np.ndarray | None = None,
         symmetric: bool = False,
-        rough: bool = False,
+        in_float32: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As :func:`multiply_tiles`, for K(left, right). ``rough`` allows single precision."""
+        """As :func:`multiply_tiles`, for K(left, right). ``in_float32`` allows single precision."""
         rows = left[0].shape[0]
         if not self.fused:
             return multiply_tiles(self.tiles(left, right, symmetric), rows, by_right, by_left, symmetric)
@@ -206,6 +197,6 @@ class SummedKernel:
             by_left=None if by_left is None else _plain(by_left)[0],
             onto_right=None if by_left is None else onto_right,
             symmetric=symmetric,
-            single=rough,
+            single=in_float32,
         )
         return onto_left, onto_right

@@ -10,10 +10,10 @@ from scipy import sparse
 from rkmflow.errors import ModelFileError, PluginError
 from rkmflow.modelfile.trusted import FRAMEWORK, load_estimator
 from rkmflow.modelfile.writer import BASES
-from rkmflow.operator.memory import Budget, memory_bytes
-from rkmflow.operator.rows import RowStore, StoredView, matrix_bytes, must_spill
-from rkmflow.operator.scratch import park
 from rkmflow.registry import plugins
+from rkmflow.rows.store import RowStore, StoredView, matrix_bytes, must_spill
+from rkmflow.runtime.budget import Budget, memory_bytes
+from rkmflow.runtime.scratch import spill_if
 
 
 class Reader:
@@ -72,7 +72,7 @@ class Reader:
     def _view(self, chunks: list[Any]) -> StoredView:
         view = StoredView("csr" in chunks[0])
         for chunk in map(self.decode, chunks):
-            view.chunks.append(park(chunk, must_spill(self, matrix_bytes(chunk), self.budget)))
+            view.chunks.append(spill_if(chunk, must_spill(self, matrix_bytes(chunk), self.budget)))
         return view
 
     def _object(self, group: str, name: str, state: dict[str, Any]) -> Any:

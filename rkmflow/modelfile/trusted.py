@@ -6,7 +6,7 @@ import numpy as np
 
 FRAMEWORK = {
     "prepared_model": ("rkmflow.experiments.prepared", "PreparedModel"),
-    "preprocessor": ("rkmflow.data.preprocessing", "Preprocessor"),
+    "preprocessor": ("rkmflow.data.preprocessing.preprocessor", "Preprocessor"),
     "solve_report": ("rkmflow.solvers.system", "SolveReport"),
     "summed_kernel": ("rkmflow.kernels.summed", "SummedKernel"),
     "support": ("rkmflow.operator.expansion", "Support"),

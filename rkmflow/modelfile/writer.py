@@ -11,10 +11,10 @@ from rkmflow.errors import ModelFileError
 from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.problem import Weighting
 from rkmflow.kernels.base import Kernel
-from rkmflow.kernels.summed import spans
 from rkmflow.modelfile.trusted import FRAMEWORK, SKOPS_TYPES
-from rkmflow.operator.rows import CHUNK_BYTES, RowStore, StoredView
 from rkmflow.registry import plugins
+from rkmflow.rows.blocks import spans
+from rkmflow.rows.store import CHUNK_BYTES, RowStore, StoredView
 
 BASES = {"model": Classifier, "weighting": Weighting, "kernel": Kernel}
 # What scikit-learn's meta-estimators attach to a model is not part of it.

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.kernels.summed import Block, SummedKernel, Tiles, multiply_tiles, spans
-from rkmflow.operator import scratch
+from rkmflow.kernels.summed import SummedKernel, Tiles, multiply_tiles
 from rkmflow.operator.base import REDUCERS, Operator, Reduction, TileFunction, slices
-from rkmflow.operator.engine import Call, Held, Ref, together
-from rkmflow.operator.memory import MATRICES
-from rkmflow.operator.rows import RowStore
-from rkmflow.operator.workspace import Workspace
-from rkmflow.progress import progress
+from rkmflow.rows.blocks import Block, spans
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime import scratch
+from rkmflow.runtime.budget import MATRICES
+from rkmflow.runtime.engine import Call, Held, Ref, together
+from rkmflow.runtime.progress import progress
+from rkmflow.runtime.workspace import Workspace
 
 KEEP_IN_MEMORY, KEEP_ON_DISK = 3.0, 12.0
 """Kernel costs, in nanoseconds per value, above which storing a tile beats computing it again."""
@@ -69,11 +70,11 @@ class Pair:
         return packed
 
     def multiply(self, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
-        data, (by_left, by_right, rough) = arguments[:-3], arguments[-3:]
+        data, (by_left, by_right, in_float32) = arguments[:-3], arguments[-3:]
         if isinstance(data[0], np.ndarray):
             return multiply_tiles(self.tiles(data), self.shape[0], by_right, by_left, self.symmetric)
         left, right = self._prepared(data)
-        return self.kernel.multiply(left, right, by_right, by_left, self.symmetric, rough)
+        return self.kernel.multiply(left, right, by_right, by_left, self.symmetric, in_float32)
 
     def reduce(self, *arguments: Any) -> list[tuple[int, np.ndarray]]:
         """Each result comes with the number of its first row in K."""
@@ -178,14 +179,14 @@ class KernelOperator(Operator):
         return self.n**2 / 2 * (share * READ_COST + (1 - share) * self.kernel.cost)
 
     @property
-    def can_be_rough(self) -> bool:
+    def allows_float32(self) -> bool:
         return self.kernel.fused and not self.kept
 
-    def multiply(self, vectors: np.ndarray, rough: bool = False) -> np.ndarray:
+    def multiply(self, vectors: np.ndarray, in_float32: bool = False) -> np.ndarray:
         product = np.zeros(vectors.shape)
         for pair, (onto_rows, onto_columns) in self._each_pair(
             lambda pair, inputs: Call(
-                pair.multiply, inputs, vectors[pair.rows], vectors[pair.columns], rough
+                pair.multiply, inputs, vectors[pair.rows], vectors[pair.columns], in_float32
             ),
             2 * vectors[self.spans[-1]].nbytes,
         ):

@@ -6,12 +6,13 @@ from itertools import islice
 
 import numpy as np
 
-from rkmflow.kernels.summed import Block, SummedKernel, spans
+from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import block_rows
-from rkmflow.operator.engine import Call
-from rkmflow.operator.rows import RowStore
-from rkmflow.operator.workspace import Workspace
-from rkmflow.progress import progress
+from rkmflow.rows.blocks import Block, spans
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.engine import Call
+from rkmflow.runtime.progress import progress
+from rkmflow.runtime.workspace import Workspace
 
 
 @dataclass

@@ -13,12 +13,13 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from rkmflow.kernels.builtin import squared_norms
-from rkmflow.kernels.summed import Block, SummedKernel, spans
-from rkmflow.operator import scratch
+from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import KEEP_IN_MEMORY, KEEP_ON_DISK
-from rkmflow.operator.engine import Call, Held, Ref, ship
-from rkmflow.operator.rows import RowStore
-from rkmflow.operator.workspace import Workspace
+from rkmflow.rows.blocks import Block, spans
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime import scratch
+from rkmflow.runtime.engine import Call, Held, Ref, ship
+from rkmflow.runtime.workspace import Workspace
 
 EPSILON = np.finfo(np.float64).eps
 SMALL = 1e9
@@ -54,12 +55,12 @@ class _Task:
 
     kernel: SummedKernel
     strip: int
-    rough: bool
+    in_float32: bool
 
     def _strips(self, data: tuple[Any, ...]) -> Iterable[tuple[slice, np.ndarray]]:
         if isinstance(data[0], np.ndarray):
             return ((i, data[0][i]) for i in spans(len(data[0]), self.strip))
-        tiles = self.kernel.strips(self.kernel.prepare(data[0]), data[1], self.strip, self.rough)
+        tiles = self.kernel.strips(self.kernel.prepare(data[0]), data[1], self.strip, self.in_float32)
         whitener = data[2] if len(data) > 2 else None
         return ((i, tile if whitener is None else tile @ whitener) for i, tile in tiles)
 
@@ -85,7 +86,7 @@ class _Task:
         return self.kernel.multiply(data[1], self.kernel.prepare(data[0]), vectors)[0]
 
     def normal(self, *arguments: Any) -> np.ndarray:
-        precision = np.float32 if self.rough else np.float64
+        precision = np.float32 if self.in_float32 else np.float64
         weights, coefficients = (x.astype(precision, copy=False) for x in arguments[-2:])
         terms = (((tile @ coefficients).T * weights[i]) @ tile for i, tile in self._strips(arguments[:-2]))
         return _total(term.astype(np.float64, copy=False) for term in terms).T
@@ -140,14 +141,14 @@ class Features:
         self._panels, self._whitened = panels, whitened
 
     @property
-    def can_be_rough(self) -> bool:
+    def allows_float32(self) -> bool:
         """Whether single precision is on offer, and the whitener would leave enough of its digits."""
         kernel = self.basis.kernel
         noise = 1e-7 * sum(kernel.weights) ** 0.5 * np.linalg.norm(self.basis.whitener)
         return kernel.fused and not self._panels and bool(noise < 0.01)
 
-    def _task(self, strip: int = 4096, rough: bool = False) -> _Task:
-        return _Task(self.basis.kernel, min(strip, self._strip), rough)
+    def _task(self, strip: int = 4096, in_float32: bool = False) -> _Task:
+        return _Task(self.basis.kernel, min(strip, self._strip), in_float32)
 
     def _inputs(self, index: int, whitened: bool = False) -> list[Ref]:
         if self._panels and self._whitened >= whitened:
@@ -180,22 +181,22 @@ class Features:
         """Phi' vectors"""
         return self._out_of(_total(self._map(self._task().backward, lambda rows: (vectors[rows],))))
 
-    def normal(self, u: np.ndarray, weights: np.ndarray, rough: bool = False) -> np.ndarray:
+    def normal(self, u: np.ndarray, weights: np.ndarray, in_float32: bool = False) -> np.ndarray:
         """Phi' W Phi u, with each tile computed once and used twice while it is in cache."""
         coefficients = self._into(u)
-        task = self._task(self.basis.kernel.strip_rows(self.rank), rough)
+        task = self._task(self.basis.kernel.strip_rows(self.rank), in_float32)
         return self._out_of(_total(self._map(task.normal, lambda rows: (weights[rows], coefficients))))
 
     def squared_norms(self) -> np.ndarray:
         return np.concatenate(list(self._map(self._task().norms, lambda rows: (), whitened=True)))
 
-    def delicate(self, weights: np.ndarray) -> bool:
+    def ill_conditioned(self, weights: np.ndarray) -> bool:
         """Whether Phi' W Phi + I would be spoilt by summing first and whitening after."""
         return bool(self.basis.rounding * weights.sum() > 1)
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """Phi' W Phi, accurate enough to have the identity added to it."""
-        whitened = self._whitened or self.delicate(weights)
+        whitened = self._whitened or self.ill_conditioned(weights)
         sums = _total(self._map(self._task().gram, lambda rows: (weights[rows],), whitened, wave=1))
         if whitened:
             return sums

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from rkmflow.errors import InputError
-from rkmflow.kernels.base import Kernel, Matrix
-from rkmflow.kernels.summed import Block, SummedKernel, cut
+from rkmflow.kernels.base import Kernel
+from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import Operator, Reduction, TileFunction
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.features import Basis, Features, pivoted_cholesky
-from rkmflow.operator.rows import RowStore, sample_rows
-from rkmflow.operator.workspace import Workspace
+from rkmflow.rows.blocks import Block, Matrix, cut
+from rkmflow.rows.store import RowStore, sample_rows
+from rkmflow.runtime.workspace import Workspace
 
 
 class _Dot(Kernel):

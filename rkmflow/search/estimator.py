@@ -15,8 +15,8 @@ from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.labels import label_array
 from rkmflow.estimator.space import Space
 from rkmflow.estimator.training import TrainingData
-from rkmflow.operator.engine import one_blas_thread
 from rkmflow.parameters import BOOLEAN, integer
+from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.search import strategies
 from rkmflow.search.candidates import points, spaces, with_params
 from rkmflow.search.folds import make_folds

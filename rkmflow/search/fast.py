@@ -11,10 +11,11 @@ from rkmflow.estimator.bordered import BorderedClassifier, Part, rows_key
 from rkmflow.estimator.kernel import KernelClassifier
 from rkmflow.estimator.problem import Problem
 from rkmflow.estimator.training import TrainingData, as_float
-from rkmflow.kernels.base import DistanceKernel, Kernel, Matrix
-from rkmflow.kernels.summed import Block, SummedKernel, spans
+from rkmflow.kernels.base import DistanceKernel, Kernel
+from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import DenseOperator
-from rkmflow.operator.engine import Call, Held, Ref, ship
+from rkmflow.rows.blocks import Block, Matrix, spans
+from rkmflow.runtime.engine import Call, Held, Ref, ship
 from rkmflow.search.candidates import describe
 from rkmflow.search.folds import Fold, Portable
 from rkmflow.search.scoring import Scoring

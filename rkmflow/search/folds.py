@@ -8,9 +8,9 @@ import numpy as np
 from rkmflow.errors import InputError
 from rkmflow.estimator.labels import stratified_folds
 from rkmflow.estimator.training import TrainingData
-from rkmflow.kernels.summed import Block
-from rkmflow.operator.rows import RowStore
-from rkmflow.operator.workspace import Workspace
+from rkmflow.rows.blocks import Block
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.workspace import Workspace
 
 Fold = tuple[np.ndarray, np.ndarray]
 

@@ -10,11 +10,11 @@ from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.bordered import BorderedClassifier
 from rkmflow.estimator.training import TrainingData
 from rkmflow.estimator.views import Views
-from rkmflow.kernels.summed import Block, spans
-from rkmflow.operator.engine import Call, ship
-from rkmflow.operator.memory import SMALLEST
-from rkmflow.operator.rows import RowStore
-from rkmflow.progress import trial_fits
+from rkmflow.rows.blocks import Block, spans
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.budget import SMALLEST
+from rkmflow.runtime.engine import Call, ship
+from rkmflow.runtime.progress import trial_fits
 from rkmflow.search.candidates import with_params
 from rkmflow.search.folds import Fold, Portable
 from rkmflow.search.scoring import Scoring

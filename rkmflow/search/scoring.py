@@ -12,8 +12,8 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.calibration import winners
-from rkmflow.progress import inside_task
 from rkmflow.registry import choices
+from rkmflow.runtime.progress import inside_task
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 from rkmflow.errors import InputError
 from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.training import TrainingData
-from rkmflow.progress import progress
+from rkmflow.runtime.progress import progress
 from rkmflow.search import fast
 from rkmflow.search.candidates import Params, representatives, with_params
 from rkmflow.search.folds import Fold

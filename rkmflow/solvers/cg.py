@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rkmflow.progress import progress
+from rkmflow.runtime.progress import progress
 from rkmflow.solvers.system import SolveReport
 
 PATIENCE = 12
 """Steps that a preconditioner gets before its rate is judged."""
-ROUGH_GAIN = 1e-4
+FLOAT32_GAIN = 1e-4
 """The reduction asked of one round of single-precision products."""
 HIGHEST_FLOOR = 1e-2
 """A residual above this is never excused as rounding."""
@@ -22,10 +22,10 @@ class LinearSystem:
     rhs: np.ndarray
     scale: np.ndarray
     """Per column, the size that a residual is compared with."""
-    rough = False
+    in_float32 = False
     """Whether ``apply`` has a faster, single-precision form that is worth trying."""
 
-    def apply(self, x: np.ndarray, rough: bool) -> np.ndarray:
+    def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
         raise NotImplementedError
 
     def precondition(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -78,7 +78,7 @@ def conjugate_gradients(
     on_step: Callable[[np.ndarray], None] = lambda x: None,
 ) -> Outcome:
     """Rounds of CG, each starting from the true float64 residual and ending with a new one."""
-    x, stalls, rough, previous, stronger = start.copy(), 0, system.rough, np.inf, False
+    x, stalls, in_float32, previous, stronger = start.copy(), 0, system.in_float32, np.inf, False
     history: list[float] = []
     while True:
         x = system.feasible(x)
@@ -86,19 +86,19 @@ def conjugate_gradients(
         size = system.norm(residual) / system.scale
         unsolved = ~(size <= np.maximum(tol, _relative_floor(system, x)))
         worst = size[unsolved].max(initial=0)
-        if not stronger and not worst < previous / (30 if rough else 2):
+        if not stronger and not worst < previous / (30 if in_float32 else 2):
             # The round fell short of what its own recurrence claimed: rounding is at fault.
-            stalls += not rough
-            rough = False
+            stalls += not in_float32
+            in_float32 = False
             stronger = stalls > 0 and system.worth_strengthening(max_iter, np.inf)
         if not unsolved.any() or len(history) >= max_iter or (stalls > 2 and not stronger):
             return Outcome(x, residual, float(size.max()), not unsolved.any(), history)
         if stronger:
             system.strengthen()
-        goal = np.where(unsolved, np.maximum(0.8 * tol, size * (ROUGH_GAIN if rough else 0)), np.inf)
+        goal = np.where(unsolved, np.maximum(0.8 * tol, size * (FLOAT32_GAIN if in_float32 else 0)), np.inf)
         previous, stronger = worst, False
         with progress("conjugate gradients") as bar:
-            for step, estimate in enumerate(_steps(system, x, residual, goal, rough), start=1):
+            for step, estimate in enumerate(_steps(system, x, residual, goal, in_float32), start=1):
                 history.append(estimate)
                 on_step(x)
                 bar.set_postfix_str(f"residual {estimate:.1e}", refresh=False)
@@ -112,14 +112,14 @@ def conjugate_gradients(
 
 
 def _steps(
-    system: LinearSystem, x: np.ndarray, residual: np.ndarray, goal: np.ndarray, rough: bool
+    system: LinearSystem, x: np.ndarray, residual: np.ndarray, goal: np.ndarray, in_float32: bool
 ) -> Iterator[float]:
     """Improve x in place until each column meets its goal, yielding the worst residual after each step."""
     active = np.flatnonzero(np.isfinite(goal))
     residual, direction = system.precondition(residual[:, active])
     energy = column_dots(residual, direction)
     while True:
-        image = system.apply(direction, rough)
+        image = system.apply(direction, in_float32)
         curvature = column_dots(direction, image)
         sound = (curvature > 0) & (energy > 0)  # anything else means that rounding has taken over
         length = np.divide(energy, curvature, out=np.zeros(len(active)), where=sound)

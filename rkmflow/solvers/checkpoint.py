@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from rkmflow.files import atomic_write
-from rkmflow.progress import inside_task, log, trial
+from rkmflow.runtime.progress import inside_task, log, trial
 
 _settings: ContextVar[tuple[Path, float] | None] = ContextVar("checkpoints", default=None)
 

@@ -9,8 +9,8 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from rkmflow.errors import InputError
 from rkmflow.operator.base import DenseOperator, Operator
 from rkmflow.operator.blocked import KernelOperator
-from rkmflow.operator.engine import one_blas_thread
 from rkmflow.operator.features import EPSILON
+from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.solvers.cg import LinearSystem, Outcome, conjugate_gradients
 from rkmflow.solvers.checkpoint import Checkpoint
 from rkmflow.solvers.preconditioner import (
@@ -47,7 +47,7 @@ class _Projected(LinearSystem):
         ones = inverse(np.ones((self.operator.n, 1)))
         self.normal = ones / ones.sum()  # moving alpha along this changes little but beta
 
-    def apply(self, x: np.ndarray, rough: bool) -> np.ndarray:
+    def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
         return self.operator.multiply(x) + self.ridge[:, None] * x
 
     def precondition(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +76,7 @@ class _Blocked(_Projected):
         self.seed, self.rank = seed, first_rank(operator, operator.product_cost)
         # Single precision disturbs K by about 2e-7 trace / sqrt(n), which must be well under the ridge.
         noise = 2e-7 * self.trace / np.sqrt(operator.n)
-        self.rough = operator.can_be_rough and noise < 0.01 * self.ridge.min()
+        self.in_float32 = operator.allows_float32 and noise < 0.01 * self.ridge.min()
         self._build()
 
     def _build(self) -> None:
@@ -85,8 +85,8 @@ class _Blocked(_Projected):
         self.rank_used = preconditioner.rank
         self.use(preconditioner)
 
-    def apply(self, x: np.ndarray, rough: bool) -> np.ndarray:
-        return self.operator.multiply(x, rough) + self.ridge[:, None] * x
+    def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
+        return self.operator.multiply(x, in_float32) + self.ridge[:, None] * x
 
     def _next_rank(self) -> int:
         return min(2 * self.rank, largest_rank(self.operator))
@@ -94,7 +94,7 @@ class _Blocked(_Projected):
     def worth_strengthening(self, spent: int, remaining: float) -> bool:
         if self._next_rank() < 1.2 * self.rank and self._next_rank() < self.operator.n:
             return False
-        step = step_cost(self.operator, self.operator.product_cost, self.rough)
+        step = step_cost(self.operator, self.operator.product_cost, self.in_float32)
         cost = build_cost(self.operator, self._next_rank())
         # Doubling the rank roughly halves the remaining steps, but the restart loses a few.
         pays = (remaining / 2 - 4) * step > cost and spent * step > cost / 4

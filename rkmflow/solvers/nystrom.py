@@ -13,10 +13,10 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from rkmflow.kernels.summed import FLOP
-from rkmflow.operator.engine import one_blas_thread
 from rkmflow.operator.features import EPSILON, Features
 from rkmflow.operator.nystrom import NystromOperator
-from rkmflow.operator.rows import sample_rows
+from rkmflow.rows.store import sample_rows
+from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.solvers.cg import LinearSystem, conjugate_gradients
 from rkmflow.solvers.checkpoint import Checkpoint
 from rkmflow.solvers.system import BorderedSystem, Solution
@@ -31,7 +31,7 @@ class _Reduced(LinearSystem):
         self.operator, self.features = operator, operator.features
         self.weights, self.rho, self.seed, self.mass = weights, system.rho, seed, weights.sum()
         self.features.keep()
-        self.rough = self.features.can_be_rough
+        self.in_float32 = self.features.allows_float32
         mean = weights @ system.targets / self.mass
         columns = np.empty((operator.n, len(mean) + 1))
         np.subtract(system.targets, mean, out=columns[:, 1:])
@@ -70,9 +70,9 @@ class _Reduced(LinearSystem):
         self.factor = cholesky(core, lower=True, overwrite_a=True, check_finite=False)
         self.factor *= sqrt(self.rho)
 
-    def apply(self, x: np.ndarray, rough: bool) -> np.ndarray:
+    def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
         return (
-            self.features.normal(x, self.weights, rough)
+            self.features.normal(x, self.weights, in_float32)
             - self.mu @ (self.mu.T @ x / self.mass)
             + self.rho * x
         )

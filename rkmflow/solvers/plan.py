@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.blocked import READ_COST, KernelOperator
-from rkmflow.operator.memory import size_text
 from rkmflow.operator.nystrom import NystromOperator
-from rkmflow.progress import inside_task, log, trial
+from rkmflow.runtime.budget import size_text
+from rkmflow.runtime.progress import inside_task, log, trial
 from rkmflow.solvers.preconditioner import build_cost, first_rank
 from rkmflow.solvers.solve import Solver
 
@@ -36,7 +36,7 @@ def _iterations(operator: KernelOperator) -> tuple[float, str]:
     kept = min(in_memory + on_disk, 4 * n**2) / 8
     product = (n**2 / 2 - kept) * cost + (in_memory + 4 * on_disk) / 8 * READ_COST
     rank = first_rank(operator, product)
-    steps = TYPICAL_STEPS * (0.6 if operator.can_be_rough else 1)
+    steps = TYPICAL_STEPS * (0.6 if operator.allows_float32 else 1)
     tiles = f"{size_text(in_memory)} of tiles in memory and {size_text(on_disk)} on disk"
     method = f"{tiles if kept else 'tiles recomputed'}; preconditioner rank {rank:,} at first"
     return kept * cost + steps * product + build_cost(operator, rank), method

@@ -6,11 +6,12 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
 from rkmflow.kernels.builtin import squared_norms
-from rkmflow.kernels.summed import FLOP, Block, cut, spans
+from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.blocked import KernelOperator
-from rkmflow.operator.engine import Call
 from rkmflow.operator.features import Basis, Features, pivoted_cholesky
-from rkmflow.operator.rows import sample_rows
+from rkmflow.rows.blocks import Block, cut, spans
+from rkmflow.rows.store import sample_rows
+from rkmflow.runtime.engine import Call
 
 POOL = 6
 """Candidate rows per centre. Fewer cost iterations; all rows give nothing more."""
@@ -30,14 +31,14 @@ def build_cost(operator: KernelOperator, rank: int) -> float:
     return (operator.n + pool) * rank * (FLOP * rank + operator.kernel.cost) + 3 * FLOP * rank**3
 
 
-def step_cost(operator: KernelOperator, product_cost: float, rough: bool) -> float:
+def step_cost(operator: KernelOperator, product_cost: float, in_float32: bool) -> float:
     engine = operator.workspace.engine
-    return product_cost * (0.6 if rough else 1) + engine.latency * engine.slots
+    return product_cost * (0.6 if in_float32 else 1) + engine.latency * engine.slots
 
 
 def first_rank(operator: KernelOperator, product_cost: float) -> int:
     """The rank whose Gram matrix costs about as much as one step of CG."""
-    step = step_cost(operator, product_cost, operator.can_be_rough)
+    step = step_cost(operator, product_cost, operator.allows_float32)
     by_gram = sqrt(step / (FLOP * operator.n))
     by_pivots = (3 * step / (FLOP * (POOL + 3))) ** (1 / 3)
     return min(largest_rank(operator), max(100, int(min(by_gram, by_pivots))))
@@ -101,7 +102,7 @@ class LowRankPreconditioner:
         if basis:
             self.features = Features(operator.rows, basis, operator.workspace)
             conditioning = operator.diagonal() @ self.precision
-            self.features.keep(whitened=conditioning > 1e8 or self.features.delicate(self.precision))
+            self.features.keep(whitened=conditioning > 1e8 or self.features.ill_conditioned(self.precision))
             core = self.features.gram(self.precision)
             core.flat[:: self.rank + 1] += 1
             self.core = cho_factor(core, overwrite_a=True, check_finite=False)

@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from rkmflow.operator.base import Operator
 from rkmflow.operator.blocked import KernelOperator
-from rkmflow.operator.memory import MATRICES
 from rkmflow.operator.nystrom import NystromOperator
+from rkmflow.runtime.budget import MATRICES
 from rkmflow.solvers.exact import solve_cg, solve_direct
 from rkmflow.solvers.nystrom import solve_nystrom
 from rkmflow.solvers.system import BorderedSystem, Solution

@@ -13,10 +13,10 @@ from scipy import sparse
 
 import dense_reference as ref
 from rkmflow import BudgetError, MvRKM, StorageError, TMvRKM, load
-from rkmflow.operator import scratch
 from rkmflow.operator.blocked import KernelOperator
-from rkmflow.operator.memory import _container_limit
-from rkmflow.operator.rows import StoredView
+from rkmflow.rows.store import StoredView
+from rkmflow.runtime import scratch
+from rkmflow.runtime.budget import _container_limit
 from rkmflow.solvers import plan
 
 
@@ -81,7 +81,7 @@ def test_stored_rows_read_back_from_memory_and_disk(as_sparse):
     random = np.random.default_rng(0)
     X = random.normal(size=(50, 3))
     pieces = [sparse.csr_array(piece) if as_sparse else piece for piece in np.split(X, [7, 8, 30])]
-    view = StoredView(as_sparse, [scratch.park(piece, i % 2 == 0) for i, piece in enumerate(pieces)])
+    view = StoredView(as_sparse, [scratch.spill_if(piece, i % 2 == 0) for i, piece in enumerate(pieces)])
     view = pickle.loads(pickle.dumps(view))
     for _ in range(30):
         start, stop = sorted(random.choice(51, 2, replace=False))

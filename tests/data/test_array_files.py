@@ -11,9 +11,9 @@ import zarr
 from scipy import sparse
 from scipy.io import savemat
 
-from rkmflow.data import lazy
 from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 N = 30
 RNG = np.random.default_rng(2)

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from rkmflow.data import lazy
 from rkmflow.data.csv_output import write_csv
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import split
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 X = np.arange(200.0).reshape(50, 4)
 Y = np.arange(50) % 2

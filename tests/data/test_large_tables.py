@@ -13,9 +13,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rkmflow import InputError, MvRKM, read_dataset
-from rkmflow.data import encoding, lazy
-from rkmflow.data.preprocessing import Preprocessor
+from rkmflow.data.preprocessing import Preprocessor, encoding
 from rkmflow.data.splitting import split
+from rkmflow.rows import lazy
 
 
 def table(n=300, seed=0):

@@ -13,11 +13,10 @@ import pandas as pd
 import pytest
 from sklearn.utils import Bunch
 
-from rkmflow.data import awa_sources
-from rkmflow.data.awa import awa as load_awa
-from rkmflow.data.builtin import rkmflow_datasets
 from rkmflow.data.dataset import MissingDataset
-from rkmflow.data.named import openml, uci
+from rkmflow.data.named import awa_sources, rkmflow_datasets
+from rkmflow.data.named.awa import awa as load_awa
+from rkmflow.data.named.collections import openml, uci
 from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
 

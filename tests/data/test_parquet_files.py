@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rkmflow import InputError, read_dataset
-from rkmflow.data import lazy
 from rkmflow.data.preprocessing import Preprocessor
+from rkmflow.rows import lazy
 
 N = 400
 ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(N, 2)), columns=["a", "b"])

@@ -6,9 +6,8 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler, normalize
 
-from rkmflow.data import pca
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.preprocessing import Preprocessor
+from rkmflow.data.preprocessing import Preprocessor, pca
 from rkmflow.errors import BudgetError, InputError
 
 KINDS = {

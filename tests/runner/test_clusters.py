@@ -23,7 +23,8 @@ import dense_reference as ref
 from command import refusal, succeed
 from rkmflow import CIRKM, ClusterError, Kernel, MvRKM, RKMSearchCV, TMvRKM, load
 from rkmflow.cli.clusters import open_cluster
-from rkmflow.operator import blocked, cluster
+from rkmflow.operator import blocked
+from rkmflow.runtime import cluster
 from rkmflow.solvers import exact
 from rkmflow.solvers.checkpoint import Checkpoint
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
-from rkmflow.data.encoding import listing
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers.arrays import as_view
 from rkmflow.data.readers.parts import Part, View
 from rkmflow.data.readers.selection import select_columns
 from rkmflow.data.readers.sources import as_list
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 
 def turn_for_training(parts: list[Part], n_rows: int | None, transpose: Any) -> None:

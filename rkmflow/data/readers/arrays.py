@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
 from rkmflow.data.readers import scratch
 from rkmflow.data.readers.sources import MAX_MEMORY_BYTES, Source, check_size, open_binary, reading
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 _MAX_STRIPE_BLOCKS = 8
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
 from rkmflow.data.coded import has_columns
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.encoding import listing
 from rkmflow.data.labels import check_labels, same_classes
+from rkmflow.data.preprocessing.encoding import listing
+from rkmflow.data.preprocessing.scaling import moments
 from rkmflow.data.readers.identifiers import id_values
 from rkmflow.data.readers.parts import Part
-from rkmflow.data.scaling import moments
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 
 def assemble(parts: list[Part], *, training: bool) -> Dataset:

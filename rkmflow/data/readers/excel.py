@@ -5,7 +5,7 @@ from __future__ import annotations
 import zipfile
 from typing import Any
 
-from rkmflow.data.encoding import listing
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers.cells import clean, decimal_mark
 from rkmflow.data.readers.grid import table_from_rows
 from rkmflow.data.readers.options import TextOptions

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data.encoding import MAX_CATEGORIES, listing
+from rkmflow.data.preprocessing.encoding import MAX_CATEGORIES, listing
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import Column
 from rkmflow.data.readers.parts import Part

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data.encoding import listing
 from rkmflow.data.labels import as_text, class_counts, same_classes, why_not_classes
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import Column
 from rkmflow.data.readers.identifiers import EMPTY

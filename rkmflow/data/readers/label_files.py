@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data.encoding import listing
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import label_columns, label_variables, names, variables
 from rkmflow.data.readers.options import TextOptions
 from rkmflow.data.readers.parts import Part, open_parts

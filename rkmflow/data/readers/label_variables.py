@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
-from rkmflow.data.encoding import listing
 from rkmflow.data.labels import MAX_CLASSES, check_labels, same_classes
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import variables as kinds
 from rkmflow.data.readers.arrays import Unusable, as_view
 from rkmflow.data.readers.variables import Variables
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 
 def find_labels(file: str, variables: Variables, asked: Any, *, guess: bool) -> tuple[str | None, Any]:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
 from rkmflow.data.readers.arrays import Unusable, checked_sparse, chunked, open_hdf5
 from rkmflow.data.readers.sources import MAX_MEMORY_BYTES, Source, check_size
+from rkmflow.rows import lazy
 
 _NUMERIC = {
     "double",

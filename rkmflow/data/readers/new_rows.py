@@ -14,8 +14,8 @@ import numpy as np
 
 from rkmflow.data.coded import CodedTable, coded, text_columns
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.encoding import listing
 from rkmflow.data.labels import as_text
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import array_layout, identifiers, label_columns
 from rkmflow.data.readers.assembly import assemble
 from rkmflow.data.readers.label_files import read_label_files

@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from rkmflow.data import lazy
-from rkmflow.data.encoding import check_distinct, listing
+from rkmflow.data.preprocessing.encoding import check_distinct, listing
 from rkmflow.data.readers import scratch
 from rkmflow.data.readers.options import TextOptions
 from rkmflow.data.readers.sources import Source, open_binary, reading
 from rkmflow.data.readers.table import Table
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 _SMALL_BLOCKS = 2  # a table of up to this many blocks is simply loaded
 _MAX_GROUP_BLOCKS = 4

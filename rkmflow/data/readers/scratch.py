@@ -18,9 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
 from rkmflow.errors import StorageError
-from rkmflow.progress import log
+from rkmflow.rows import lazy
+from rkmflow.runtime.progress import log
 
 
 def block_bounds(stripes: list[int], step: int) -> list[int]:
@@ -44,7 +44,7 @@ def copied(
     name: str, stripes: list[int], width: int, dtype: np.dtype, tiles: Iterable[tuple[int, int, np.ndarray]]
 ) -> Any:
     """A lazy view of ``tiles``: (first row, first column, values), each as tall as its stripe of rows."""
-    from rkmflow.operator.scratch import folder
+    from rkmflow.runtime.scratch import folder
 
     bounds = block_bounds(stripes, lazy.block_rows(width))
     path = None

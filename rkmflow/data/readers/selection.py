@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from rkmflow.data.encoding import listing
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers.names import fold
 from rkmflow.data.readers.sources import as_list
 from rkmflow.errors import InputError

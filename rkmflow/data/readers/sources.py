@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rkmflow.data import lazy
 from rkmflow.errors import InputError, RKMFlowError
+from rkmflow.rows import lazy
 
 MAX_TEXT_BYTES = 10**9
 MAX_MEMORY_BYTES = 4 * 10**9

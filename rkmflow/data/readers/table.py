@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rkmflow.data import lazy
 from rkmflow.data.coded import CodedTable, code
-from rkmflow.data.encoding import listing
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import cells, scratch
 from rkmflow.data.readers.names import fold
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 
 @dataclass

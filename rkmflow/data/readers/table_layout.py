@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 from rkmflow.data.coded import text_columns
-from rkmflow.data.encoding import check_categories, listing
+from rkmflow.data.preprocessing.encoding import check_categories, listing
 from rkmflow.data.readers.identifiers import may_be_identifier
 from rkmflow.data.readers.parts import Part, View
 from rkmflow.data.readers.selection import match, select_columns

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from rkmflow.data.encoding import listing
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import names
 from rkmflow.data.readers.arrays import Unusable
 

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from rkmflow.data.encoding import listing
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import variables as kinds
 from rkmflow.data.readers.label_variables import label_values
 from rkmflow.data.readers.parts import Part, View

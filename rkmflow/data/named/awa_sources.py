@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rkmflow.data.dataset import MissingDataset
-from rkmflow.data.folders import cache_folder
+from rkmflow.data.named.folders import cache_folder
 from rkmflow.errors import InputError, StorageError
-from rkmflow.progress import log
+from rkmflow.runtime.progress import log
 
 WIDTHS = {"cq": 2688, "lss": 2000, "phog": 252, "rgsift": 2000, "sift": 2000, "surf": 2000}
 

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rkmflow.kernels.base import Matrix, ViewSummary
-from rkmflow.kernels.summed import Block, spans
-from rkmflow.operator.engine import Call, Shipped
-from rkmflow.operator.memory import BLOCKS, Budget
-from rkmflow.operator.scratch import Spilled, fetch, park
-from rkmflow.operator.workspace import Workspace
+from rkmflow.rows.blocks import Block, Matrix, ViewSummary, spans
+from rkmflow.runtime.budget import BLOCKS, Budget
+from rkmflow.runtime.engine import Call, Shipped
+from rkmflow.runtime.scratch import Spilled, fetch, spill_if
+from rkmflow.runtime.workspace import Workspace
 
 CHUNK_BYTES = 2**22
 SAMPLE_ROWS = 500
@@ -141,8 +140,8 @@ def store(read: Callable[[slice], Matrix], count: int, row_bytes: float, workspa
     head = read(first)
     view.sparse = sparse.issparse(head)
     if spill or view.sparse:
-        calls = (Call(lambda rows: park(read(rows), spill), [], rows) for rows in rest)
-        view.chunks = [park(head, spill), *workspace.local.run(calls)]
+        calls = (Call(lambda rows: spill_if(read(rows), spill), [], rows) for rows in rest)
+        view.chunks = [spill_if(head, spill), *workspace.local.run(calls)]
         return view
     whole = np.empty((count, head.shape[1]), head.dtype)
     whole[first] = head

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data.awa_sources import WIDTHS, ClassRows, open_views
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.encoding import listing
-from rkmflow.data.folders import data_folder
+from rkmflow.data.named.awa_sources import WIDTHS, ClassRows, open_views
+from rkmflow.data.named.folders import data_folder
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.errors import InputError
 
 TEST_CLASSES = (

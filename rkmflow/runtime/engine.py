@@ -10,8 +10,8 @@ from typing import Any
 import dask.threaded
 from threadpoolctl import ThreadpoolController
 
-from rkmflow.operator.scratch import fetch, park
-from rkmflow.progress import inside_task
+from rkmflow.runtime.progress import inside_task
+from rkmflow.runtime.scratch import fetch, spill_if
 
 
 class _BlasLimit:
@@ -103,7 +103,7 @@ def execute(function: Callable[..., Any], data: Iterable[Any], args: Sequence[An
     token = inside_task.set(True)
     try:
         with one_blas_thread():
-            return park(function(*map(fetch, data), *args), spill)
+            return spill_if(function(*map(fetch, data), *args), spill)
     finally:
         inside_task.reset(token)
 

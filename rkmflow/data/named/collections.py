@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from rkmflow.data.dataset import Dataset, MissingDataset
-from rkmflow.data.encoding import listing
-from rkmflow.data.folders import cache_folder, data_folder
+from rkmflow.data.named.folders import cache_folder, data_folder
+from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
 

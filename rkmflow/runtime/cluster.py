@@ -16,8 +16,8 @@ from dask.utils import funcname, parse_timedelta
 from distributed import Client, KilledWorker, wait
 
 from rkmflow.errors import ClusterError, RKMFlowError
-from rkmflow.operator.engine import Call, Engine, Held, Ref, Shipped, execute, worker_setup
-from rkmflow.operator.scratch import park
+from rkmflow.runtime.engine import Call, Engine, Held, Ref, Shipped, execute, worker_setup
+from rkmflow.runtime.scratch import spill_if
 
 ATTEMPTS = 5
 T = TypeVar("T")
@@ -140,7 +140,7 @@ class ClusterEngine(Engine):
         ]
         for ref in absent:
             if isinstance(ref, Shipped):
-                parcel = _Parcel(park(ref.load(), ref.spill))
+                parcel = _Parcel(spill_if(ref.load(), ref.spill))
                 [ref.future] = self.client.scatter([parcel], hash=False, timeout=self.patience)
         if held := [ref for ref in absent if isinstance(ref, Held)]:
             futures = self._submit([ref.call for ref in held], [ref.spill for ref in held])

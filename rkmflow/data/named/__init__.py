@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 @hookimpl
 def rkmflow_datasets() -> Mapping[str, Callable[..., Dataset]]:
-    from rkmflow.data.awa import awa
-    from rkmflow.data.named import breast_cancer, digits, openml, uci
+    from rkmflow.data.named.awa import awa
+    from rkmflow.data.named.collections import breast_cancer, digits, openml, uci
     from rkmflow.data.readers import read_dataset
 
     return {

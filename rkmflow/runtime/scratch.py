@@ -106,7 +106,7 @@ class Spilled:
 sizeof.register(Spilled)(lambda value: value.nbytes)
 
 
-def park(value: Any, spill: bool) -> Any:
+def spill_if(value: Any, spill: bool) -> Any:
     return Spilled(value) if spill else value
 
 

@@ -12,12 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.views import check_row_counts
-from rkmflow.kernels.base import Matrix, dense
-from rkmflow.kernels.summed import spans
-from rkmflow.operator.rows import RowStore, StoredView, chunk_rows, matrix_bytes, must_spill, store
-from rkmflow.operator.scratch import Spilled
-from rkmflow.operator.workspace import Workspace
+from rkmflow.rows.blocks import Matrix, dense, spans
+from rkmflow.rows.store import RowStore, StoredView, chunk_rows, matrix_bytes, must_spill, store
+from rkmflow.runtime.scratch import Spilled
+from rkmflow.runtime.workspace import Workspace
 
 
 class NotNumericError(InputError, TypeError):
@@ -116,6 +114,13 @@ def _fill(stored: StoredView, results: Iterator[tuple[Any, bool]]) -> None:
             stored.chunks.append(chunk)
     if not stored.chunks:
         raise InputError("Found 0 samples: the data has no rows.")
+
+
+def check_row_counts(counts: list[Any]) -> None:
+    known = {v: count for v, count in enumerate(counts) if count == count}  # Dask's unknown is NaN
+    if len(set(known.values())) > 1:
+        listed = ", ".join(f"view {v + 1} has {count}" for v, count in known.items())
+        raise InputError(f"The views must have the same number of rows, but {listed}.")
 
 
 def store_views(

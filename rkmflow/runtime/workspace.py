@@ -7,9 +7,9 @@ from typing import Any
 import dask.config
 from dask.system import CPU_COUNT
 
-from rkmflow.operator.engine import Engine
-from rkmflow.operator.memory import Budget, memory_bytes
-from rkmflow.progress import inside_task
+from rkmflow.runtime.budget import Budget, memory_bytes
+from rkmflow.runtime.engine import Engine
+from rkmflow.runtime.progress import inside_task
 
 
 def _active_client() -> Any:
@@ -43,7 +43,7 @@ class Workspace:
         serial = nested or scheduler in ("sync", "synchronous", "single-threaded")
         engine = local = Engine(1 if serial else dask.config.get("num_workers", None) or CPU_COUNT)
         if not serial and scheduler not in ("threads", "threading") and (client := _active_client()):
-            from rkmflow.operator.cluster import ClusterEngine
+            from rkmflow.runtime.cluster import ClusterEngine
 
             engine = cluster = ClusterEngine(client)
             if memory == "auto":

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
-from rkmflow.data.scaling import moments
+from rkmflow.data.preprocessing.scaling import moments
 from rkmflow.errors import BudgetError
+from rkmflow.rows import lazy
 
 VARIANCE_KEPT = 0.95
 MAX_EXACT = 5000  # the order of the largest matrix that is decomposed whole

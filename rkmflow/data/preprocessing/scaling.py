@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rkmflow.data import lazy
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 # name: (what is done to each row, what is done to each column)
 SCALINGS = {

@@ -8,13 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
 from rkmflow.data.coded import CodedTable, has_columns
 from rkmflow.data.dataset import Dataset, check_view
-from rkmflow.data.encoding import describe_encoding, encode, fit_encoding, listing
-from rkmflow.data.pca import MAX_ITERATED, VARIANCE_KEPT, fit_pca, project
-from rkmflow.data.scaling import SCALINGS, apply_scaling, check_finite, describe_scaling, fit_scaling, moments
+from rkmflow.data.preprocessing.encoding import describe_encoding, encode, fit_encoding, listing
+from rkmflow.data.preprocessing.pca import MAX_ITERATED, VARIANCE_KEPT, fit_pca, project
+from rkmflow.data.preprocessing.scaling import (
+    SCALINGS,
+    apply_scaling,
+    check_finite,
+    describe_scaling,
+    fit_scaling,
+    moments,
+)
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 
 class Preprocessor:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data import lazy
 from rkmflow.data.coded import CodedTable, coded
 from rkmflow.errors import InputError
+from rkmflow.rows import lazy
 
 MAX_CATEGORIES = 1000
 MAX_ENCODED_CELLS = 500_000_000

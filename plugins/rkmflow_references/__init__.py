@@ -1,0 +1,1 @@
+"""scikit-learn's models, as references to compare with."""

@@ -1,10 +1,13 @@
 """What a kernel plugin implements."""
 
+import copy
+import inspect
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
+from rkmflow.errors import InputError
 from rkmflow.rows.blocks import Matrix, ViewSummary
 
 
@@ -13,16 +16,44 @@ class Kernel:
     """A positive semidefinite kernel on one view. Only :meth:`tile` has to be written.
 
     Each view gets its own copy, with ``sigma`` set by the model. Rows are float64, and CSR where
-    the view is sparse.
+    the view is sparse. The constructor's arguments are the kernel's parameters, which a model nests
+    as ``kernel__name``.
+
+    Attributes
+    ----------
+    sigma : float
+        The width, set by the model.
+    has_width : bool
+        Whether sigma matters. If not, a search leaves it alone.
+    nonnegative : bool
+        Whether negative values are refused. A run never centres such a view.
+    unscaled : bool
+        Whether a run hands over the view's numbers as they are, with no scaling.
+    column_cost : float
+        Rough nanoseconds per column and kernel value, for planning. The default is a matrix product's.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> import numpy as np
+    >>> @dataclass
+    ... class Affine(Kernel):
+    ...     offset: float = 1.0
+    ...     has_width = False
+    ...
+    ...     def tile(self, left, right):
+    ...         return left @ right.T + self.offset
+    >>> Affine().set_params(offset=2.0).tile(np.eye(2), np.eye(2))
+    array([[3., 2.],
+           [2., 3.]])
     """
 
     sigma: float = field(default=1.0, init=False)
     has_width: ClassVar[bool] = True
-    """Whether sigma matters. If not, a search leaves it alone."""
     nonnegative: ClassVar[bool] = False
-    """Whether negative values are refused. The runner never centres such a view."""
+    unscaled: ClassVar[bool] = False
     column_cost: ClassVar[float] = 0.03
-    """Rough nanoseconds per column and kernel value, for planning. This is a matrix product's."""
+    record: ClassVar[tuple[str, ...]] = ("sigma",)
 
     def scale(self, view: ViewSummary) -> float:
         """The width that ``sigma="scale"`` stands for: 2 sigma^2 = the summed column variances."""
@@ -44,29 +75,76 @@ class Kernel:
         pieces = (rows[start : start + 64] for start in range(0, rows.shape[0], 64))
         return np.concatenate([np.diagonal(self.tile(piece, piece)) for piece in pieces])
 
+    def terms(self) -> list[tuple[float, "Kernel"]]:
+        """This kernel as a weighted sum of kernels, each of which prepares the view's rows for itself."""
+        return [(1.0, self)]
 
-class DistanceKernel(Kernel):
-    """``exp(-rate * distance)``, where only the rate depends on sigma.
+    @classmethod
+    def parameter_names(cls) -> list[str]:
+        """The names of the constructor's arguments."""
+        return list(inspect.signature(cls).parameters)
 
-    A search computes the distances once and uses them for every width.
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """The constructor's arguments by name; with ``deep``, those of kernels among them too."""
+        own = {name: getattr(self, name) for name in self.parameter_names() if hasattr(self, name)}
+        nested = {
+            f"{name}__{inner_name}": inner_value
+            for name, value in own.items()
+            if deep and isinstance(value, Kernel)
+            for inner_name, inner_value in value.get_params().items()
+        }
+        return own | nested
+
+    def set_params(self, **params: object) -> Self:
+        """Change parameters by the names that :meth:`get_params` gives."""
+        for name in sorted(params):  # a kernel is replaced before its own parameters are set
+            if name not in (known := self.get_params()):
+                offer = f"Its parameters are: {', '.join(known)}." if known else "It has no parameters."
+                hint = " The width is the model's own sigma." if name == "sigma" else ""
+                raise InputError(f"The kernel {type(self).__name__} has no parameter {name!r}. {offer}{hint}")
+            owner, _, inner_name = name.partition("__")
+            if inner_name:
+                getattr(self, owner).set_params(**{inner_name: params[name]})
+            else:
+                setattr(self, name, params[name])
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        # Models adapt their own copies, so a kernel that is a parameter holds nothing fitted.
+        return copy.deepcopy(self)
+
+
+class KernelSum(Kernel):
+    """A kernel that is a weighted sum of others on the same view. Only :meth:`terms` has to be written.
+
+    Models compute each term on its own, so distance kernels among them keep the compiled loop.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from rkmflow.kernels.builtin import RBF, Linear
+    >>> class Mixed(KernelSum):
+    ...     has_width = False
+    ...
+    ...     def terms(self):
+    ...         return [(0.5, RBF()), (2.0, Linear())]
+    >>> Mixed().tile(np.ones((1, 3)), np.ones((1, 3)))
+    array([[6.5]])
     """
 
-    def distances(self, left: Matrix, right: Matrix) -> np.ndarray:
+    def terms(self) -> list[tuple[float, Kernel]]:
         raise NotImplementedError
 
-    @property
-    def rate(self) -> float:
-        return 1 / self.sigma
-
-    def scale(self, view: ViewSummary) -> float:
-        rows = self.prepare(view.sample())
-        count = rows.shape[0]
-        return float(self.distances(rows, rows).sum() / max(count * (count - 1), 1))
-
     def tile(self, left: Matrix, right: Matrix) -> np.ndarray:
-        values = self.distances(left, right)
-        values *= -self.rate
-        return np.exp(values, out=values)
+        total = np.zeros((left.shape[0], right.shape[0]))
+        for weight, term in self.terms():
+            total += weight * term.tile(term.prepare(left), term.prepare(right))
+        return total
 
-    def diagonal(self, rows: Matrix) -> np.ndarray:
-        return np.ones(rows.shape[0])
+
+def __getattr__(name: str) -> type[Kernel]:
+    if name != "DistanceKernel":
+        raise AttributeError(name)
+    from rkmflow.kernels.distance import DistanceKernel
+
+    return DistanceKernel

@@ -1,4 +1,4 @@
-"""The five standard kernels."""
+"""The standard kernels."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.hookspecs import hookimpl
-from rkmflow.kernels.base import DistanceKernel, Kernel
+from rkmflow.kernels.base import Kernel
+from rkmflow.kernels.distance import DistanceKernel, decay
+from rkmflow.kernels.metrics import squared_norms
 from rkmflow.rows.blocks import Matrix, ViewSummary, dense
 
 
@@ -22,38 +24,47 @@ def _origin(view: ViewSummary, columns: np.ndarray) -> np.ndarray | None:
     return np.where(columns, view.mean, 0.0) if columns.any() else None
 
 
-def squared_norms(rows: Matrix) -> np.ndarray:
-    if sparse.issparse(rows):
-        return rows.multiply(rows).sum(axis=1)
-    return np.einsum("ij,ij->i", rows, rows)
-
-
-class RBF(DistanceKernel):
-    """exp(-|x - z|^2 / (2 sigma^2))"""
-
+class _Euclidean(DistanceKernel):
+    metric = "sqeuclidean"
     origin: np.ndarray | None = None
-
-    @property
-    def rate(self) -> float:
-        return 0.5 / self.sigma**2
+    record = ("origin?",)
 
     def scale(self, view: ViewSummary) -> float:
         return Kernel.scale(self, view)
 
     def adapt(self, view: ViewSummary) -> None:
-        # |x|^2 + |z|^2 - 2 x'z cancels away the digits of rows far from the origin, so columns that lie
-        # far out are centred. Such a column is over 99% non-zero, so a sparse view stays sparse.
+        # Distances come from products only between rows near the origin, so columns that lie far out
+        # are centred. Such a column is over 99% non-zero, so a sparse view stays sparse.
         self.origin = _origin(view, view.mean**2 > 100 * view.variance)
 
     def prepare(self, rows: Matrix) -> Matrix:
         return _shift(rows, self.origin)
 
-    def distances(self, left: Matrix, right: Matrix) -> np.ndarray:
-        values = dense(left @ right.T)
-        values *= -2
-        values += squared_norms(left)[:, None]
-        values += squared_norms(right)
-        return np.maximum(values, 0, out=values)
+
+class RBF(_Euclidean):
+    """exp(-|x - z|^2 / (2 sigma^2))"""
+
+    record = ()
+
+    @property
+    def rate(self) -> float:
+        return 0.5 / self.sigma**2
+
+
+class Matern(_Euclidean):
+    """Matern 3/2: (1 + r) exp(-r), with r = sqrt(3) |x - z| / sigma"""
+
+    record = ()
+
+    @property
+    def rate(self) -> float:
+        return 3 / self.sigma**2
+
+    @staticmethod
+    def profile(t: np.ndarray) -> np.ndarray:
+        r = np.sqrt(t)
+        falling = decay(r)
+        return falling + r * falling  # with no constant, float32 stays float32
 
 
 class Linear(Kernel):
@@ -61,6 +72,7 @@ class Linear(Kernel):
 
     has_width = False
     origin: np.ndarray | None = None
+    record = ("origin?",)
 
     def adapt(self, view: ViewSummary) -> None:
         # A huge offset would swamp x'z. Removing it only moves the bias of a bordered model.
@@ -82,6 +94,7 @@ class Polynomial(Kernel):
 
     degree: int = 3
     coef0: float = 1.0
+    record = ()
 
     def tile(self, left: Matrix, right: Matrix) -> np.ndarray:
         base = dense(left @ right.T) / (2 * self.sigma**2) + self.coef0
@@ -94,38 +107,27 @@ class Polynomial(Kernel):
 class Laplacian(DistanceKernel):
     """exp(-|x - z|_1 / sigma)"""
 
+    metric = "manhattan"
     column_cost = 0.3
-
-    def distances(self, left: Matrix, right: Matrix) -> np.ndarray:
-        from sklearn.metrics.pairwise import manhattan_distances
-
-        return manhattan_distances(left, right)
+    record = ()
 
 
 class Chi2(DistanceKernel):
     """exp(-sum_i (x_i - z_i)^2 / (x_i + z_i) / sigma)"""
 
+    metric = "chi2"
     nonnegative = True
     column_cost = 1.0
-
-    def distances(self, left: Matrix, right: Matrix) -> np.ndarray:
-        from sklearn.metrics.pairwise import additive_chi2_kernel
-
-        if not sparse.issparse(left):
-            return -additive_chi2_kernel(
-                np.require(left, requirements="W"), np.require(right, requirements="W")
-            )
-        # A column that is empty on one side adds the other side's value; the rest go in narrow strips.
-        shared = np.intersect1d(left.indices, right.indices)
-        alone = np.ones(left.shape[1])
-        alone[shared] = 0
-        values = np.add.outer(left @ alone, right @ alone)
-        for start in range(0, len(shared), 512):
-            strip = shared[start : start + 512]
-            values -= additive_chi2_kernel(left[:, strip].toarray(), right[:, strip].toarray())
-        return values
+    record = ()
 
 
 @hookimpl
 def rkmflow_kernels() -> dict[str, type[Kernel]]:
-    return {"rbf": RBF, "linear": Linear, "polynomial": Polynomial, "laplacian": Laplacian, "chi2": Chi2}
+    return {
+        "rbf": RBF,
+        "matern": Matern,
+        "linear": Linear,
+        "polynomial": Polynomial,
+        "laplacian": Laplacian,
+        "chi2": Chi2,
+    }

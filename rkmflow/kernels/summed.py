@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from rkmflow.kernels.base import DistanceKernel, Kernel
-from rkmflow.kernels.builtin import RBF, squared_norms
+from rkmflow.kernels.base import Kernel
+from rkmflow.kernels.builtin import RBF
+from rkmflow.kernels.distance import DistanceKernel
+from rkmflow.kernels.metrics import squared_norms
 from rkmflow.rows.blocks import Block, cut, spans
 
 try:
@@ -44,6 +46,14 @@ def multiply_tiles(
     return onto_left, onto_right
 
 
+class Term(NamedTuple):
+    """One kernel of the sum, with the view that it reads and its weight in the whole."""
+
+    view: int
+    weight: float
+    kernel: Kernel
+
+
 @dataclass
 class SummedKernel:
     """The views' kernels and weights. ``entries`` is each view's mean stored values per row."""
@@ -52,6 +62,22 @@ class SummedKernel:
     weights: list[float]
     entries: list[float]
     sparse: list[bool]
+    record: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def terms(self) -> list[Term]:
+        """The terms of every view that count. Prepared rows have one matrix for each."""
+        return [
+            Term(v, self.weights[v] * share, kernel)
+            for v in self.active
+            for share, kernel in self.kernels[v].terms()
+            if share > 0
+        ]
+
+    @property
+    def allows_float32(self) -> bool:
+        """Whether ``in_float32`` makes products quicker."""
+        return self.fused
 
     @property
     def active(self) -> list[int]:
@@ -73,8 +99,7 @@ class SummedKernel:
         """Rough nanoseconds of one core per kernel value. Plans need only its order of magnitude."""
         if self.fused:
             return sum(0.5 + 0.028 * self.entries[v] for v in self.active)
-        rates = [0.5 if self.sparse[v] else kernel.column_cost for v, kernel in enumerate(self.kernels)]
-        return sum(3 + rates[v] * self.entries[v] for v in self.active)
+        return sum(3 + (0.5 if self.sparse[v] else k.column_cost) * self.entries[v] for v, _, k in self.terms)
 
     @property
     def tile_size(self) -> int:
@@ -87,7 +112,12 @@ class SummedKernel:
 
     @property
     def constant_diagonal(self) -> bool:
-        return all(isinstance(self.kernels[v], DistanceKernel) for v in self.active)
+        """Whether every row's kernel value with itself is the sum of the views' weights."""
+        terms = self.terms
+        if not all(isinstance(term.kernel, DistanceKernel) for term in terms):
+            return False
+        value = self.diagonal([np.zeros((1, 1))] * len(terms))[0]
+        return bool(np.isclose(value, sum(self.weights), rtol=1e-14, atol=0))
 
     def only(self, view: int) -> Self:
         """This view's own term of the sum."""
@@ -96,8 +126,7 @@ class SummedKernel:
     def prepare(self, block: Block) -> Block:
         """Rows as the other methods take them."""
         prepared, fused = [], self.fused
-        for v in self.active:
-            kernel = self.kernels[v]
+        for v, _, kernel in self.terms:
             rows = kernel.prepare(block[v].astype(np.float64, copy=False))
             if fused:
                 # With x scaled like this and s = -|x|^2 / 2, the kernel value is 2^(x'z + s_x + s_z).
@@ -112,10 +141,8 @@ class SummedKernel:
         return np.array([[self.weights[v] for v in self.active]], dtype=np.float64)
 
     def diagonal(self, rows: Block) -> np.ndarray:
-        terms = (
-            self.weights[v] * self.kernels[v].diagonal(x) for v, x in zip(self.active, rows, strict=True)
-        )
-        return np.sum(list(terms), axis=0)
+        each = [term.weight * term.kernel.diagonal(x) for term, x in zip(self.terms, rows, strict=True)]
+        return np.sum(each, axis=0)
 
     def tile(self, left: Block, right: Block) -> np.ndarray:
         """All kernel values between two sets of prepared rows, in one step."""
@@ -123,10 +150,10 @@ class SummedKernel:
             total = np.empty((len(left[0]), len(right[0])))
             _fused.rbf(_plain(*left), _plain(*right), self._fused_weights(), tile=total)
             return total
-        for position, (v, x, z) in enumerate(zip(self.active, left, right, strict=True)):
-            values = np.asarray(self.kernels[v].tile(x, z), dtype=np.float64)
-            if self.weights[v] != 1:
-                values *= self.weights[v]
+        for position, (term, x, z) in enumerate(zip(self.terms, left, right, strict=True)):
+            values = np.asarray(term.kernel.tile(x, z), dtype=np.float64)
+            if term.weight != 1:
+                values *= term.weight
             if position:
                 total += values
             else:

@@ -1,49 +1,129 @@
-"""The seeded, stratified split into training and test rows."""
+"""The seeded, stratified split into training and test rows, with related rows on one side."""
 
 from __future__ import annotations
 
 import copy
-import math
 from numbers import Real
 
 import numpy as np
 
+from rkmflow.advice import setting
 from rkmflow.data.dataset import Dataset
+from rkmflow.data.fingerprints import numbers_of, row_hashes
 from rkmflow.data.labels import class_counts
 from rkmflow.errors import InputError
+from rkmflow.rows.blocks import Block, dense
+from rkmflow.rows.folds import hold_out, number_strata
+from rkmflow.rows.groups import copies, merge_groups
 
 
-def split(dataset: Dataset, test_size: float = 0.3, seed: int = 0) -> tuple[Dataset, Dataset]:
+def strata_of(dataset: Dataset) -> np.ndarray:
+    """The codes that splits keep in proportion: classes, bins of a numeric label, or all alike."""
+    if dataset.labels is None:
+        return np.zeros(dataset.n_rows, np.int32)
+    if dataset.target == "numbers":
+        return number_strata(dataset.labels)
+    return np.searchsorted(class_counts(dataset.labels)[0], dataset.labels).astype(np.int32)
+
+
+def grouped(dataset: Dataset, on: bool = True) -> Dataset:
+    """The dataset with ``groups`` set to codes that every split and fold must keep whole.
+
+    They join the dataset's own groups, a repeating id and rows that are copies of one another. Test rows
+    of the dataset's own that are tied to training in one of those ways are left out. ``notes`` says what
+    was done. With ``on=False`` each row is a group of its own. A second call changes nothing.
+    """
+    if getattr(dataset, "groups_settled", False):
+        return dataset
+    result = copy.copy(dataset)
+    result.groups_settled = True  # type: ignore[attr-defined]
+    result.groups = np.arange(dataset.n_rows, dtype=np.int32)
+    if not on:
+        return result
+    hashes = row_hashes(dataset.views)
+    own, name = _own_groups(dataset)
+    copied = copies(hashes, lambda rows: numbers_of(dataset.take(rows).views), strata_of(dataset))
+    reasons = []
+    if own is not None:
+        reasons.append(f"the rows of each of {len(np.unique(own)):,} groups" + f" in '{name}'" * bool(name))
+    if copied is not None:
+        reasons.append(f"{len(copied) - len(np.unique(copied)):,} copied row(s) and their originals")
+    result.notes = list(dataset.notes)
+    if reasons:
+        result.groups = merge_groups(own, copied)
+        result.notes.append(
+            f"kept on one side of every split and fold: {'; '.join(reasons)} "
+            f"({setting('keep_together', False)} splits by row)"
+        )
+    if dataset.test is not None:
+        result.test = _unseen_test_rows(dataset, dataset.test, hashes)
+        if left_out := dataset.test.n_rows - result.test.n_rows:
+            result.notes.append(
+                f"{left_out:,} of {dataset.test.n_rows:,} test rows are not scored, as they copy a training "
+                f"row or share its group ({setting('keep_together', False)} scores them)"
+            )
+    return result
+
+
+def _own_groups(dataset: Dataset) -> tuple[np.ndarray | None, str | None]:
+    """The stated groups, joined by an id that repeats; and the column that gives them."""
+    if dataset.ids is None or len(np.unique(dataset.ids)) == dataset.n_rows:
+        return dataset.groups, dataset.group_name
+    return merge_groups(dataset.groups, dataset.ids), dataset.group_name or dataset.id_name
+
+
+def _unseen_test_rows(train: Dataset, test: Dataset, train_hashes: np.ndarray) -> Dataset:
+    count, test_hashes = train.n_rows, row_hashes(test.views)
+
+    def take(rows: np.ndarray) -> Block:
+        sides = (train, rows[rows < count]), (test, rows[rows >= count] - count)
+        blocks = [numbers_of(side.take(own).views) for side, own in sides if len(own)]
+        return [np.vstack([dense(part) for part in view]) for view in zip(*blocks, strict=True)]
+
+    # The very same rows are no accident even among few discrete values.
+    seen = np.full(test.n_rows, np.array_equal(np.sort(train_hashes), np.sort(test_hashes)))
+    if np.isin(test_hashes, train_hashes).any():
+        hashes = np.concatenate([train_hashes, test_hashes])
+        if (copied := copies(hashes, take, np.zeros(len(hashes), np.int32))) is not None:
+            seen |= copied[count:] < count
+    if train.groups is not None and test.groups is not None:
+        seen |= np.isin(np.asarray(test.groups).astype(str), np.asarray(train.groups).astype(str))
+    if seen.all():
+        raise InputError(
+            f"Every test row in {test.name} is also in the training data, {train.name}, or shares a group "
+            f"with it, so a score would not be held out. Give other rows as {setting('data.test')}, or "
+            "leave it out for a random split."
+        )
+    return test.take(~seen) if seen.any() else test
+
+
+def split(
+    dataset: Dataset, test_size: float = 0.3, seed: int = 0, keep_together: bool = True
+) -> tuple[Dataset, Dataset]:
     """Training and test rows, each in their original order, with every class in its proportion.
 
-    Every class keeps at least one training row. A dataset with its own test rows is not split.
+    Every class keeps at least one training row. Groups, a repeating id and copied rows stay on one side
+    unless ``keep_together`` is False. A dataset with its own test rows is not split.
+
+    Examples
+    --------
+    >>> data = Dataset([np.arange(8.0)[:, None]], [0, 1] * 4, groups=np.repeat(list("abcd"), 2))
+    >>> train, test = split(data, test_size=0.25)
+    >>> train.n_rows, test.n_rows, set(train.groups) & set(test.groups)
+    (6, 2, set())
     """
-    if dataset.labels is None:
-        raise InputError(
-            f"{dataset.name} has no labels to train on. Name the label column with data.label, or a file "
-            "of labels with data.labels."
-        )
-    classes, counts = class_counts(dataset.labels)
-    if len(classes) < 2:
-        source = f" in '{dataset.label_name}'" if dataset.label_name else ""
-        raise InputError(f"{dataset.name} has only one class{source}: {classes[0]}. At least two are needed.")
+    check_trainable(dataset)
+    if dataset.test is None and not (isinstance(test_size, Real) and 0 < test_size < 1):
+        raise InputError(f"test_size must be a fraction between 0 and 1, not {test_size!r}.")
+    dataset = grouped(dataset, keep_together)
     if dataset.test is not None:
         train = copy.copy(dataset)
         train.test = None
         return train, dataset.test
-    if not (isinstance(test_size, Real) and 0 < test_size < 1):
-        raise InputError(f"test_size must be a fraction between 0 and 1, not {test_size!r}.")
-    quotas = _quotas(counts, test_size)
-    if not quotas.any():
-        raise InputError(f"{dataset.name} has one row in each class, so none can be held out. Add more rows.")
-
-    rng = np.random.default_rng(seed)
-    held_out = np.empty(dataset.n_rows, bool)
-    for label, count, quota in zip(classes, counts, quotas, strict=True):
-        chosen = np.zeros(count, bool)
-        chosen[:quota] = True
-        rng.shuffle(chosen)
-        held_out[dataset.labels == label] = chosen
+    try:
+        held_out = hold_out(strata_of(dataset), test_size, seed, dataset.groups)
+    except InputError as error:
+        raise InputError(f"Cannot split {dataset.name}. {error}") from None
     index = np.int32 if dataset.n_rows < 2**31 else np.int64
     return (
         dataset.take(np.flatnonzero(~held_out).astype(index)),
@@ -51,11 +131,13 @@ def split(dataset: Dataset, test_size: float = 0.3, seed: int = 0) -> tuple[Data
     )
 
 
-def _quotas(counts: np.ndarray, test_size: float) -> np.ndarray:
-    """Test rows for each class: its share rounded down, then the rest by largest remainder."""
-    shares = counts * test_size
-    quotas = np.minimum(np.floor(shares + 1e-9).astype(np.int64), counts - 1)
-    spare = math.ceil(counts.sum() * test_size - 1e-6) - quotas.sum()
-    order = np.argsort(quotas - shares, kind="stable")
-    quotas[order[quotas[order] < counts[order] - 1][: max(spare, 0)]] += 1
-    return quotas
+def check_trainable(dataset: Dataset) -> None:
+    """Refuse a dataset that has nothing for a supervised model to learn."""
+    if dataset.labels is None:
+        raise InputError(
+            f"{dataset.name} has no labels to train on. Name the label column with {setting('data.label')}, "
+            f"or a file of labels with {setting('data.labels')}."
+        )
+    if dataset.target == "classes" and len(classes := class_counts(dataset.labels)[0]) < 2:
+        source = f" in '{dataset.label_name}'" if dataset.label_name else ""
+        raise InputError(f"{dataset.name} has only one class{source}: {classes[0]}. At least two are needed.")

@@ -92,7 +92,7 @@ def test_split_is_stratified_seeded_and_complete(seed):
 
 
 def test_split_honours_test_rows_and_refuses_what_it_cannot_split():
-    train, test = split(Dataset([X], Y, test=Dataset([X[:5]], Y[:5])))
+    train, test = split(Dataset([X], Y, test=Dataset([X[:5] + 0.5], Y[:5])))
     assert (train.n_rows, test.n_rows) == (50, 5)
     for data, size, message in [(Y, 30, "test_size"), (Y * 0, 0.3, "one class"), (None, 0.3, "no labels")]:
         with pytest.raises(InputError, match=message):

@@ -9,9 +9,8 @@ Those on AwA and aus need RKMFLOW_DATA. Run them on an otherwise idle machine.
 import os
 import sys
 import tempfile
-from pathlib import Path
 
-from harness import HERE, measure, process, ratio, show
+from harness import HERE, command_line, measure, process, ratio, show
 
 CORES = os.cpu_count()
 
@@ -153,12 +152,13 @@ BENCHMARKS = (synthetic, magic, svc, product, awa, nystrom, memory, scaling, clu
 
 if __name__ == "__main__":
     known = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
-    if set(sys.argv[1:]) - set(known):
-        sys.exit(f"{__doc__}\nNames: {', '.join(known)}")
-    if data := os.environ.get("RKMFLOW_DATA"):
-        os.environ["RKMFLOW_DATA"] = str(Path(data).resolve())
+    parser = command_line(__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
+    names = parser.parse_args().names
+    if unknown := set(names) - set(known):
+        parser.error(f"there is no benchmark called {min(unknown)}")
     failed = False
-    for name in sys.argv[1:] or known:
+    for name in names or known:
         print(f"{name}: {known[name].__doc__}", flush=True)
         try:
             known[name]()

@@ -9,6 +9,7 @@ from rkmflow.hookspecs import hookimpl
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.distance import DistanceKernel, decay
 from rkmflow.kernels.metrics import squared_norms
+from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.rows.blocks import Matrix, ViewSummary, dense
 
 
@@ -130,4 +131,5 @@ def rkmflow_kernels() -> dict[str, type[Kernel]]:
         "polynomial": Polynomial,
         "laplacian": Laplacian,
         "chi2": Chi2,
+        "precomputed": Precomputed,
     }

@@ -1,0 +1,97 @@
+"""Checking precomputed kernel matrices, and numbering their rows on the way into a model."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from scipy import linalg, sparse
+
+from rkmflow.advice import either, setting
+from rkmflow.errors import InputError
+from rkmflow.kernels.base import Kernel
+from rkmflow.kernels.precomputed import Precomputed
+from rkmflow.rows.blocks import Matrix, dense, spans
+from rkmflow.rows.store import RowStore, StoredView, sample_rows, store
+from rkmflow.runtime.workspace import Workspace
+
+CHECKED_ROWS = 300
+ROUNDING = 1e-3
+"""The error allowed in one value, as a share of the largest: files often keep only a few digits."""
+
+
+def number_rows(
+    rows: RowStore, kernels: Sequence[Kernel], row_numbers: np.ndarray | None, workspace: Workspace
+) -> RowStore:
+    """The same rows, with each one's position added to every view whose kernel is precomputed.
+
+    ``row_numbers`` are those positions where the rows are only some of the original ones.
+    """
+    precomputed = [v for v, kernel in enumerate(kernels) if isinstance(kernel, Precomputed)]
+    if not precomputed:
+        return rows
+    views = list(rows.views)
+    if len(kernels) != len(views):
+        raise InputError(
+            "This model joins the views' columns, which has no meaning for precomputed kernels. "
+            "Choose a multiview model, or give the sum of the kernels as one view."
+        )
+    for v in precomputed:
+        positions = _positions(views[v], row_numbers, f"view {v + 1}")
+        _check_is_kernel(views[v], positions, f"view {v + 1}")
+        row_bytes = views[v].nbytes / len(rows) + 12
+        views[v] = store(partial(_numbered, views[v], positions), len(rows), row_bytes, workspace)
+    return RowStore(views)
+
+
+def _positions(view: StoredView, row_numbers: np.ndarray | None, name: str) -> np.ndarray:
+    count, width = view.shape
+    if row_numbers is not None and row_numbers.max() < width:
+        return row_numbers
+    if count == width:
+        return np.arange(count)
+    lists = f"{setting('kernel', ['precomputed', 'rbf'])}"
+    folds = either("", " To split several matrices into folds, wrap them in rkmflow.Views.")
+    raise InputError(
+        f"{name} has {count:,} training rows and {width:,} columns, but a precomputed kernel must be a "
+        f"square matrix: one column for each sample, in the rows' order. If only some views are kernels, "
+        f"name each view's, as in {lists}.{folds}"
+    )
+
+
+def _numbered(view: StoredView, positions: np.ndarray, rows: slice) -> Matrix:
+    values, column = view.read(rows), positions[rows, None]
+    if sparse.issparse(values):
+        return sparse.hstack([values, sparse.csr_array(column)], format="csr")
+    exact_in_float32 = values.dtype == np.float32 and view.shape[1] < 2**24
+    return np.hstack([values, column], dtype=np.float32 if exact_in_float32 else np.float64)
+
+
+def _check_is_kernel(view: StoredView, positions: np.ndarray, name: str) -> None:
+    """Look at a sample, which is enough to catch distances, features and columns in another order."""
+    rows = sample_rows(len(positions), CHECKED_ROWS, seed=0)
+    pieces = [dense(view.take(rows[some])[:, positions[rows]]) for some in spans(len(rows), 16)]
+    matrix = np.concatenate(pieces, dtype=np.float64)
+    present = ~np.isnan(matrix.diagonal())
+    matrix, samples = matrix[present][:, present], positions[rows][present] + 1
+    if not matrix.any():
+        return
+    allowed = ROUNDING * np.abs(matrix).max()
+    gaps = np.abs(matrix - matrix.T)
+    if gaps.max() > allowed:
+        i, j = np.unravel_index(gaps.argmax(), gaps.shape)
+        raise InputError(
+            f"{name} is not symmetric, as a precomputed kernel must be: samples {samples[i]} and "
+            f"{samples[j]} have {matrix[i, j]:g} one way and {matrix[j, i]:g} the other. "
+            "Put its columns in the order of its rows."
+        )
+    # Errors of that size, with random signs, move an eigenvalue by about their size times sqrt(n).
+    if (lowest := linalg.eigvalsh(matrix)[0]) < -allowed * np.sqrt(len(matrix)):
+        remedy = (
+            "Its diagonal is zero, so it may hold distances D: give exp(-D / D.mean()) instead."
+            if not matrix.diagonal().any()
+            else "Set its negative eigenvalues to zero, or use its columns as features, with another kernel."
+        )
+        raise InputError(
+            f"{name} is not positive semidefinite, as a precomputed kernel must be: a part of it has the "
+            f"eigenvalue {lowest:.3g}. {remedy}"
+        )

@@ -1,0 +1,60 @@
+"""A kernel whose values the user has worked out."""
+
+import numpy as np
+
+from rkmflow.errors import InputError
+from rkmflow.kernels.base import Kernel
+from rkmflow.rows.blocks import Matrix, ViewSummary, dense
+
+
+class Precomputed(Kernel):
+    """The view holds the kernel values themselves: one column for each of the original samples.
+
+    Fitting takes the n x n matrix, and prediction the m x n values between new and training rows.
+    Inside a model each training row is numbered: one more column holds its own position. Any subset
+    of such rows still knows its columns, so folds, blocks and Nystrom centres need no special care.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from rkmflow import MvRKM
+    >>> X = np.array([[0.0], [1.0], [4.0], [5.0]])
+    >>> model = MvRKM(kernel="precomputed").fit(X @ X.T, ["low", "low", "high", "high"])
+    >>> model.predict(np.array([[4.5]]) @ X.T).tolist()
+    ['high']
+    """
+
+    has_width = False
+    unscaled = True
+    column_cost = 0.0
+    samples: int
+    record = ("samples?",)
+
+    def scale(self, view: ViewSummary) -> float:
+        return 1.0
+
+    def adapt(self, view: ViewSummary) -> None:
+        self.samples = len(view.mean) - 1
+
+    def tile(self, left: Matrix, right: Matrix) -> np.ndarray:
+        if self._are_new(right) and not self._are_new(left):
+            return np.ascontiguousarray(self.tile(right, left).T)
+        columns = self._positions(right)
+        picked = left.take(columns, axis=1) if isinstance(left, np.ndarray) else left[:, columns]
+        return dense(picked).astype(np.float64, copy=False)
+
+    def _are_new(self, rows: Matrix) -> bool:
+        return rows.shape[1] == self.samples
+
+    def _positions(self, rows: Matrix) -> np.ndarray:
+        if self._are_new(rows):
+            raise InputError(
+                "A precomputed kernel gives no values between new rows, which this model needs. "
+                "Choose another model, or give the features and a kernel."
+            )
+        return positions(rows)
+
+
+def positions(numbered_rows: Matrix) -> np.ndarray:
+    """The column of the kernel matrix that belongs to each numbered row."""
+    return dense(numbered_rows[:, -1:]).ravel().astype(np.intp)

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,13 +13,18 @@ from rkmflow.errors import StorageError
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a binary file that takes the place of ``path`` only once it is complete."""
-    target = Path(path)
+    """Yield a binary file that takes the place of ``path`` only once it is complete.
+
+    It keeps the permissions of the file that it replaces, and a link keeps pointing at it.
+    """
+    target = Path(os.path.realpath(path)) if os.path.islink(path) else Path(path)
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with open(partial, "wb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)  # before any content, which may be private
                 yield file
                 file.flush()
                 os.fsync(file.fileno())

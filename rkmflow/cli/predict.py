@@ -8,7 +8,7 @@ import numpy as np
 from rkmflow.cli.settings import Settings
 from rkmflow.data.csv_output import write_csv
 from rkmflow.errors import InputError
-from rkmflow.experiments.evaluation import measure, plain, prediction_columns
+from rkmflow.experiments.old_evaluation import measure, plain, prediction_columns
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import versions
 from rkmflow.files import write_text

@@ -20,7 +20,7 @@ from rkmflow.data.splitting import split
 from rkmflow.estimator.base import Classifier
 from rkmflow.estimator.labels import stratified_folds
 from rkmflow.estimator.training import TrainingData
-from rkmflow.experiments.evaluation import measure, plain, prediction_columns, row_columns, view_shares
+from rkmflow.experiments.old_evaluation import measure, plain, prediction_columns, row_columns, view_shares
 from rkmflow.experiments.prepared import PreparedModel, check_saveable, preprocessor_for
 from rkmflow.experiments.provenance import versions
 from rkmflow.files import write_text

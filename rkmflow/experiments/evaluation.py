@@ -1,83 +1,90 @@
-"""Scores and tables for a fitted model's decisions on held-out rows."""
+"""The one table of metrics, for runs and comparisons alike, and the trivial baseline."""
 
-import math
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from rkmflow.data.dataset import Dataset
-from rkmflow.estimator.base import Classifier
-from rkmflow.estimator.bordered import BorderedClassifier
-from rkmflow.estimator.calibration import probabilities, winners
-from rkmflow.experiments.prepared import PreparedModel
-from rkmflow.rows.store import sample_rows
+from rkmflow.experiments import estimates
+from rkmflow.experiments.estimates import Estimate
+from rkmflow.experiments.predictions import Predictions, class_places
 
 
-def measure(classes: np.ndarray, labels: np.ndarray, decisions: np.ndarray) -> dict[str, Any]:
-    """F1, and AUC with more than two classes, are means over the classes. Labels that the model never saw
-    count as errors, and follow its own in ``classes``."""
-    from sklearn.metrics import roc_auc_score
+@dataclass(frozen=True)
+class Metric:
+    title: str
+    target: Literal["classes", "numbers"]
+    estimate: Callable[[Predictions, np.ndarray], Estimate | None]
+    """None where it is not defined, as AUC is not on rows of one class."""
+    scorer: str | None
+    """scikit-learn's name for it, by which a search can aim at it."""
+    scale: Literal["proportion", "loss", "explained"] = "proportion"
+    """From 0 to 1; from 0 upwards, where less is better; or from 1 downwards."""
+    needs_probabilities: bool = False
 
-    present, truth = np.unique(labels, return_inverse=True)
-    names = classes.tolist()
-    places = {key: c for c, name in enumerate(names) for key in (str(name), name)}
-    for label in present.tolist():
-        if label not in places and places.setdefault(str(label), len(names)) == len(names):
-            names.append(label)
-    truth = np.array([places.get(label, places.get(str(label))) for label in present.tolist()])[truth]
-    count = len(names)
-    confusion = np.bincount(truth * count + winners(decisions), minlength=count**2).reshape(count, count)
-    right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    seen = actual + predicted > 0
-    columns = {1: decisions} if decisions.ndim == 1 else dict(enumerate(decisions.T))
-    areas = [roc_auc_score(truth == c, values) for c, values in columns.items() if 0 < actual[c] < len(truth)]
-    return {
-        "accuracy": right.sum() / len(truth),
-        "balanced_accuracy": np.mean(right[actual > 0] / actual[actual > 0]),
-        "f1": np.mean(2 * right[seen] / (actual + predicted)[seen]),
-        "auc": np.mean(areas) if areas else None,
-        "confusion_matrix": confusion,
-        "classes": names,
-    }
+    @property
+    def higher_is_better(self) -> bool:
+        return self.scale != "loss"
 
 
-def row_columns(dataset: Dataset) -> dict[str, Any]:
-    """What identifies each row: its position in the data, from 0, and its id if it has one."""
-    return {"row": dataset.row_numbers} | ({} if dataset.ids is None else {"id": dataset.ids})
+METRICS = {
+    "accuracy": Metric("accuracy", "classes", estimates.accuracy, "accuracy"),
+    "balanced_accuracy": Metric(
+        "balanced accuracy", "classes", estimates.balanced_accuracy, "balanced_accuracy"
+    ),
+    "f1": Metric("F1", "classes", estimates.f1, "f1_macro"),
+    "auc": Metric("AUC", "classes", estimates.auc, "roc_auc"),
+    "precision": Metric("precision", "classes", estimates.precision, None),
+    "recall": Metric("recall", "classes", estimates.recall, None),
+    "f1_positive": Metric("F1 of the positive class", "classes", estimates.f1_positive, None),
+    "average_precision": Metric("average precision", "classes", estimates.average_precision, None),
+    "log_loss": Metric("log loss", "classes", estimates.log_loss, "neg_log_loss", "loss", True),
+    "brier": Metric("Brier score", "classes", estimates.brier, "neg_brier_score", "loss", True),
+    "r2": Metric("R2", "numbers", estimates.r2, "r2", "explained"),
+    "rmse": Metric("RMSE", "numbers", estimates.rmse, "neg_root_mean_squared_error", "loss"),
+    "mae": Metric("MAE", "numbers", estimates.mae, "neg_mean_absolute_error", "loss"),
+    "coverage": Metric("coverage of the prediction intervals", "numbers", estimates.coverage, None),
+}
+"""F1 is a mean over the classes. So are AUC, precision, recall and average precision with more than two;
+with two they are the positive class's. With several targets, each metric is their mean."""
 
 
-def prediction_columns(model: Classifier, dataset: Dataset, decisions: np.ndarray) -> dict[str, Any]:
-    columns = row_columns(dataset) | {"prediction": model.classes_[winners(decisions)]}
-    if dataset.labels is not None:
-        columns["label"] = dataset.labels
-    if decisions.ndim == 1:
-        columns["decision"] = decisions
-    if model.probability:
-        table = probabilities(decisions, *model.calibration_)
-        columns |= {f"probability_{name}": table[:, c] for c, name in enumerate(model.classes_)}
-    return columns
+def metrics_for(target: str) -> dict[str, Metric]:
+    return {name: metric for name, metric in METRICS.items() if metric.target == target}
 
 
-def view_shares(prepared: PreparedModel, test: Dataset) -> np.ndarray | None:
-    """How much of the decision value's variation over some test rows comes from each view."""
-    model = prepared.model
-    if not isinstance(model, BorderedClassifier) or len(model.view_weights_) < 2:
-        return None
-    shares = model.view_shares(
-        prepared.preprocessor.transform(test.take(sample_rows(test.n_rows, 200, 0)))
-    ).shares
-    sizes = np.abs(shares - shares.mean(axis=0)).reshape(*shares.shape[:2], -1).mean(axis=(0, 2))
-    return sizes / sizes.sum() if sizes.any() else None
+def scores(
+    predictions: Predictions, labels: np.ndarray | None, names: Iterable[str] | None = None
+) -> dict[str, float | None]:
+    """The named metrics, by default all that suit the target. One that is not defined here is None."""
+    truth = predictions.truth(labels)
+    found = {}
+    for name in metrics_for(predictions.target) if names is None else names:
+        estimate = METRICS[name].estimate(predictions, truth)
+        found[name] = None if estimate is None else estimate.value
+    return found
 
 
-def plain(value: Any) -> Any:
-    """As strict JSON holds it: NaN and infinity become null."""
-    if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)
+def confusion_matrix(predictions: Predictions, labels: np.ndarray | None) -> np.ndarray:
+    """Rows are the true classes."""
+    assert predictions.classes is not None
+    count = len(predictions.classes)
+    cells = predictions.truth(labels).astype(np.int64) * count + predictions.predicted
+    return np.bincount(cells, minlength=count**2).reshape(count, count)
+
+
+def trivial(like: Predictions, training_labels: np.ndarray) -> Predictions:
+    """Always the training rows' commonest class, with their frequencies as probabilities; or their mean."""
+    count = len(like)
+    if like.classes is None:
+        return Predictions(np.broadcast_to(np.mean(training_labels, axis=0), like.predicted.shape))
+    counts = np.bincount(class_places(like.classes, training_labels), minlength=len(like.classes))
+    shares = np.broadcast_to(counts / counts.sum(), (count, len(counts)))
+    return Predictions(np.broadcast_to(counts.argmax(), count), like.classes, shares, shares, like.positive)
+
+
+def measure(classes: np.ndarray, labels: np.ndarray, decisions: np.ndarray) -> dict[str, object]:
+    from rkmflow.experiments import old_evaluation
+
+    return old_evaluation.measure(classes, labels, decisions)

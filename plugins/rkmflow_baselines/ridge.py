@@ -10,6 +10,7 @@ from scipy import linalg
 from rkmflow import InputError, TrainingData
 
 Features = Callable[[Any], np.ndarray]
+USE_RKM = "use RKM (model=rkm), which works within any budget"
 
 
 def _scaled(
@@ -33,10 +34,11 @@ class Ridge:
     def __init__(self, data: TrainingData, weights: np.ndarray, features: Features, columns: int) -> None:
         n, tall = len(data), columns <= len(data)
         needed = 48.0 * columns**2 if tall else 8.0 * n * (2 * columns + 3 * n)
-        remedy = "use RKM (model=rkm), which works within any budget"
-        data.require_memory(needed, f"A network with {columns:,} features", remedy)
+        needed += 32.0 * (columns if tall else n) * data.n_classes
+        what = f"A network with {columns:,} features and {data.n_classes} classes"
+        data.require_memory(needed, what, USE_RKM)
         step = partial(_moments if tall else _scaled, features, data.n_classes)
-        blocks = data.map_blocks(step, data.labels, weights, columns=columns)
+        blocks = data.map_blocks(step, data.labels, weights, columns=columns + data.n_classes)
         self.U = None
         if tall:
             self.gram, self.targets = np.zeros((columns, columns)), np.zeros((columns, data.n_classes))

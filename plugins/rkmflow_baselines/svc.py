@@ -8,6 +8,8 @@ from scipy import sparse
 
 from rkmflow import POSITIVE, KernelClassifier, Ladder, Rule, Space, TrainingData, one_of
 from rkmflow_baselines.reuse import kernel_and_weights
+from rkmflow_baselines.ridge import USE_RKM
+from rkmflow_baselines.voting import count_pairs, in_pieces, tally
 
 LIBSVM_KERNELS = {"rbf": "rbf", "linear": "linear", "polynomial": "poly"}
 
@@ -32,8 +34,10 @@ class SVC(KernelClassifier):
     def learn(self, data: TrainingData) -> None:
         from sklearn import svm
 
-        remedy = "use RKM (model=rkm), which works within any budget"
-        data.require_memory(4 * len(data) * data.rows.row_bytes, f"SVC on {len(data):,} rows", remedy)
+        # libsvm and scikit-learn copy the rows, and a coefficient for each row and rival class.
+        needed = len(data) * (4 * data.rows.row_bytes + 40 * (data.n_classes - 1))
+        needed += 200 * count_pairs(data.n_classes)
+        data.require_memory(needed, f"SVC on {len(data):,} rows in {data.n_classes} classes", USE_RKM)
         weights = kernel_and_weights(self, data, ["C"])
         rows = np.flatnonzero(weights)
         self.estimator_ = svm.SVC(
@@ -42,11 +46,20 @@ class SVC(KernelClassifier):
             gamma=0.5 / self.sigma_[0] ** 2,
             degree=self.degree,
             coef0=self.coef0,
-            cache_size=min(200, data.memory / 4e6),
+            cache_size=min(200, 1 + (data.memory - needed) / 4e6),
+            decision_function_shape="ovo",
         ).fit(_for_libsvm(data.take(rows)[0]), data.labels[rows], weights[rows])
 
     def decide(self, views: list[Any]) -> np.ndarray:
-        return self.estimator_.decision_function(_for_libsvm(views[0]))
+        X, n_classes = _for_libsvm(views[0]), len(self.classes_)
+        if n_classes == 2:
+            return self.estimator_.decision_function(X)
+
+        def vote(rows: slice) -> np.ndarray:
+            votes, sums = tally(-self.estimator_.decision_function(X[rows]), n_classes)
+            return votes + sums / (3 * (np.abs(sums) + 1))  # scikit-learn's rule for ties
+
+        return in_pieces(vote, X.shape[0], count_pairs(n_classes))
 
     def search_space(self, mode: str, fixed: Collection[str]) -> Space:
         penalty = Ladder(2, -5, 5) if mode == "paper" else Ladder(2, -3, 5, step=2, reach=4)

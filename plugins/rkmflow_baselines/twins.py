@@ -20,6 +20,8 @@ def _unit(coefficients: Any, bias: Any, squared_norms: Any) -> Plane:
 
 
 class _Twins(TwoViewClassifier):
+    planes_per_pair = len(SIDES)
+
     def margins(self, f_A: np.ndarray, f_B: np.ndarray) -> np.ndarray:
         distances = np.abs(f_A) + np.abs(f_B)
         return distances[:, 1::2] - distances[:, ::2]

@@ -23,6 +23,7 @@ from rkmflow import (
 )
 from rkmflow_baselines.dual import Dual, Point, by_descent, by_library, qp_bytes
 from rkmflow_baselines.reuse import kernel_and_weights, reused
+from rkmflow_baselines.voting import count_pairs, in_pieces, tally
 
 FALLBACK_UNKNOWNS = 800
 """The QP library's time is cubic: a blink at this size, and minutes for a few thousand rows."""
@@ -66,6 +67,7 @@ class TwoViewClassifier(KernelClassifier):
     """The parameters that :meth:`matrices` does not depend on."""
     held: ClassVar[tuple[float, float]] = (2, 1.5)
     """How many n x n arrays :meth:`matrices` returns, and how many more it needs while it works."""
+    planes_per_pair: ClassVar[int] = 1
 
     def matrices(self, K: list[np.ndarray], y: np.ndarray, w: np.ndarray) -> Any:
         """The costly part for one pair of classes. It may overwrite the views' kernel matrices ``K``."""
@@ -80,7 +82,7 @@ class TwoViewClassifier(KernelClassifier):
         return (f_A + f_B) / 2
 
     def is_linear(self, view: int) -> bool:
-        return type(self.kernel_.kernels[view]) is plugins().get("kernel", "linear")
+        return type(self.view_kernels(2)[view]) is plugins().get("kernel", "linear")
 
     def bounds(self, hinge: np.ndarray, tied: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's C and D, given its weights in the two losses."""
@@ -112,13 +114,19 @@ class TwoViewClassifier(KernelClassifier):
                 f"{name} takes exactly two views, and the data has {len(data.widths)}. "
                 "Use TMvRKM or MvRKM (model=tmvrkm), which take any number."
             )
-        sizes = np.array([a + b for a, b in combinations(np.bincount(data.labels), 2)], dtype=float)
-        needed = 8 * (self.held[0] * np.sum(sizes**2) + self.held[1] * sizes.max() ** 2)
+        counts = np.sort(np.bincount(data.labels)).astype(float)
+        largest_pair = counts[-2:].sum()
+        # The sum of (n_a + n_b)^2 over the pairs of classes.
+        all_pairs = (data.n_classes - 2) * np.sum(counts**2) + counts.sum() ** 2
+        needed = 8 * (self.held[0] * all_pairs + self.held[1] * largest_pair**2)
         needed += 2 * len(data) * data.rows.row_bytes
+        # Each plane has a coefficient for every row in both views, which is copied once, and small objects.
+        needed += self.planes_per_pair * count_pairs(data.n_classes) * (32 * len(data) + 4000)
         if self.dual_solver == "qp":
-            needed += qp_bytes(int(4 * sizes.max()))
+            needed += qp_bytes(int(4 * largest_pair))
         remedy = "use TMvRKM or MvRKM (model=tmvrkm), which work within any budget"
-        data.require_memory(needed, f"{name} holds dense matrices, and on {len(data):,} rows", remedy)
+        what = f"{name} holds dense matrices, and on {len(data):,} rows in {data.n_classes} classes"
+        data.require_memory(needed, what, remedy)
         return needed
 
     def read_training(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingData:
@@ -165,6 +173,10 @@ class TwoViewClassifier(KernelClassifier):
             )
 
     def decide(self, views: list[Any]) -> np.ndarray:
+        width = max(max(coefficients.shape) for coefficients in self.dual_coef_)
+        return in_pieces(lambda rows: self._vote([view[rows] for view in views]), views[0].shape[0], width)
+
+    def _vote(self, views: list[Any]) -> np.ndarray:
         f_A, f_B = (
             self.view_matrix(v, views[v], self.support_vectors_[v]) @ self.dual_coef_[v] + self.intercept_[v]
             for v in range(2)
@@ -172,8 +184,7 @@ class TwoViewClassifier(KernelClassifier):
         margins, n_classes = self.margins(f_A, f_B), len(self.classes_)
         if n_classes == 2:
             return margins
-        low, high = (np.eye(n_classes)[side] for side in np.triu_indices(n_classes, 1))
-        votes, sums = (margins > 0) @ high + (margins <= 0) @ low, margins @ (high - low)
+        votes, sums = tally(margins, n_classes)
         # Scaled to within a third of a vote, the summed margins break ties and nothing else.
         return votes + sums / np.maximum(3 * np.abs(sums).max(axis=1, keepdims=True), 1e-300)
 

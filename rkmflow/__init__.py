@@ -1,101 +1,68 @@
 """Restricted kernel machines on multiview data: plugin-based, exact and out of core.
 
-Everything public is importable from here. Models, such as ``TMvRKM``, come from plugins and are looked up
-by class name when first asked for.
+Everything public is importable from here, and is loaded when first asked for. Models, such as ``MvRKM``,
+come from plugins and are looked up by class name.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from rkmflow.errors import (
-    BudgetError,
-    ClusterError,
-    InputError,
-    ModelFileError,
-    PluginError,
-    RKMFlowError,
-    StorageError,
-)
-from rkmflow.estimator.base import Classifier
-from rkmflow.estimator.bordered import BorderedClassifier
-from rkmflow.estimator.kernel import KernelClassifier
-from rkmflow.estimator.problem import Problem, Weighting
-from rkmflow.estimator.space import Ladder, Space
-from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.views import Views
-from rkmflow.hookspecs import hookimpl
-from rkmflow.kernels.base import DistanceKernel, Kernel
-from rkmflow.modelfile import load
-from rkmflow.operator.base import Operator
-from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, one_of
-from rkmflow.registry import plugins
-from rkmflow.rows.blocks import ViewSummary, dense
-from rkmflow.solvers.checkpoint import checkpoints
-from rkmflow.solvers.system import BorderedSystem, KernelSum, Solution, SolveReport
-
-if TYPE_CHECKING:
-    from rkmflow.data.dataset import Dataset
-    from rkmflow.data.readers import read_dataset
-    from rkmflow.estimator.adapter import from_sklearn
-    from rkmflow.search.estimator import RKMSearchCV
+from typing import Any
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "BOOLEAN",
-    "NON_NEGATIVE",
-    "POSITIVE",
-    "BorderedClassifier",
-    "BorderedSystem",
-    "BudgetError",
-    "Classifier",
-    "ClusterError",
-    "Dataset",
-    "DistanceKernel",
-    "InputError",
-    "Kernel",
-    "KernelClassifier",
-    "KernelSum",
-    "Ladder",
-    "ModelFileError",
-    "Operator",
-    "PluginError",
-    "Problem",
-    "RKMFlowError",
-    "RKMSearchCV",
-    "Rule",
-    "Solution",
-    "SolveReport",
-    "Space",
-    "StorageError",
-    "TrainingData",
-    "ViewSummary",
-    "Views",
-    "Weighting",
-    "checkpoints",
-    "dense",
-    "from_sklearn",
-    "hookimpl",
-    "integer",
-    "load",
-    "one_of",
-    "plugins",
-    "read_dataset",
-]
-
-_LAZY = {
-    "Dataset": "rkmflow.data.dataset",
-    "read_dataset": "rkmflow.data.readers",
-    "from_sklearn": "rkmflow.estimator.adapter",
-    "RKMSearchCV": "rkmflow.search.estimator",
+_HOMES = {
+    "data.dataset": ["Dataset"],
+    "data.readers": ["read_dataset"],
+    "errors": [
+        "BudgetError",
+        "ClusterError",
+        "InputError",
+        "ModelFileError",
+        "PluginError",
+        "RKMFlowError",
+        "StorageError",
+    ],
+    "estimator.adapter": ["from_sklearn"],
+    "estimator.bordered": ["BorderedClassifier", "BorderedModel", "BorderedRegressor"],
+    "estimator.classifier": ["Classifier"],
+    "estimator.held_out": ["HeldOut"],
+    "estimator.kernel": ["KernelClassifier", "KernelModel", "KernelRegressor"],
+    "estimator.model": ["Model"],
+    "estimator.problem": ["Problem", "Weighting"],
+    "estimator.regressor": ["Regressor"],
+    "estimator.space": ["Ladder", "Space"],
+    "estimator.target": ["ClassTarget", "NoTarget", "NumberTarget", "Target"],
+    "estimator.training": ["TrainingData"],
+    "estimator.views": ["Views"],
+    "hookspecs": ["hookimpl"],
+    "kernels.base": ["Kernel"],
+    "kernels.distance": ["DistanceKernel"],
+    "modelfile": ["load"],
+    "operator.base": ["Operator"],
+    "parameters": ["BOOLEAN", "NON_NEGATIVE", "POSITIVE", "Rule", "integer", "one_of"],
+    "registry": ["plugins"],
+    "rows.blocks": ["Block", "Matrix", "ViewSummary", "dense"],
+    "search.estimator": ["RKMSearchCV"],
+    "solvers.checkpoint": ["checkpoints"],
+    "solvers.system": ["BorderedSystem", "KernelSum", "Solution", "SolveReport"],
+    "workflow.comparing": ["compare"],
+    "workflow.training": ["train"],
 }
+"""The public names of each module. ``__init__.pyi`` repeats them for editors and type checkers."""
+_MODULES = {name: f"rkmflow.{module}" for module, names in _HOMES.items() for name in names}
+
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LAZY:
-        return getattr(import_module(_LAZY[name]), name)
-    if name[0].isupper():
+    if name in _MODULES:
+        return getattr(import_module(_MODULES[name]), name)
+    if name[:1].isupper():
+        registry = __getattr__("plugins")()
         for kind in ("model", "weighting", "kernel"):
-            if entry := plugins().find(kind, lambda target: getattr(target, "__name__", None) == name):
-                return plugins().get(kind, entry.name)
+            if entry := registry.find(kind, lambda target: getattr(target, "__name__", None) == name):
+                return entry.target
     raise AttributeError(f"module 'rkmflow' has no attribute {name!r}, and no plugin provides it")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})

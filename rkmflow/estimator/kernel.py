@@ -1,24 +1,24 @@
 """Models with a kernel on each view."""
 
-import copy
-import dataclasses
-from collections.abc import Collection
-from typing import Any, ClassVar
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator import alignment
-from rkmflow.estimator.base import Classifier
+from rkmflow.estimator.classifier import Classifier
+from rkmflow.estimator.model import Model
 from rkmflow.estimator.problem import Problem, Weighting, resolve_weighting
+from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
 from rkmflow.kernels.base import Kernel
+from rkmflow.kernels.naming import make_kernels
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import Operator
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.parameters import NON_NEGATIVE, POSITIVE, Rule, integer, is_list, one_of, per_view
-from rkmflow.registry import plugins
 from rkmflow.rows.blocks import Matrix
 from rkmflow.rows.store import sample_rows
 from rkmflow.solvers.solve import Solver
@@ -30,29 +30,54 @@ _VIEW_WEIGHTS = Rule(
 )
 
 
-class KernelClassifier(Classifier):
+class KernelModel(Model):
     """Adds kernels and weighting schemes. ``learn`` calls :meth:`fit_kernel` first.
 
     Parameters
     ----------
-    kernel : a name or a Kernel object, or one per view.
-    sigma : a width or "scale", or one per view.
-    sigma_factor : multiplies every sigma, so that one number tunes views of different scales.
-    degree, coef0 : for the polynomial kernel.
-    view_weights : None for equal weights, one weight per view, or "auto" to learn them.
-    weighting : None, the name of a weighting scheme, or a Weighting object.
+    kernel : str, Kernel or list, default="rbf"
+        "rbf", "matern", "laplacian", "linear", "polynomial", "chi2", a plugin's name or a Kernel; or one
+        for each view. "learned" takes unscaled columns, and learns their scales, the views' weights and
+        the regularisation. With "precomputed", a view holds kernel values against the training rows.
+    kernel_params : dict, default=None
+        Parameters for the kernels, by name.
+    sigma : float, "scale" or list, default="scale"
+        The width, or one for each view. "scale" follows the spread of the view's rows.
+    sigma_factor : float, default=1.0
+        Multiplies every sigma, so that one number tunes views of different scales.
+    degree : int, default=3
+        The polynomial kernel's power.
+    coef0 : float, default=1.0
+        The polynomial kernel's constant.
+    view_weights : list of float or "auto", default=None
+        One weight for each view, or "auto" to learn them. None weighs the views equally.
+    weighting : str or Weighting, default=None
+        A scheme that weighs the training rows, such as "robust".
+
+    Attributes
+    ----------
+    sigma_ : list of float
+        Each view's width.
+    view_weights_ : list of float
+        Each view's weight.
+    weights_ : ndarray of shape (n,)
+        Each training row's final weight.
     """
 
-    kernel: Any = "rbf"
-    sigma: Any = "scale"
+    kernel: str | Kernel | Sequence[str | Kernel] = "rbf"
+    kernel_params: Mapping[str, object] | None = None
+    sigma: float | str | Sequence[float | str] = "scale"
     sigma_factor: float = 1.0
     degree: int = 3
     coef0: float = 1.0
-    view_weights: Any = None
-    weighting: Any = None
+    view_weights: str | Sequence[float] | None = None
+    weighting: str | Weighting | None = None
 
+    record: ClassVar[tuple[str, ...]] = ("kernel_?", "row_weights_?")
     rules: ClassVar[dict[str, Rule]] = {
         "kernel": _KERNEL.per_view(),
+        "kernel_params": one_of(None)
+        | Rule("a mapping from name to value", lambda x: isinstance(x, Mapping)),
         "sigma": (POSITIVE | one_of("scale")).per_view(),
         "sigma_factor": POSITIVE,
         "degree": integer(1),
@@ -71,14 +96,7 @@ class KernelClassifier(Classifier):
 
     def view_kernels(self, n_views: int) -> list[Kernel]:
         """A fresh kernel object for each view."""
-        kernels = []
-        for kernel in per_view("kernel", self.kernel, n_views):
-            if isinstance(kernel, str):
-                kind = plugins().get("kernel", kernel)
-                names = {field.name for field in dataclasses.fields(kind)} & {"degree", "coef0"}
-                kernel = kind(**{name: getattr(self, name) for name in names})
-            kernels.append(copy.copy(kernel))
-        return kernels
+        return make_kernels(self.kernel, n_views, self.kernel_params, degree=self.degree, coef0=self.coef0)
 
     def nonnegative_views(self, n_views: int) -> list[bool]:
         seen = n_views if self.multiview else 1
@@ -168,6 +186,14 @@ class KernelClassifier(Classifier):
     def smoothness(self) -> tuple[float, ...]:
         sigmas = self.sigma if is_list(self.sigma) else [self.sigma]
         return (self.sigma_factor * sum(1 if isinstance(sigma, str) else sigma for sigma in sigmas),)
+
+
+class KernelClassifier(KernelModel, Classifier):
+    """A classifier with a kernel on each view. Its ``learn`` calls :meth:`fit_kernel` first."""
+
+
+class KernelRegressor(KernelModel, Regressor):
+    """A regressor with a kernel on each view. Its ``learn`` calls :meth:`fit_kernel` first."""
 
 
 def _aligned_weights(summed: SummedKernel, data: TrainingData) -> list[float]:

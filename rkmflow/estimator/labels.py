@@ -5,19 +5,47 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import DataConversionWarning
 
+from rkmflow.advice import either
 from rkmflow.errors import InputError
 
 
-def label_array(y: Any) -> np.ndarray:
-    """One-dimensional labels of a single type."""
+def _require(y: ArrayLike | None) -> None:
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")
+
+
+def number_array(y: ArrayLike | None) -> np.ndarray:
+    """Finite targets of shape (n,) or (n, targets), in an array of their own."""
+    _require(y)
+    given = np.asarray(y)
+    if given.dtype.kind == "c":
+        raise InputError("Complex data not supported: y is complex. Give real numbers.")
+    if given.ndim not in (1, 2) or 0 in given.shape[1:]:
+        raise InputError(f"y should have shape (rows,) or (rows, targets), but has shape {given.shape}.")
+    try:
+        numbers = given.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"y is not all numbers ({error}). Drop rows with no target; for classes, use a classifier."
+        ) from None
+    if not np.isfinite(numbers).all():
+        row = np.argwhere(~np.isfinite(numbers))[0, 0]
+        raise InputError(
+            f"y contains NaN or infinity, first at row {row + 1}. Drop the rows whose target is missing."
+        )
+    return numbers
+
+
+def label_array(y: ArrayLike | None) -> np.ndarray:
+    """One-dimensional labels of a single type."""
+    _require(y)
     labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if labels.ndim == 2 and labels.shape[1] == 1:
         warnings.warn(
-            "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=4
+            "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=6
         )
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -37,7 +65,10 @@ def label_array(y: Any) -> np.ndarray:
     if labels.dtype.kind == "c":
         raise InputError("Complex data not supported: y is complex. Give class labels.")
     if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
-        raise InputError("Unknown label type: y is continuous. Give class labels: whole numbers or text.")
+        raise InputError(
+            "Unknown label type: y is continuous. Give class labels (whole numbers or text), or use "
+            + either("model=regressor.", "RKMRegressor.")
+        )
     return labels
 
 
@@ -47,12 +78,10 @@ def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         classes = np.unique(labels)
     except TypeError as error:
         raise InputError(f"The labels in y cannot be sorted ({error}). Use one type of label.") from None
-    if len(classes) < 2:
-        raise InputError(f"y has only one class ({classes.tolist()}), and a classifier needs two or more.")
     return classes, np.searchsorted(classes, labels).astype(np.int32)
 
 
-def weight_array(weights: Any, count: int, name: str = "sample_weight") -> np.ndarray:
+def weight_array(weights: ArrayLike, count: int, name: str = "sample_weight") -> np.ndarray:
     try:
         array = np.array(weights, dtype=np.float64)
     except (TypeError, ValueError):

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.labels import encode
+from rkmflow.estimator.target import ClassTarget, Target
 from rkmflow.rows.blocks import Block, ViewSummary, spans
+from rkmflow.rows.folds import Fold, hold_out, make_folds, stratified_sample
+from rkmflow.rows.groups import block_hashes, copies, joined_hashes
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.engine import Call
 from rkmflow.runtime.workspace import Workspace
@@ -18,32 +20,99 @@ def as_float(block: Block) -> Block:
     return [view.astype(np.float64, copy=False) for view in block]
 
 
+def _row_hashes(block: Block) -> np.ndarray:
+    return joined_hashes([block_hashes(view) for view in block])
+
+
 def _on_block(block: Block, function: Callable[..., Any], *per_row: np.ndarray) -> Any:
     return function(as_float(block), *per_row)
 
 
 @dataclass(eq=False)
 class TrainingData:
+    """The rows, outcomes and weights that :meth:`Model.learn` receives.
+
+    Attributes
+    ----------
+    target : Target
+        The outcomes. For a classifier, ``labels``, ``classes`` and ``n_classes`` are short for the target's.
+    sample_weight : ndarray of shape (n,)
+        The user's weights, all positive: rows of weight zero are gone.
+    weights : ndarray of shape (n,)
+        ``sample_weight`` times the class weights. These are the ones to train with.
+    seed : int
+        The source of all randomness.
+
+    Examples
+    --------
+    >>> from rkmflow import MvRKM
+    >>> data = MvRKM().read_training([np.eye(3), np.ones((3, 2))], ["b", "a", "b"])
+    >>> len(data), data.widths, data.labels.tolist()
+    (3, [3, 2], [1, 0, 1])
+    """
+
     rows: RowStore
-    classes: np.ndarray
-    labels: np.ndarray
-    """Each row's place in ``classes``."""
+    target: Target
     sample_weight: np.ndarray
-    """The user's weights, all positive: rows of weight zero are gone."""
     weights: np.ndarray
-    """``sample_weight`` times the class weights. These are the ones to train with."""
     workspace: Workspace
     seed: int
     summaries: dict[int, ViewSummary] = field(default_factory=dict)
-    groups: np.ndarray | None = None
-    """Rows of one group belong on the same side of a split."""
+    known_groups: np.ndarray | None = None
+    groups_are_known: bool = False
+    """False until the caller has given groups, or the rows have been searched for copies."""
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.target)
+
+    @property
+    def _class_target(self) -> ClassTarget:
+        if not isinstance(self.target, ClassTarget):
+            raise InputError("This model or weighting scheme needs classes, and the target has none.")
+        return self.target
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The sorted labels."""
+        return self._class_target.classes
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each row's place in ``classes``."""
+        return self._class_target.labels
 
     @property
     def n_classes(self) -> int:
         return len(self.classes)
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """Rows of one group belong on one side of a split: the caller's groups, or else copied rows."""
+        if not self.groups_are_known:
+            hashes = np.concatenate(list(self.map_blocks(_row_hashes)))
+            self.groups = copies(hashes, self.rows.take, self.target.strata)
+        return self.known_groups
+
+    @groups.setter
+    def groups(self, groups: np.ndarray | None) -> None:
+        self.known_groups, self.groups_are_known = groups, True
+
+    @property
+    def threads(self) -> int:
+        """How many threads a model may start for itself."""
+        return self.workspace.local.threads
+
+    def folds(self, count: int = 5) -> list[Fold]:
+        """Seeded (training rows, test rows) that keep groups whole and train on every class."""
+        return make_folds(self.target.strata, count, self.seed, self.groups)
+
+    def hold_out(self, fraction: float) -> np.ndarray:
+        """A seeded mask of about this share of the rows, in whole groups, that leaves every class a row."""
+        return hold_out(self.target.strata, fraction, self.seed, self.groups)
+
+    def sample(self, size: int, least: int = 2) -> np.ndarray:
+        """About ``size`` seeded row numbers, ascending, with ``least`` of every class that has so many."""
+        return stratified_sample(self.target.strata, size, self.seed, least)
 
     @property
     def widths(self) -> list[int]:
@@ -90,14 +159,13 @@ class TrainingData:
 
     def subset(self, rows: np.ndarray) -> "TrainingData":
         """Some of the rows. Classes that have none are left out."""
-        classes, labels = encode(self.classes[self.labels[rows]])
+        target = self.target.take(rows).for_training()
         return replace(
             self,
             rows=self.rows.subset(rows, self.workspace),
-            classes=classes,
-            labels=labels,
+            target=target,
             sample_weight=self.sample_weight[rows],
             weights=self.weights[rows],
             summaries={},
-            groups=None if self.groups is None else self.groups[rows],
+            known_groups=None if self.known_groups is None else self.known_groups[rows],
         )

@@ -1,0 +1,98 @@
+from typing import Any
+
+from rkmflow.data.dataset import Dataset
+from rkmflow.data.readers import read_dataset
+from rkmflow.errors import (
+    BudgetError,
+    ClusterError,
+    InputError,
+    ModelFileError,
+    PluginError,
+    RKMFlowError,
+    StorageError,
+)
+from rkmflow.estimator.adapter import from_sklearn
+from rkmflow.estimator.bordered import BorderedClassifier, BorderedModel, BorderedRegressor
+from rkmflow.estimator.classifier import Classifier
+from rkmflow.estimator.held_out import HeldOut
+from rkmflow.estimator.kernel import KernelClassifier, KernelModel, KernelRegressor
+from rkmflow.estimator.model import Model
+from rkmflow.estimator.problem import Problem, Weighting
+from rkmflow.estimator.regressor import Regressor
+from rkmflow.estimator.space import Ladder, Space
+from rkmflow.estimator.target import ClassTarget, NoTarget, NumberTarget, Target
+from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.views import Views
+from rkmflow.hookspecs import hookimpl
+from rkmflow.kernels.base import Kernel
+from rkmflow.kernels.distance import DistanceKernel
+from rkmflow.modelfile import load
+from rkmflow.operator.base import Operator
+from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, one_of
+from rkmflow.registry import plugins
+from rkmflow.rows.blocks import Block, Matrix, ViewSummary, dense
+from rkmflow.search.estimator import RKMSearchCV
+from rkmflow.solvers.checkpoint import checkpoints
+from rkmflow.solvers.system import BorderedSystem, KernelSum, Solution, SolveReport
+from rkmflow.workflow.comparing import compare
+from rkmflow.workflow.training import train
+
+__version__: str
+__all__ = [
+    "BOOLEAN",
+    "NON_NEGATIVE",
+    "POSITIVE",
+    "Block",
+    "BorderedClassifier",
+    "BorderedModel",
+    "BorderedRegressor",
+    "BorderedSystem",
+    "BudgetError",
+    "ClassTarget",
+    "Classifier",
+    "ClusterError",
+    "Dataset",
+    "DistanceKernel",
+    "HeldOut",
+    "InputError",
+    "Kernel",
+    "KernelClassifier",
+    "KernelModel",
+    "KernelRegressor",
+    "KernelSum",
+    "Ladder",
+    "Matrix",
+    "Model",
+    "ModelFileError",
+    "NoTarget",
+    "NumberTarget",
+    "Operator",
+    "PluginError",
+    "Problem",
+    "RKMFlowError",
+    "RKMSearchCV",
+    "Regressor",
+    "Rule",
+    "Solution",
+    "SolveReport",
+    "Space",
+    "StorageError",
+    "Target",
+    "TrainingData",
+    "ViewSummary",
+    "Views",
+    "Weighting",
+    "checkpoints",
+    "compare",
+    "dense",
+    "from_sklearn",
+    "hookimpl",
+    "integer",
+    "load",
+    "one_of",
+    "plugins",
+    "read_dataset",
+    "train",
+]
+
+def __getattr__(name: str) -> Any: ...

@@ -33,9 +33,10 @@ _HOMES = {
     "estimator.target": ["ClassTarget", "NoTarget", "NumberTarget", "Target"],
     "estimator.training": ["TrainingData"],
     "estimator.views": ["Views"],
+    "experiments.prepared": ["PreparedModel"],
     "hookspecs": ["hookimpl"],
     "kernels.base": ["Kernel"],
-    "kernels.distance": ["DistanceKernel"],
+    "kernels.distance": ["DistanceKernel", "decay"],
     "modelfile": ["load"],
     "operator.base": ["Operator"],
     "parameters": ["BOOLEAN", "NON_NEGATIVE", "POSITIVE", "Rule", "integer", "one_of"],
@@ -45,6 +46,7 @@ _HOMES = {
     "solvers.checkpoint": ["checkpoints"],
     "solvers.system": ["BorderedSystem", "KernelSum", "Solution", "SolveReport"],
     "workflow.comparing": ["compare"],
+    "workflow.run": ["Run"],
     "workflow.training": ["train"],
 }
 """The public names of each module. ``__init__.pyi`` repeats them for editors and type checkers."""

@@ -23,9 +23,10 @@ from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.target import ClassTarget, NoTarget, NumberTarget, Target
 from rkmflow.estimator.training import TrainingData
 from rkmflow.estimator.views import Views
+from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.hookspecs import hookimpl
 from rkmflow.kernels.base import Kernel
-from rkmflow.kernels.distance import DistanceKernel
+from rkmflow.kernels.distance import DistanceKernel, decay
 from rkmflow.modelfile import load
 from rkmflow.operator.base import Operator
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, one_of
@@ -35,6 +36,7 @@ from rkmflow.search.estimator import RKMSearchCV
 from rkmflow.solvers.checkpoint import checkpoints
 from rkmflow.solvers.system import BorderedSystem, KernelSum, Solution, SolveReport
 from rkmflow.workflow.comparing import compare
+from rkmflow.workflow.run import Run
 from rkmflow.workflow.training import train
 
 __version__: str
@@ -68,11 +70,13 @@ __all__ = [
     "NumberTarget",
     "Operator",
     "PluginError",
+    "PreparedModel",
     "Problem",
     "RKMFlowError",
     "RKMSearchCV",
     "Regressor",
     "Rule",
+    "Run",
     "Solution",
     "SolveReport",
     "Space",
@@ -84,6 +88,7 @@ __all__ = [
     "Weighting",
     "checkpoints",
     "compare",
+    "decay",
     "dense",
     "from_sklearn",
     "hookimpl",

@@ -35,7 +35,7 @@ def winners(decisions: np.ndarray) -> np.ndarray:
 
 def calibration_folds(data: TrainingData) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each trains on every class. A group on both sides would make the model look surer than it is."""
-    if data.known_groups is None:
+    if data.groups is None:
         return stratified_folds(data.labels, 5, data.seed)
     from sklearn.model_selection import GroupKFold
 

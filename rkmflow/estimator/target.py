@@ -108,7 +108,7 @@ class ClassTarget(Target):
         present, labels = encode(self.labels)
         if len(present) == 1:
             raise InputError(
-                f"y has only one class ({self.classes[present].tolist()}), and a classifier needs two or more."
+                f"y has only one class ({self.classes[present].tolist()}), and a classifier needs more."
             )
         return replace(self, classes=self.classes[present], labels=labels)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data.labels import as_text
+from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 

@@ -5,13 +5,22 @@ from __future__ import annotations
 import copy
 import hashlib
 from dataclasses import InitVar, dataclass, field
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from rkmflow.data.coded import CodedTable, stays_on_disk
-from rkmflow.data.labels import check_labels, class_counts
+from rkmflow.data.coded import CodedTable, has_columns, stays_on_disk
+from rkmflow.data.fingerprints import row_hashes
+from rkmflow.data.labels import (
+    TARGETS,
+    check_labels,
+    check_new_labels,
+    class_counts,
+    match_labels,
+    simple_array,
+    unlabelled,
+)
+from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 
@@ -24,14 +33,14 @@ class MissingDataset(InputError):
 
 @dataclass(eq=False, repr=False)
 class Dataset:
-    """Views of the same rows, with one class label for each row.
+    """Views of the same rows, with a label for each row.
 
     Parameters
     ----------
     views : list of (n, d_v) arrays
         NumPy arrays, SciPy sparse matrices, Dask arrays or pandas tables (which may hold text and gaps).
-    labels : (n,) array or None
-        None when the rows are only to be predicted.
+    labels : (n,) or (n, targets) array, or None
+        Classes or numbers. None when the rows are only to be predicted.
     scaling : str or list of str
         The scaling that suits these views, used unless the user asks for another.
     test : Dataset or None
@@ -46,8 +55,11 @@ class Dataset:
         Plain data from which the loader can read a new file in the same way.
     groups : (n,) array or None
         Rows with the same value stay on one side of every split and fold. From the column ``group_name``.
-    target : "classes" or "numbers"
-        What the labels are. Numbers have shape (n,) or (n, targets).
+    target : "auto", "classes" or "numbers"
+        What the labels are. "auto" becomes "numbers" if they are plainly continuous, and else "classes".
+        With no labels it becomes "none".
+    groups_settled : bool
+        Whether `rkmflow.data.splitting.grouped` has already joined groups, ids and copied rows.
     training : bool
         False for rows to test on, which may be too few to tell classes from measurements.
 
@@ -72,7 +84,8 @@ class Dataset:
     training: InitVar[bool] = True
     groups: np.ndarray | None = None
     group_name: str | None = None
-    target: str = "classes"
+    target: str = "auto"
+    groups_settled: bool = False
 
     def __post_init__(self, training: bool) -> None:
         given = [self.views] if hasattr(self.views, "shape") else list(self.views)
@@ -89,16 +102,59 @@ class Dataset:
                     f"In {self.name}, {self.title(v)} has {view.shape[0]} rows but {self.title(0)} has "
                     f"{self.n_rows}. Every view needs one row for each sample."
                 )
-        if self.labels is not None:
-            where = f"in '{self.label_name}' of {self.name}" if self.label_name else f"of {self.name}"
-            self.labels = check_labels(self.labels, where, training=training)
-        if self.ids is not None:
-            self.ids = np.asarray(self.ids)
-        for what, values in (("labels", self.labels), ("ids", self.ids)):
+        self._hashed: tuple[list[Any], np.ndarray] | None = None
+        self._set_target(self.target, training)
+        self.ids = None if self.ids is None else np.asarray(self.ids)
+        self.groups = None if self.groups is None else _check_groups(self.groups, self.name)
+        for what, values in (("labels", self.labels), ("ids", self.ids), ("groups", self.groups)):
             if values is not None and len(values) != self.n_rows:
                 raise InputError(
                     f"{self.name} has {self.n_rows} rows but {len(values)} {what}. Give one for each row."
                 )
+
+    def _set_target(self, target: str, training: bool) -> None:
+        if target not in TARGETS:
+            raise InputError(f"The target must be one of {', '.join(TARGETS)}, not {target!r}.")
+        where = f"in '{self.label_name}' of {self.name}" if self.label_name else f"of {self.name}"
+        if self.labels is None:
+            self.target = "none"
+            return
+        if np.ndim(self.labels) == 2 and np.shape(self.labels)[0] == 1 < self.n_rows:
+            self.labels = np.ravel(self.labels)
+        if training or target in ("auto", "none"):
+            self.labels, self.target = check_labels(self.labels, where, target)
+        else:
+            self.labels, self.target = check_new_labels(self.labels, where, target), target
+        if self.test is not None and self.test.labels is not None:
+            self.test = test = copy.copy(self.test)
+            test._set_target(self.target, training=False)
+            if self.target == "classes":
+                test.labels = match_labels(np.asarray(test.labels), class_counts(self.labels)[0], test.name)
+
+    def with_target(self, target: str) -> Dataset:
+        """The same data with its labels taken as "classes" or as "numbers", if they can be.
+
+        >>> Dataset([np.eye(3)], [1, 2, 2]).with_target("numbers").labels
+        array([1., 2., 2.])
+        """
+        if target in (self.target, "auto", "none"):
+            return self
+        other = copy.copy(self)
+        other._set_target(target, training=True)
+        return other
+
+    @property
+    def row_hashes(self) -> np.ndarray:
+        """64 bits for each row's features. Finding them takes one pass, and they are then remembered."""
+        if (hashes := self._known_hashes()) is None:
+            hashes = row_hashes(self.views)
+            self._hashed = (list(self.views), hashes)
+        return hashes
+
+    def _known_hashes(self) -> np.ndarray | None:
+        if self._hashed is None or list(map(id, self._hashed[0])) != list(map(id, self.views)):
+            return None
+        return self._hashed[1]
 
     @property
     def n_rows(self) -> int:
@@ -132,6 +188,8 @@ class Dataset:
         part.groups = None if self.groups is None else np.asarray(self.groups)[rows]
         part.rows = rows if self.rows is None else self.rows[rows]
         part.test = None
+        hashes = self._known_hashes()
+        part._hashed = None if hashes is None else (list(part.views), hashes[rows])
         return part
 
     def describe(self) -> str:
@@ -141,32 +199,39 @@ class Dataset:
         for v, view in enumerate(self.views):
             kind = ", sparse" if lazy.is_sparse(view) else ", read in blocks" if stays_on_disk(view) else ""
             lines.append(f"{self.title(v)}: {view.shape[1]} column{'s' * (view.shape[1] > 1)}{kind}")
-        if self.labels is None:
-            lines.append("labels: none")
-        else:
-            classes, counts = class_counts(self.labels)
-            shown = [f"{name}: {size}" for name, size in zip(classes[:_CLASSES_SHOWN], counts, strict=False)]
-            shown += ["..."] * (len(classes) > _CLASSES_SHOWN)
-            source = f" ({self.label_name})" if self.label_name else ""
-            lines.append(
-                f"labels{source}: {len(classes)} class{'es' * (len(classes) > 1)}; {', '.join(shown)}"
-            )
+        source = f" ({self.label_name})" if self.label_name and self.labels is not None else ""
+        lines.append(f"labels{source}: {self._describe_labels()}")
         if self.test is not None:
             lines.append(f"test rows: {self.test.n_rows}, from {self.test.name}")
         return "\n  ".join([*lines, *self.notes])
+
+    def _describe_labels(self) -> str:
+        if self.labels is None:
+            return "none"
+        if self.target == "numbers":
+            several = f"{self.labels.shape[1]} columns of " if self.labels.ndim == 2 else ""
+            return f"{several}numbers from {self.labels.min():g} to {self.labels.max():g}"
+        classes, counts = class_counts(self.labels)
+        shown = [f"{name}: {size}" for name, size in zip(classes[:_CLASSES_SHOWN], counts, strict=False)]
+        shown += ["..."] * (len(classes) > _CLASSES_SHOWN)
+        return f"{len(classes)} class{'es' * (len(classes) > 1)}; {', '.join(shown)}"
 
     def checksum(self) -> str:
         """SHA-256 of the content. It does not depend on block sizes, paths or the process."""
         digest = hashlib.sha256()
         for view in self.views:
-            digest.update(repr(tuple(map(int, view.shape))).encode())
-            for piece in _content(view):
-                digest.update(np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data)
-        if self.labels is not None:
+            digest.update(repr((*map(int, view.shape), lazy.is_sparse(view))).encode())
+            if has_columns(view):
+                digest.update(repr([str(name) for name in view.columns]).encode())
+        digest.update(self.row_hashes.astype("<u8").tobytes())
+        if self.labels is not None and self.target == "numbers":
+            digest.update(self.labels.astype("<f8").tobytes())
+        elif self.labels is not None:
             classes, _ = class_counts(self.labels)
             digest.update(repr(classes.tolist()).encode())
-            for piece in lazy.blocks(self.labels[:, None]):
-                digest.update(np.searchsorted(classes, piece).astype("<i4").tobytes())
+            digest.update(np.searchsorted(classes, self.labels).astype("<i4").tobytes())
+        if self.groups is not None:
+            digest.update(np.unique(self.groups, return_inverse=True)[1].astype("<i8").tobytes())
         if self.test is not None:
             digest.update(self.test.checksum().encode())
         return digest.hexdigest()
@@ -206,15 +271,13 @@ def _take(view: Any, rows: np.ndarray) -> Any:
     return view.iloc[rows] if lazy.is_table(view) else view[rows]
 
 
-def _content(view: Any) -> Any:
-    if isinstance(view, CodedTable):
-        return chain(map(np.array, (view.columns, *view.texts.values())), lazy.blocks(view.cells))
-    if lazy.is_table(view):
-        from pandas.util import hash_pandas_object
-
-        names = np.array([str(name) for name in view.columns])
-        return [names, hash_pandas_object(view, index=False).to_numpy()]
-    if lazy.is_sparse(view):
-        view = view if view.has_sorted_indices else view.sorted_indices()
-        return [view.indptr.astype(np.int64), view.indices.astype(np.int64), view.data]
-    return lazy.blocks(view)
+def _check_groups(values: Any, name: str) -> np.ndarray:
+    """One value for each row. A row with none is a group of its own."""
+    groups = simple_array(values)
+    if groups.ndim != 1:
+        raise InputError(f"The groups of {name} have shape {groups.shape}. Give one value for each row.")
+    if len(gaps := np.flatnonzero(unlabelled(groups))):
+        groups = np.array([as_text(value) for value in groups.tolist()], object)
+        groups[gaps] = [f"row {row + 1} of {name}" for row in gaps]
+        return groups.astype(str)
+    return groups

@@ -1,27 +1,20 @@
-"""Class labels: one plain array type for each kind, and telling classes from measurements."""
+"""Labels: one plain array type for each kind, and telling classes from measurements."""
 
 from __future__ import annotations
 
 from collections import Counter
 from numbers import Real
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from rkmflow.data.wording import as_text, listing, match_categories, option
 from rkmflow.errors import InputError
 
 MAX_CLASSES = 1000
 FEW_CLASSES = 20
+TARGETS = ("auto", "classes", "numbers", "none")
 _PIECE = 2**19
-
-
-def as_text(value: Any) -> str:
-    """One spelling for a category, whether it came as 1, 1.0 or " 1"."""
-    if isinstance(value, bytes):
-        return value.decode().strip()
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return str(value).strip()
 
 
 def class_counts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,35 +60,104 @@ def why_not_classes(labels: np.ndarray) -> str | None:
     return None
 
 
-def check_labels(values: Any, where: str, *, training: bool = True) -> np.ndarray:
-    """Labels as a 1-D array of integers, booleans or text, with none missing."""
-    labels = np.asarray(values)
-    if labels.ndim == 2 and 1 in labels.shape:
-        labels = labels.ravel()
-    if labels.ndim != 1:
-        raise InputError(f"The labels {where} have shape {labels.shape}. Give one label for each row.")
-    if labels.dtype.kind not in "biufU":
-        labels = _plain(labels)
-    if labels.dtype.kind in "fU":
-        missing = np.flatnonzero(labels == "" if labels.dtype.kind == "U" else ~np.isfinite(labels))
-        if len(missing):
+def check_labels(values: ArrayLike, where: str, target: str = "auto") -> tuple[np.ndarray, str]:
+    """The labels with none missing, and whether they are "classes" or "numbers".
+
+    Classes are a 1-D array of integers, booleans or text. Numbers are float64, with a column for each
+    target if there are several.
+    """
+    labels = _complete(values, where)
+    if target != "numbers" and labels.ndim == 1:
+        reason = why_not_classes(labels)
+        if reason is None:
+            return _as_classes(labels), "classes"
+        if target == "classes" or labels.dtype.kind == "U":
+            remedy = "" if labels.dtype.kind == "U" else " predict them with the regressor model,"
             raise InputError(
-                f"The labels {where} are missing in {len(missing)} of {len(labels)} rows, first in data row "
-                f"{missing[0] + 1}. Fill them in or remove those rows."
+                f"The labels {where} {reason}, so they are not classes. Choose the class column with "
+                f"{option('label')},{remedy} or group the values into named classes."
             )
-    if training and (reason := why_not_classes(labels)):
+    if target == "classes":
+        raise InputError(f"The labels {where} have shape {labels.shape}. Give one class for each row.")
+    return _as_numbers(labels, where), "numbers"
+
+
+def check_new_labels(values: ArrayLike, where: str, target: str) -> np.ndarray:
+    """Labels of the training labels' kind, on rows that may be too few to show it."""
+    labels = _complete(values, where)
+    return _as_numbers(labels, where) if target == "numbers" else _as_classes(labels)
+
+
+def match_labels(labels: np.ndarray, classes: np.ndarray, name: str) -> np.ndarray:
+    """The labels of test or new rows as training spelled them. A class that training lacks is refused.
+
+    >>> match_labels(np.array(["high.", "Low"]), np.array(["high", "low"]), "test.csv").tolist()
+    ['high', 'low']
+    """
+    found = class_counts(labels)[0]
+    places = {as_text(label): place for place, label in enumerate(classes.tolist())}
+    if "b" in (classes.dtype.kind, labels.dtype.kind) or set(places) == {"False", "True"}:
+        for word, digit in (("False", "0"), ("True", "1")):
+            if (place := places.get(word, places.get(digit))) is not None:
+                places |= {word: place, digit: place}
+    matches = match_categories(map(as_text, found.tolist()), list(places))
+    if unknown := [repr(label) for label, match in zip(found.tolist(), matches, strict=True) if not match]:
         raise InputError(
-            f"The labels {where} {reason}. rkmflow predicts classes: choose the class column with "
-            "data.label, or group the values into named classes."
+            f"{name} has labels that training lacks: {listing(unknown)}. The training labels are "
+            f"{listing(map(repr, classes.tolist()))}. Spell them alike, or remove those rows."
         )
-    if labels.dtype.kind == "f":
-        # scikit-learn takes fractional labels for a regression target, so a few such codes become text.
-        whole = (labels == np.round(labels)).all()
-        return labels.astype(np.int64) if whole else np.array([as_text(value) for value in labels])
+    return classes[[places[str(match)] for match in matches]][np.searchsorted(found, labels)]
+
+
+def unlabelled(labels: np.ndarray) -> np.ndarray:
+    """Which rows of `simple_array` labels have a gap."""
+    if labels.dtype.kind not in "fU":
+        return np.zeros(len(labels), bool)
+    gaps = labels == "" if labels.dtype.kind == "U" else np.isnan(labels)
+    return gaps.any(axis=1) if gaps.ndim == 2 else gaps
+
+
+def simple_array(values: ArrayLike) -> np.ndarray:
+    """Booleans, numbers with NaN for a gap, or text with "" for a gap; 1-D if there is one column."""
+    labels = np.asarray(values)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels.ravel()
+    return labels if labels.dtype.kind in "biufU" else _from_objects(labels.ravel()).reshape(labels.shape)
+
+
+def _complete(values: ArrayLike, where: str) -> np.ndarray:
+    labels = simple_array(values)
+    if labels.ndim not in (1, 2):
+        raise InputError(f"The labels {where} have shape {labels.shape}. Give one label for each row.")
+    if len(missing := np.flatnonzero(unlabelled(labels))):
+        raise InputError(
+            f"The labels {where} are missing in {len(missing)} of {len(labels)} rows, first in data row "
+            f"{missing[0] + 1}. Fill them in or remove those rows."
+        )
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise InputError(f"The labels {where} hold infinity. Correct or remove those rows.")
     return labels
 
 
-def _plain(labels: np.ndarray) -> np.ndarray:
+def _as_classes(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype.kind != "f":
+        return labels
+    # scikit-learn takes fractional labels for a regression target, so a few such codes become text.
+    whole = (labels == np.round(labels)).all()
+    return labels.astype(np.int64) if whole else np.array([as_text(value) for value in labels])
+
+
+def _as_numbers(labels: np.ndarray, where: str) -> np.ndarray:
+    try:
+        return labels.astype(np.float64, copy=False)
+    except ValueError:
+        raise InputError(
+            f"The labels {where} are text ({listing(np.unique(labels[:1000]), 4)}), where numbers are to be "
+            f"predicted. Choose a numeric column with {option('label')}, or a model that predicts classes."
+        ) from None
+
+
+def _from_objects(labels: np.ndarray) -> np.ndarray:
     import pandas as pd
 
     codes, values = pd.factorize(labels)  # a missing cell gets code -1, the extra last entry below

@@ -35,7 +35,7 @@ Y = np.arange(50) % 2
 )
 def test_bad_datasets_are_refused(views, labels, message):
     with pytest.raises(InputError, match=message):
-        Dataset(views, labels)
+        Dataset(views, labels, target="classes")
 
 
 def test_labels_become_plain_arrays():

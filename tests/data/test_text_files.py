@@ -97,7 +97,6 @@ REFUSED = {
     "bracketed-negatives": (re.sub(r"-([\d.]+)", r"(\1)", CSV), "'score'"),
     "missing-label": (with_cell("result", "?"), "'result' is missing in 1 of 40 rows, first on line 5"),
     "continuous-label": (TABLE.iloc[:, :-1].to_csv(index=False), "'score'.*continuous.*data.label"),
-    "named-continuous-label": (CSV.replace("score", "target"), "'target'.*continuous"),
     "two-labels": (CSV.replace("colour", "class").replace("result", "label"), "class, label.*data.label"),
     "comma-or-thousands": ("a;b;class\n" + "1,250;3;x\n2,500;4;y\n" * 5, "'1,250' on line 2.*data.decimal"),
     "point-or-thousands": ("a;b;class\n" + "1.250;3;x\n980;4;y\n" * 5, "'1.250' on line 2.*data.decimal"),

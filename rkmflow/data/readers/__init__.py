@@ -30,6 +30,8 @@ def read_dataset(
     encoding: str = "utf-8",
     scaling: Any = "auto",
     schema: dict[str, Any] | None = None,
+    groups: Any = None,
+    target: str = "auto",
 ) -> Dataset:
     """Your own files: MATLAB, CSV, Excel, Parquet, ARFF, KEEL, LIBSVM, .npy, .npz, Zarr or HDF5.
 
@@ -66,14 +68,14 @@ def read_dataset(
     --------
     >>> data = read_dataset("patients.csv", label="outcome", views=["lab_*", "age:weight"])  # doctest: +SKIP
     """
-    if path is None or path in ("", []):
+    if path is None or (isinstance(path, str | list) and not path):
         raise InputError(
             "data=file needs data.path, such as data.path=mine.csv or 'data.path=[a.npy,b.npy]'."
         )
     from rkmflow.data.readers.loading import Files, load
     from rkmflow.data.readers.options import Choices, TextOptions
 
-    choices = Choices(label, views, id, drop, categorical, transpose)
+    choices = Choices(label, views, id, drop, categorical, transpose, groups, target)
     options = TextOptions(header, skip_rows, delimiter, decimal, encoding, sheet, missing)
     files = Files(path, labels, "data.path", "data.labels")
     dataset = load(files, Files(test, test_labels, "data.test", "data.test_labels"), choices, options, schema)

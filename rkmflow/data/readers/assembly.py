@@ -9,7 +9,7 @@ import numpy as np
 
 from rkmflow.data.coded import has_columns
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.labels import check_labels, same_classes
+from rkmflow.data.labels import same_classes, simple_array
 from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.preprocessing.scaling import moments
 from rkmflow.data.readers.identifiers import id_values
@@ -18,7 +18,7 @@ from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 
 
-def assemble(parts: list[Part], *, training: bool) -> Dataset:
+def assemble(parts: list[Part], target: str, *, training: bool) -> Dataset:
     data = [part for part in parts if not part.holds_only_labels]
     views = [view.data for part in data for view in part.views]
     one_each = [len(data) > 1 == len(part.views) for part in data]
@@ -27,16 +27,27 @@ def assemble(parts: list[Part], *, training: bool) -> Dataset:
         for part, one in zip(data, one_each, strict=True)
         for view in part.views
     ]
-    labels, label_name = _labels(parts, training)
+    labels, label_name = _labels(parts)
     scaling = ["none" if _holds_counts(view) else "standard" for view in views]
     name = listing((part.name for part in data), 3)
     dataset = Dataset(
-        views, labels, name, titles, label_name, scaling, notes=_notes(parts), training=training
+        views,
+        labels,
+        name,
+        titles,
+        label_name,
+        scaling,
+        notes=_notes(parts),
+        training=training,
+        target=target,
     )
     if keyed := next((part for part in data if part.id_name), None):
         dataset.ids = id_values(keyed.content, keyed.id_name)
         unnamed = str(keyed.id_name).isdigit() or str(keyed.id_name).startswith(("unnamed", "__"))
         dataset.id_name = "id" if unnamed else keyed.id_name
+    if grouped := next((part for part in parts if part.group_name), None):
+        dataset.groups = id_values(grouped.content, grouped.group_name)
+        dataset.group_name = grouped.group_name
     return dataset
 
 
@@ -54,13 +65,12 @@ def _holds_counts(view: Any) -> bool:
     return bool(variance.max() < variance.sum() / 4)
 
 
-def _labels(parts: list[Part], training: bool) -> tuple[np.ndarray | None, str | None]:
+def _labels(parts: list[Part]) -> tuple[np.ndarray | None, str | None]:
     """The labels and where they are from. Files that each carry labels must agree."""
     found = []
     for part in sorted(parts, key=lambda part: not part.holds_only_labels):
         if part.labels is not None:
-            where = f"in '{part.label_name}' of {part.name}" if part.label_name else f"of {part.name}"
-            found.append((part, check_labels(part.labels, where, training=training)))
+            found.append((part, simple_array(part.labels)))
     if not found:
         return None, None
     first, labels = found[0]

@@ -10,6 +10,7 @@ from rkmflow.data.preprocessing.encoding import MAX_CATEGORIES, listing
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import Column
 from rkmflow.data.readers.parts import Part
+from rkmflow.data.readers.sources import as_list
 from rkmflow.data.readers.table import Table
 from rkmflow.errors import InputError
 
@@ -27,7 +28,7 @@ def find_identifiers(part: Part, asked: Any, label: Any) -> None:
         return
     if asked is not None:
         set_identifier(part, asked)
-    spared = {table.label, None if label is None else table.find(label), *part.left_out}
+    spared = {table.label, *map(table.find, as_list(label)), *part.left_out}
     candidates = [name for name in table.columns if name not in spared and not names.is_label(name)]
     reasons = {name: reason for name in candidates if (reason := _why_not_feature(table, name))}
     part.left_out |= reasons
@@ -35,6 +36,20 @@ def find_identifiers(part: Part, asked: Any, label: Any) -> None:
     for name in sorted(keys, key=lambda name: (not names.is_id(name), reasons[name] == _COUNTS)):
         if part.id_name is None and _names_rows(table, name):
             part.id_name = name
+
+
+def find_groups(parts: list[Part], asked: Any) -> None:
+    for part in parts:
+        if isinstance(asked, str | int):
+            part.group_name = part.content.find(asked)
+        elif asked is None:
+            ids = [name for name in part.left_out if names.is_id(name) and name != part.id_name]
+            part.group_name = next((name for name in ids if not _names_rows(part.content, name)), None)
+        if part.group_name:
+            part.left_out[part.group_name] = "it groups the rows"
+            return
+    if isinstance(asked, str | int) and parts:
+        parts[0].content.require(asked, "data.groups")
 
 
 def _names_rows(table: Table, name: str) -> bool:

@@ -7,20 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data.labels import as_text, class_counts, same_classes, why_not_classes
+from rkmflow.data.labels import class_counts, same_classes, why_not_classes
 from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import Column
 from rkmflow.data.readers.identifiers import EMPTY
 from rkmflow.data.readers.parts import Part
 from rkmflow.data.readers.table import Table
+from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
 
 _COMPARED = 50  # columns looked at to learn what the features are like
 
 
-def choose_labels(parts: list[Part], asked: Any, known: np.ndarray | None) -> None:
+def choose_labels(parts: list[Part], asked: Any, known: np.ndarray | None, target: str) -> None:
     """Find each table's label column. ``known`` are labels that another kind of file has given."""
+    if isinstance(asked, list | tuple):
+        part = parts[0]
+        columns = [part.content.require(key, "data.label") for key in asked]
+        part.labels = np.column_stack([part.content.column(name).values for name in columns])
+        part.label_name, part.left_out = ", ".join(columns), part.left_out | dict.fromkeys(columns, "label")
+        return
     for part in parts:
         name = None if asked is None else part.content.find(asked)
         if asked is None:
@@ -29,8 +36,10 @@ def choose_labels(parts: list[Part], asked: Any, known: np.ndarray | None) -> No
     known = next((part.labels for part in parts if part.labels is not None), known)
     if known is None and asked is not None:
         parts[0].content.require(asked, "data.label")
+    if known is None and target == "none":
+        return
     if known is None:
-        part, name = _by_position(parts)
+        part, name = (parts[0], parts[0].features[-1]) if target == "numbers" else _by_position(parts)
         place = "last" if name == part.features[-1] else "first"
         part.notes.append(f"took the {place} column as the label (data.label overrides)")
         set_label(part, name)

@@ -72,7 +72,7 @@ def _readable(variables: Variables, names: list[str]) -> dict[str, np.ndarray]:
 
 def _classes(values: np.ndarray) -> bool:
     try:
-        return 2 <= len(np.unique(check_labels(values, ""))) < len(values)
+        return 2 <= len(np.unique(check_labels(values, "", "classes")[0])) < len(values)
     except InputError:
         return False
 

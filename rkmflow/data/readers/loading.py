@@ -5,9 +5,12 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rkmflow.data.coded import text_columns
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.readers import cells, names
+from rkmflow.data.readers.frames import in_memory, open_objects
 from rkmflow.data.readers.label_files import is_label_file, open_label_file
 from rkmflow.data.readers.new_rows import read_new_rows
 from rkmflow.data.readers.options import Choices, TextOptions
@@ -47,7 +50,7 @@ def load(files: Files, test: Files, choices: Choices, options: TextOptions, sche
                 f"{rows.name} has no labels to test against, or lacks some. Complete the label column or "
                 "give data.test_labels; to label new rows, train first and use task=predict."
             )
-        dataset.test = None if rows.labels is None else rows
+        dataset = dataclasses.replace(dataset, test=None if rows.labels is None else rows)
     return dataset
 
 
@@ -65,6 +68,11 @@ def _as_in_training(options: TextOptions, schema: dict[str, Any]) -> TextOptions
 
 def _open(files: Files, options: TextOptions) -> tuple[list[Part], list[Part]]:
     """The files' parts; and, where a file holds both X_train and X_test, the part that is its test rows."""
+    if in_memory(files.views):
+        parts = open_objects(files.views, options)
+        if in_memory(files.labels):
+            parts.append(Part("labels", "labels", {"y": np.asarray(files.labels)}, holds_only_labels=True))
+        return parts, []
     sources = find_sources(files.views, files.views_option)
     labels = find_sources(files.labels, files.labels_option)
     if len(sources) > 1:

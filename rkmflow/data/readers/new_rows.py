@@ -14,7 +14,6 @@ import numpy as np
 
 from rkmflow.data.coded import CodedTable, coded, text_columns
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.labels import as_text
 from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import array_layout, identifiers, label_columns
 from rkmflow.data.readers.assembly import assemble
@@ -27,6 +26,7 @@ from rkmflow.data.readers.selection import select_columns
 from rkmflow.data.readers.table import Table
 from rkmflow.data.readers.variables import members
 from rkmflow.data.readers.view_variables import choose_matrices
+from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
 
 
@@ -79,7 +79,7 @@ def read_new_rows(parts: list[Part], choices: Choices, schema: dict[str, Any]) -
         else:
             _read_variables(part, expected, choices)
         part.labels = None if separate else part.labels
-    dataset = assemble(parts, training=False)
+    dataset = assemble(parts, schema.get("target", "classes"), training=False)
     if dataset.labels is not None:
         dataset.labels = _typed(dataset.labels, dataset.name, as_words=schema["text_labels"])
     return dataset

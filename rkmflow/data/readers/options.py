@@ -62,6 +62,8 @@ class Choices:
     drop: Any = None
     categorical: Any = None
     transpose: Any = None
+    groups: Any = None
+    target: str = "auto"
 
     @property
     def variables(self) -> list[str]:

@@ -36,6 +36,7 @@ class Part:
     labels: np.ndarray | None = None
     label_name: str | None = None
     id_name: str | None = None
+    group_name: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # column: the reason
     notes: list[str] = field(default_factory=list)
 

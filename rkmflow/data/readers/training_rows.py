@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from rkmflow.data.dataset import Dataset
@@ -31,8 +32,9 @@ def read_training_rows(parts: list[Part], choices: Choices) -> Dataset:
     table_layout.apply_column_options(holding(parts, Table), choices.drop, choices.categorical)
     for part in holding(parts, Table):
         identifiers.find_identifiers(part, choices.id, choices.label)
+    identifiers.find_groups(holding(parts, Table), choices.groups)
     identifiers.align(holding(parts, Table), asked=choices.id is not None)
-    label_position = _find_labels(parts, choices.label)
+    label_position = _find_labels(parts, choices.label, choices.target)
 
     for part in tables:
         table_layout.make_views(part, choices.views)
@@ -54,7 +56,9 @@ def read_training_rows(parts: list[Part], choices: Choices) -> Dataset:
         files[0]["views"] = len(data[0].views)
     files[0] |= {"cuts": cuts, "label_position": label_position}
 
-    dataset = assemble(parts, training=True)
+    dataset = assemble(parts, choices.target, training=True)
+    if choices.groups is not None and not isinstance(choices.groups, str | int):
+        dataset = dataclasses.replace(dataset, groups=choices.groups)
     views = [view for part in data for view in part.views]
     dataset.schema = {
         "widths": dataset.widths,
@@ -63,11 +67,12 @@ def read_training_rows(parts: list[Part], choices: Choices) -> Dataset:
         "variables": [view.variable for view in views],
         "turned": [view.turned for view in views],
         "files": files,
+        "target": dataset.target,
     }
     return dataset
 
 
-def _find_labels(parts: list[Part], asked: Any) -> int | None:
+def _find_labels(parts: list[Part], asked: Any, target: str) -> int | None:
     """Give the parts their labels. If those are a column of a lone matrix, return its position instead."""
     data = [part for part in parts if not part.holds_only_labels]
     tables, stores = holding(data, Table), holding(data, dict)
@@ -83,7 +88,9 @@ def _find_labels(parts: list[Part], asked: Any) -> int | None:
     for part in holding(data, Svmlight):
         part.labels = None if separate else part.content.labels
     if tables:
-        choose_labels(tables, asked, next((part.labels for part in parts if part.labels is not None), None))
+        choose_labels(
+            tables, asked, next((part.labels for part in parts if part.labels is not None), None), target
+        )
     return None
 
 

@@ -1,6 +1,7 @@
 """Finding plugins: ``rkmflow`` entry points, the files in RKMFLOW_PLUGINS, and registered objects."""
 
 import difflib
+import logging
 import os
 import re
 import sys
@@ -16,9 +17,9 @@ import pluggy
 
 from rkmflow import hookspecs
 from rkmflow.errors import PluginError
-from rkmflow.runtime.progress import log
 
-KINDS = ("model", "weighting", "kernel", "dataset")
+SAVED_KINDS = ("model", "weighting", "kernel")
+"""The kinds of plugin that a model file can name."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,17 @@ class Entry:
     name: str
     target: Any
     origin: str
+    fallback: bool = False
+    """From a plugin that sets ``FALLBACK = True``, and so gives the name up to any other that claims it."""
+
+    @property
+    def saved_name(self) -> str:
+        return f"{self.name} (fallback)" if self.fallback else self.name
+
+
+def claimants(entries: list[Entry]) -> list[Entry]:
+    """Those that compete for their name. More than one is a clash."""
+    return [entry for entry in entries if not entry.fallback] or entries
 
 
 class Registry:
@@ -60,7 +72,7 @@ class Registry:
         return module
 
     def entries(self, kind: str, refresh: bool = False) -> dict[str, list[Entry]]:
-        """Everything of one kind, by name. A name with several entries is a clash."""
+        """Everything of one kind, by name. Fallbacks come last."""
         with self._lock:
             # One at a time, since a plugin may look up another's model while it is being imported.
             while self._waiting:
@@ -86,16 +98,20 @@ class Registry:
                 for hook in getattr(manager.hook, f"rkmflow_{kind}s").get_hookimpls():
                     for name, target in hook.function().items() if hook.plugin is plugin else ():  # type: ignore[attr-defined]
                         if all(entry.target is not target for entry in found.setdefault(name, [])):
-                            found[name].append(Entry(name, target, origin))
+                            found[name].append(
+                                Entry(name, target, origin, getattr(plugin, "FALLBACK", False))
+                            )
             except Exception as error:
                 manager.unregister(name=origin)
                 self._give_up(origin, error)
-        return found
+        return {name: sorted(entries, key=lambda entry: entry.fallback) for name, entries in found.items()}
 
     def _give_up(self, origin: str, error: BaseException) -> None:
         if origin not in self.broken:
             self.broken[origin] = f"{type(error).__name__}: {error}"
-            log.warning("The plugin %s failed to load and is skipped. %s", origin, self.broken[origin])
+            logging.getLogger("rkmflow").warning(
+                "The plugin %s failed to load and is skipped. %s", origin, self.broken[origin]
+            )
 
     def get(self, kind: str, name: str) -> Any:
         """The class or loader that ``name`` stands for."""
@@ -106,10 +122,19 @@ class Registry:
             raise PluginError(
                 f"There is no {kind} called {name!r}. {choices(name, self.entries(kind))}{failures}"
             )
-        if len(found) > 1:
+        if len(found := claimants(found)) > 1:
             owners = " and ".join(entry.origin for entry in found)
             raise PluginError(f"The {kind} name {name!r} is claimed by {owners}. Rename or uninstall one.")
         return found[0].target
+
+    def get_saved(self, kind: str, saved_name: str) -> Any:
+        """The class that a model file names. A fallback and the plugin that displaces it are told apart."""
+        name = saved_name.removesuffix(" (fallback)")
+        self.get(kind, name)
+        for entry in self.entries(kind)[name]:
+            if entry.saved_name == saved_name:
+                return entry.target
+        raise PluginError(f"The {kind} that is now called {name!r} is another one.")
 
     def find(self, kind: str, matches: Any) -> Entry | None:
         """The first entry whose class or loader satisfies ``matches``."""

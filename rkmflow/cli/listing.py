@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rkmflow.cli.groups import options
-from rkmflow.registry import Entry, plugins
+from rkmflow.registry import Entry, claimants, plugins
 
 SECTIONS = {
     "model": ("Models", "model=NAME", "model.PARAMETER=VALUE", "model"),
@@ -45,7 +45,8 @@ def listing() -> str:
     registry, lines = plugins(), []
     for kind, (title, choose, adjust, group) in SECTIONS.items():
         lines += ["", f"{title} ({choose}; {adjust})"]
-        for name, entries in sorted(registry.entries(kind).items()):
+        for name, offered in sorted(registry.entries(kind).items()):
+            entries = claimants(offered)
             for entry in entries:
                 lines += _describe(entry, group)
             if len(entries) > 1:

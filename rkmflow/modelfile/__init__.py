@@ -3,24 +3,33 @@
 import json
 import os
 import zipfile
+from importlib.metadata import version
 from typing import IO, Any
 
 from rkmflow.errors import ModelFileError, RKMFlowError
 from rkmflow.files import atomic_write
 
-FORMAT, VERSION = "rkmflow-model", 1
+FORMAT, VERSION = "rkmflow-model", 2
 MANIFEST = "manifest.json"
 
 
 def write(model: Any, file: IO[bytes]) -> None:
-    from rkmflow import __version__
+    import sklearn
+
     from rkmflow.modelfile.writer import Writer
 
     with zipfile.ZipFile(file, "w") as archive:
         writer = Writer(archive)
         tree = writer.encode(model, "model")
-        header = {"format": FORMAT, "version": VERSION, "rkmflow": __version__, "plugins": writer.plugins}
-        archive.writestr(MANIFEST, json.dumps(header | {"model": tree}))
+        manifest = {
+            "format": FORMAT,
+            "version": VERSION,
+            "rkmflow": version("rkmflow"),
+            "scikit-learn": sklearn.__version__,
+            "plugins": writer.plugins,
+            "model": tree,
+        }
+        archive.writestr(MANIFEST, json.dumps(manifest))
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -28,15 +37,33 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         write(model, file)
 
 
-def load(path: str | os.PathLike[str], memory: Any = None) -> Any:
-    """Open a model file. ``memory`` replaces the budget it was saved with."""
+def load(path: str | os.PathLike[str], memory: str | float | None = None) -> Any:
+    """Open a model file of this or any earlier release.
+
+    Parameters
+    ----------
+    path : a file from a model's ``save``, or a training run's ``model.rkm``.
+    memory : a budget, such as "500MB", in place of the one that the model was saved with.
+
+    Examples
+    --------
+    >>> import tempfile, rkmflow
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     rkmflow.RKM().fit([[0], [1], [5], [6]], list("aabb")).save(f"{folder}/m.rkm")
+    ...     load(f"{folder}/m.rkm").predict([[7]]).tolist()
+    ['b']
+    """
+    from rkmflow.modelfile.archive import Archive
     from rkmflow.modelfile.reader import Reader
+    from rkmflow.modelfile.records import RecordError
+    from rkmflow.runtime.budget import memory_bytes
 
     if not os.path.isfile(path):
         raise ModelFileError(f"There is no model file at {path}. A training run writes one called model.rkm.")
     try:
-        with zipfile.ZipFile(path) as archive:
-            manifest = json.loads(archive.read(MANIFEST))
+        with zipfile.ZipFile(path) as contents:
+            archive = Archive(contents, str(path), memory_bytes(memory or "auto"))
+            manifest = json.loads(contents.read(MANIFEST))
             if manifest["format"] != FORMAT:
                 raise ValueError(f"its format is {manifest['format']!r}")
             if manifest["version"] > VERSION:
@@ -44,14 +71,17 @@ def load(path: str | os.PathLike[str], memory: Any = None) -> Any:
                     f"{path} has format version {manifest['version']}, from a newer rkmflow; this one reads "
                     f"up to version {VERSION}. Upgrade rkmflow."
                 )
-            reader = Reader(archive, str(path), memory)
-            reader.check_plugins(manifest["plugins"])
-            model = reader.decode(manifest["model"])
-            if not hasattr(model, "predict"):
+            model = Reader(archive, manifest, memory).model()
+            if not hasattr(model, "save"):
                 raise ValueError("it holds no model")
             return model
     except RKMFlowError:
         raise
+    except RecordError as error:
+        raise ModelFileError(
+            f"{path} does not match the installed code: {error}. It is damaged, or a plugin has changed its "
+            "parameters since it was saved. Install that plugin as it was, or train again."
+        ) from None
     except PermissionError as error:
         raise ModelFileError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # whatever a damaged archive makes the zip, JSON or array readers raise

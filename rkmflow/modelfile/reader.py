@@ -1,37 +1,46 @@
 """From a JSON tree and arrays back to a fitted model."""
 
+import io
+import warnings
 import zipfile
-from importlib import import_module
 from typing import Any
 
 import numpy as np
+import sklearn
 from scipy import sparse
+from sklearn.exceptions import InconsistentVersionWarning
 
 from rkmflow.errors import ModelFileError, PluginError
-from rkmflow.modelfile.trusted import FRAMEWORK, load_estimator
-from rkmflow.modelfile.writer import BASES
-from rkmflow.registry import plugins
+from rkmflow.modelfile import version1
+from rkmflow.modelfile.archive import Archive
+from rkmflow.modelfile.records import UNSET, State, build, framework_class
+from rkmflow.modelfile.trusted import load_estimator
+from rkmflow.registry import SAVED_KINDS, plugins
 from rkmflow.rows.store import RowStore, StoredView, matrix_bytes, must_spill
 from rkmflow.runtime.budget import Budget, memory_bytes
 from rkmflow.runtime.scratch import spill_if
 
 
 class Reader:
-    def __init__(self, archive: zipfile.ZipFile, path: str, memory: Any) -> None:
-        self.archive, self.path, self.memory = archive, path, memory
-        self.budget = Budget(memory_bytes(memory or "auto"))
+    def __init__(self, archive: Archive, manifest: dict[str, Any], memory: str | float | None) -> None:
+        self.archive, self.manifest, self.memory = archive, manifest, memory
+        self.budget = Budget(archive.budget)
 
-    def check_plugins(self, needed: list[list[str]]) -> None:
-        for group, name in needed:
-            if group not in BASES:
-                raise ValueError(f"it names a plugin of the unknown kind {group!r}")
-            try:
-                plugins().get(group, name)
-            except PluginError as error:
-                raise ModelFileError(
-                    f"{self.path} needs the {group} plugin {name!r}, which is missing. Install it, or "
-                    f"name its file in RKMFLOW_PLUGINS. ({error})"
-                ) from None
+    def model(self) -> Any:
+        for group, name in self.manifest["plugins"]:  # a missing one is named before any rows are read
+            self._plugin(group, name)
+        return self.decode(self.manifest["model"])
+
+    def _plugin(self, group: str, name: str) -> type:
+        if group not in SAVED_KINDS:
+            raise ValueError(f"it names a plugin of the unknown kind {group!r}")
+        try:
+            return plugins().get_saved(group, name)
+        except PluginError as error:
+            raise ModelFileError(
+                f"{self.archive.path} needs the {group} plugin {name!r}, which is missing. Install it, or "
+                f"name its file in RKMFLOW_PLUGINS. ({error})"
+            ) from None
 
     def decode(self, tree: Any) -> Any:
         if isinstance(tree, list):
@@ -40,6 +49,8 @@ class Reader:
             return tree
         [(tag, body)] = tree.items()
         match tag:
+            case "unset":
+                return UNSET
             case "tuple":
                 return tuple(self.decode(body))
             case "dict":
@@ -66,7 +77,7 @@ class Reader:
             case "object":
                 return self._object(*body)
             case "skops":
-                return load_estimator(self.archive.read(body))
+                return self._estimator(body)
         raise ValueError(f"it has the unknown tag {tag!r}")
 
     def _view(self, chunks: list[Any]) -> StoredView:
@@ -75,18 +86,37 @@ class Reader:
             view.chunks.append(spill_if(chunk, must_spill(self, matrix_bytes(chunk), self.budget)))
         return view
 
-    def _object(self, group: str, name: str, state: dict[str, Any]) -> Any:
-        if group == "framework":
-            module, attribute = FRAMEWORK[name]
-            kind = getattr(import_module(module), attribute)
-        else:
-            self.check_plugins([[group, name]])
-            kind = plugins().get(group, name)
-        if group == "model" and "memory" in state:
-            state["memory"] = self.memory or state["memory"]
-            self.budget.total = memory_bytes(state["memory"])
-        if hidden := [key for key in state if key.startswith("__") or callable(getattr(kind, key, None))]:
-            raise ValueError(f"it would replace {kind.__name__}.{hidden[0]}")
-        value = object.__new__(kind)
-        vars(value).update({key: self.decode(item) for key, item in state.items()})
-        return value
+    def _object(self, group: str, name: str, encoded: State, own: list[str] | None = None) -> Any:
+        kind = framework_class(name) if group == "framework" else self._plugin(group, name)
+        if "memory" in encoded and self.memory:
+            encoded["memory"] = self.memory
+        if group == "model" and "memory" in encoded:
+            self.budget.total = memory_bytes(encoded["memory"])
+        state = {key: self.decode(item) for key, item in encoded.items()}
+        if self.manifest["version"] == 1:
+            return version1.migrated(group, name, kind, state)
+        if own is None:
+            raise ValueError(f"its {kind.__name__} has no record")
+        return build(kind, state, own)
+
+    def _estimator(self, entry: str) -> Any:
+        with self.archive.open(entry) as file:
+            data = file.read()
+        with zipfile.ZipFile(io.BytesIO(data)) as inner:
+            self.archive.check_inflation(inner)
+            old = self.manifest["version"] == 1
+            saved_with = version1.scikit_learn_version(inner) if old else self.manifest["scikit-learn"]
+        if saved_with in (None, sklearn.__version__):
+            return load_estimator(data)
+        mismatch = (
+            f"{self.archive.path} holds a scikit-learn estimator that was saved with scikit-learn "
+            f"{saved_with}, and this is version {sklearn.__version__}"
+        )
+        remedy = f"Install scikit-learn=={saved_with}, or train again."
+        try:
+            with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+                estimator = load_estimator(data)
+        except Exception as error:  # whatever another version's classes raise
+            raise ModelFileError(f"{mismatch}, which cannot open it ({error}). {remedy}") from error
+        warnings.warn(f"{mismatch}, which may predict differently. {remedy}", stacklevel=2)
+        return estimator

@@ -8,17 +8,11 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from rkmflow.errors import ModelFileError
-from rkmflow.estimator.base import Classifier
-from rkmflow.estimator.problem import Weighting
-from rkmflow.kernels.base import Kernel
+from rkmflow.modelfile.records import UNSET, state_of, undeclared
 from rkmflow.modelfile.trusted import FRAMEWORK, SKOPS_TYPES
-from rkmflow.registry import plugins
+from rkmflow.registry import SAVED_KINDS, plugins
 from rkmflow.rows.blocks import spans
 from rkmflow.rows.store import CHUNK_BYTES, RowStore, StoredView
-
-BASES = {"model": Classifier, "weighting": Weighting, "kernel": Kernel}
-# What scikit-learn's meta-estimators attach to a model is not part of it.
-FOREIGN = ("_metadata_request", "_sklearn", "_skl_", "_parent_callback")
 
 
 class Writer:
@@ -34,6 +28,8 @@ class Writer:
 
     def encode(self, value: Any, where: str) -> Any:
         """Plain values and lists stand for themselves. Anything else is an object with one tag."""
+        if value is UNSET:
+            return {"unset": None}
         if isinstance(value, np.generic) and isinstance(value.item(), bool | int | float | str):
             return value.item()
         if value is None or isinstance(value, bool | int | float | str):
@@ -67,22 +63,11 @@ class Writer:
         size = max(1, int(CHUNK_BYTES / 4 * count // max(view.nbytes, 1)))
         return [self.encode(view.read(rows), where) for rows in spans(count, size)]
 
-    def _object(self, value: Any, where: str) -> Any:
+    def _object(self, value: object, where: str) -> Any:
         kind = type(value)
-        for name, location in FRAMEWORK.items():
-            if location == (kind.__module__, kind.__name__):
-                return {"object": ["framework", name, self._state(value, where)]}
-        for group, base in BASES.items():
-            if isinstance(value, base):
-                entry = plugins().find(group, lambda target: target is kind)
-                if entry is None:
-                    raise ModelFileError(
-                        f"Cannot save {where}: a model file names its plugins, and {kind.__name__} is not "
-                        f"registered. Return it from a plugin's rkmflow_{group}s hook."
-                    )
-                if [group, entry.name] not in self.plugins:
-                    self.plugins.append([group, entry.name])
-                return {"object": [group, entry.name, self._state(value, where)]}
+        if any(base.__module__.startswith("rkmflow.") for base in kind.__mro__):
+            state = {name: self.encode(item, f"{where}.{name}") for name, item in state_of(value).items()}
+            return {"object": [*self._name(kind, where), state, undeclared(value)]}
         if isinstance(value, BaseEstimator):
             return self._skops(value, where)
         raise ModelFileError(
@@ -90,9 +75,20 @@ class Writer:
             "dicts, arrays, registered plugins and scikit-learn estimators."
         )
 
-    def _state(self, value: Any, where: str) -> dict[str, Any]:
-        own = {name: item for name, item in vars(value).items() if not name.startswith(FOREIGN)}
-        return {name: self.encode(item, f"{where}.{name}") for name, item in own.items()}
+    def _name(self, kind: type, where: str) -> list[str]:
+        """The group and name that stand for a class in the file."""
+        for name, location in FRAMEWORK.items():
+            if location == (kind.__module__, kind.__name__):
+                return ["framework", name]
+        for group in SAVED_KINDS:
+            if entry := plugins().find(group, lambda target: target is kind):
+                if [group, entry.saved_name] not in self.plugins:
+                    self.plugins.append([group, entry.saved_name])
+                return [group, entry.saved_name]
+        raise ModelFileError(
+            f"Cannot save {where}: a model file names its plugins, and {kind.__name__} is not registered. "
+            "Return it from a plugin's rkmflow_models, rkmflow_weightings or rkmflow_kernels hook."
+        )
 
     def _skops(self, estimator: BaseEstimator, where: str) -> Any:
         import skops.io

@@ -1,0 +1,81 @@
+"""What a saved object consists of: its parameters, and the attributes that its classes list in ``record``."""
+
+import dataclasses
+import inspect
+from collections.abc import Collection
+from enum import Enum
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+from rkmflow.modelfile.trusted import FRAMEWORK
+
+State = dict[str, Any]
+"""An object's attributes, by name."""
+
+
+class Absent(Enum):
+    UNSET = "unset"
+
+
+UNSET = Absent.UNSET
+"""Stands for a declared attribute that the object does not have, so that none is simply missing."""
+
+# What scikit-learn's meta-estimators attach to a model is not part of it.
+_FOREIGN = ("_metadata_request", "_sklearn", "_skl_", "_parent_callback")
+
+
+class RecordError(ValueError):
+    """A file and a class disagree about what an object consists of."""
+
+
+def declared(kind: type) -> list[str]:
+    parameters = inspect.signature(kind).parameters.values()
+    names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if dataclasses.is_dataclass(kind):
+        names += [field.name for field in dataclasses.fields(kind)]
+    for base in reversed(kind.__mro__):
+        names += [name.rstrip("?") for name in vars(base).get("record", ())]
+    return list(dict.fromkeys(names))
+
+
+def undeclared(value: object) -> list[str]:
+    """Attributes of a plugin's or a user's own. They are saved too, and the file declares them."""
+    kind = type(value)
+    known = declared(kind)
+    return [
+        name
+        for name in vars(value)
+        if name not in known
+        and not name.startswith(_FOREIGN)
+        and not isinstance(getattr(kind, name, None), cached_property)
+    ]
+
+
+def state_of(value: object) -> State:
+    """A class's default is written out too, so that changing it cannot change a saved model."""
+    state = {}
+    for name in [*declared(type(value)), *undeclared(value)]:
+        default = getattr(type(value), name, UNSET)
+        state[name] = vars(value).get(name, UNSET if hasattr(default, "__get__") else default)
+    return state
+
+
+def build(kind: type, state: State, own: Collection[str] = ()) -> Any:
+    """The object with exactly these attributes, of which ``own`` are beyond its class's record."""
+    expected = {*declared(kind), *own}
+    faults = [f"lacks {name!r}" for name in sorted(expected - state.keys())]
+    faults += [f"has the unknown key {name!r}" for name in sorted(state.keys() - expected)]
+    if faults:
+        raise RecordError(f"its {kind.__name__} {' and '.join(faults)}")
+    for name in state:
+        if name.startswith("__") or inspect.isroutine(getattr(kind, name, None)):
+            raise ValueError(f"it would replace {kind.__name__}.{name}")
+    value: Any = object.__new__(kind)
+    vars(value).update({name: item for name, item in state.items() if item is not UNSET})
+    return value
+
+
+def framework_class(name: str) -> type:
+    module, attribute = FRAMEWORK[name]
+    return getattr(import_module(module), attribute)

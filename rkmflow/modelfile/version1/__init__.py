@@ -1,0 +1,27 @@
+"""The migration from format 1, which held each object's attributes as release 0.1.0 named them.
+
+Each step changes an object's attributes in place, after the objects inside it have been built.
+"""
+
+import re
+import zipfile
+from typing import Any
+
+from rkmflow.modelfile.records import State, build, declared
+from rkmflow.modelfile.version1 import baselines, kernels, layouts, models, prepared, preprocessing, solvers
+
+STEPS = (kernels, models, solvers, baselines, preprocessing, layouts, prepared)
+
+
+def migrated(group: str, name: str, kind: type, state: State) -> Any:
+    for step in STEPS:
+        step.upgrade(group, name, state)
+    # Format 1 did not say which attributes were a plugin's own.
+    return build(kind, state, () if group == "framework" else state.keys() - set(declared(kind)))
+
+
+def scikit_learn_version(estimator: zipfile.ZipFile) -> str | None:
+    """Format 1's manifest has no such version, but skops kept each estimator's own."""
+    schema = estimator.read("schema.json").decode()
+    found = re.search(r'"_sklearn_version".*?"content": "\\"([\w.+]+)\\""', schema, re.DOTALL)
+    return found[1] if found else None

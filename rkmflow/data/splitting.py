@@ -9,7 +9,7 @@ import numpy as np
 
 from rkmflow.advice import setting
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.fingerprints import numbers_of, row_hashes
+from rkmflow.data.fingerprints import numbers_of
 from rkmflow.data.labels import class_counts
 from rkmflow.errors import InputError
 from rkmflow.rows.blocks import Block, dense
@@ -33,14 +33,14 @@ def grouped(dataset: Dataset, on: bool = True) -> Dataset:
     of the dataset's own that are tied to training in one of those ways are left out. ``notes`` says what
     was done. With ``on=False`` each row is a group of its own. A second call changes nothing.
     """
-    if getattr(dataset, "groups_settled", False):
+    if dataset.groups_settled:
         return dataset
     result = copy.copy(dataset)
-    result.groups_settled = True  # type: ignore[attr-defined]
+    result.groups_settled = True
     result.groups = np.arange(dataset.n_rows, dtype=np.int32)
     if not on:
         return result
-    hashes = row_hashes(dataset.views)
+    hashes = dataset.row_hashes
     own, name = _own_groups(dataset)
     copied = copies(hashes, lambda rows: numbers_of(dataset.take(rows).views), strata_of(dataset))
     reasons = []
@@ -56,7 +56,7 @@ def grouped(dataset: Dataset, on: bool = True) -> Dataset:
             f"({setting('keep_together', False)} splits by row)"
         )
     if dataset.test is not None:
-        result.test = _unseen_test_rows(dataset, dataset.test, hashes)
+        result.test = _unseen_test_rows(dataset, dataset.test)
         if left_out := dataset.test.n_rows - result.test.n_rows:
             result.notes.append(
                 f"{left_out:,} of {dataset.test.n_rows:,} test rows are not scored, as they copy a training "
@@ -72,8 +72,8 @@ def _own_groups(dataset: Dataset) -> tuple[np.ndarray | None, str | None]:
     return merge_groups(dataset.groups, dataset.ids), dataset.group_name or dataset.id_name
 
 
-def _unseen_test_rows(train: Dataset, test: Dataset, train_hashes: np.ndarray) -> Dataset:
-    count, test_hashes = train.n_rows, row_hashes(test.views)
+def _unseen_test_rows(train: Dataset, test: Dataset) -> Dataset:
+    count, train_hashes, test_hashes = train.n_rows, train.row_hashes, test.row_hashes
 
     def take(rows: np.ndarray) -> Block:
         sides = (train, rows[rows < count]), (test, rows[rows >= count] - count)

@@ -34,9 +34,16 @@ def declared(kind: type) -> list[str]:
     names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if dataclasses.is_dataclass(kind):
         names += [field.name for field in dataclasses.fields(kind)]
-    for base in reversed(kind.__mro__):
-        names += [name.rstrip("?") for name in vars(base).get("record", ())]
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys([*names, *(name.removesuffix("?") for name in _recorded(kind))]))
+
+
+def optional(kind: type) -> list[str]:
+    """The attributes, marked with a question mark in ``record``, that only some fits set."""
+    return [name.removesuffix("?") for name in _recorded(kind) if name.endswith("?")]
+
+
+def _recorded(kind: type) -> list[str]:
+    return [name for base in reversed(kind.__mro__) for name in vars(base).get("record", ())]
 
 
 def undeclared(value: object) -> list[str]:
@@ -63,14 +70,14 @@ def state_of(value: object) -> State:
 
 def build(kind: type, state: State, own: Collection[str] = ()) -> Any:
     """The object with exactly these attributes, of which ``own`` are beyond its class's record."""
+    for name in state:
+        if name.startswith("__") or inspect.isroutine(getattr(kind, name, None)):
+            raise ValueError(f"it would replace {kind.__name__}.{name}")
     expected = {*declared(kind), *own}
     faults = [f"lacks {name!r}" for name in sorted(expected - state.keys())]
     faults += [f"has the unknown key {name!r}" for name in sorted(state.keys() - expected)]
     if faults:
         raise RecordError(f"its {kind.__name__} {' and '.join(faults)}")
-    for name in state:
-        if name.startswith("__") or inspect.isroutine(getattr(kind, name, None)):
-            raise ValueError(f"it would replace {kind.__name__}.{name}")
     value: Any = object.__new__(kind)
     vars(value).update({name: item for name, item in state.items() if item is not UNSET})
     return value

@@ -7,7 +7,7 @@ import re
 import zipfile
 from typing import Any
 
-from rkmflow.modelfile.records import State, build, declared
+from rkmflow.modelfile.records import UNSET, State, build, declared, optional
 from rkmflow.modelfile.version1 import baselines, kernels, layouts, models, prepared, preprocessing, solvers
 
 STEPS = (kernels, models, solvers, baselines, preprocessing, layouts, prepared)
@@ -16,8 +16,9 @@ STEPS = (kernels, models, solvers, baselines, preprocessing, layouts, prepared)
 def migrated(group: str, name: str, kind: type, state: State) -> Any:
     for step in STEPS:
         step.upgrade(group, name, state)
+    state = dict.fromkeys(optional(kind), UNSET) | state
     # Format 1 did not say which attributes were a plugin's own.
-    return build(kind, state, () if group == "framework" else state.keys() - set(declared(kind)))
+    return build(kind, state, state.keys() - set(declared(kind)))
 
 
 def scikit_learn_version(estimator: zipfile.ZipFile) -> str | None:

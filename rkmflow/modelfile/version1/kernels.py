@@ -4,4 +4,5 @@ from rkmflow.modelfile.records import State
 
 
 def upgrade(group: str, name: str, state: State) -> None:
-    """Nothing has changed."""
+    if group == "kernel":
+        state.setdefault("sigma", 1.0)  # a kernel that was given as a parameter had only the default

@@ -4,4 +4,5 @@ from rkmflow.modelfile.records import State
 
 
 def upgrade(group: str, name: str, state: State) -> None:
-    """Nothing has changed."""
+    if group == "model" and "sigma_factor" in state:
+        state["kernel_params"] = None

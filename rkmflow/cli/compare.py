@@ -13,7 +13,7 @@ from rkmflow.experiments.comparison_sources import parse_sources
 from rkmflow.experiments.comparison_tables import Entry, Table, tables
 from rkmflow.experiments.provenance import versions
 from rkmflow.experiments.sensitivity import Surface
-from rkmflow.report.page import p_value, percent
+from rkmflow.report.numbers import p_value, percent
 
 
 def run(settings: Settings, folder: Path) -> None:

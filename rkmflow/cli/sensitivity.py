@@ -9,7 +9,7 @@ from rkmflow.cli.compare import base_plan, report
 from rkmflow.cli.settings import Settings
 from rkmflow.experiments.comparison import compare
 from rkmflow.experiments.sensitivity import Surface, over_grid, surfaces
-from rkmflow.report.page import percent, short
+from rkmflow.report.numbers import percent, short
 
 
 def run(settings: Settings, folder: Path) -> None:

@@ -8,9 +8,10 @@ from rkmflow.experiments.comparison import Comparison, by_reason
 from rkmflow.experiments.comparison_plan import METRICS
 from rkmflow.experiments.comparison_tables import Table
 from rkmflow.experiments.sensitivity import Surface
+from rkmflow.files import write_text
 from rkmflow.report import figures
 from rkmflow.report.exports import write_exports, write_surfaces
-from rkmflow.report.page import write_page
+from rkmflow.report.page import render
 
 
 def write_comparison_report(
@@ -47,8 +48,7 @@ def write_comparison_report(
     for cell, outcome in comparison.outcomes:
         if outcome.halved:
             halved.setdefault(cell.column.title, {})[cell.dataset] = None
-    write_page(
-        folder / "report.html",
+    page = render(
         "comparison",
         run=run,
         comparison=comparison,
@@ -64,4 +64,5 @@ def write_comparison_report(
         curves=curves,
         maps=maps,
     )
+    write_text(folder / "report.html", page)
     return folder / "report.html"

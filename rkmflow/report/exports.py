@@ -15,7 +15,7 @@ from rkmflow.experiments.comparison_plan import METRICS
 from rkmflow.experiments.comparison_tables import Entry, Table
 from rkmflow.experiments.sensitivity import Surface
 from rkmflow.files import write_text
-from rkmflow.report.page import percent
+from rkmflow.report.numbers import percent
 
 _LATEX = str.maketrans(
     {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}

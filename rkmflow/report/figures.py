@@ -19,7 +19,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from rkmflow.experiments.comparison_tables import Entry, Table, Tests
 from rkmflow.experiments.sensitivity import Surface
 from rkmflow.files import atomic_write
-from rkmflow.report.page import short
+from rkmflow.report.numbers import short
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")

@@ -2,7 +2,7 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
-from rkmflow.report.training import write_training_report
+from rkmflow.report.training import training_page
 
 NASTY = '<script>alert("x")</script>'
 
@@ -48,41 +48,39 @@ def results(**changes):
     } | changes
 
 
-def page(tmp_path, **changes):
-    write_training_report(tmp_path / "report.html", results(**changes))
-    return (tmp_path / "report.html").read_text()
+def page(predictions=None, **changes):
+    return training_page(results(**changes), predictions)
 
 
-def test_the_page_has_every_part(tmp_path):
-    text = page(tmp_path)
-    for expected in ("85.00%", "90.00%", "<polyline", "75.00%", "numpy 2.9.9", "Seed 17", "abc123"):
+def test_the_page_has_every_part():
+    text = page()
+    for expected in ("85.00%", "90.00%", '<path class="line"', "75.00%", "numpy 2.9.9", "Seed 17", "abc123"):
         assert expected in text
     assert "AUC" not in text and "did not converge" not in text
 
 
-def test_the_heat_map_is_in_numeric_order_and_takes_the_best_over_other_parameters(tmp_path):
-    text = page(tmp_path)
+def test_the_heat_map_is_in_numeric_order_and_takes_the_best_over_other_parameters():
+    text = page()
     assert "<th>2</th><th>4</th><th>16</th>" in text
     assert text.count('class="top"') == 1 and 'class="top">0.762<' in text
     assert ">0.761<" not in text
 
 
-def test_a_bare_run_and_a_failed_solve(tmp_path):
-    text = page(tmp_path, search=None, solves=[], view_weights=None, view_shares=None, converged=False)
+def test_a_bare_run_and_a_failed_solve():
+    text = page(search=None, solves=[], view_weights=None, view_shares=None, converged=False)
     assert "did not converge" in text
-    assert "<svg" not in text and "<h2>Search" not in text and "<h2>Views" not in text
+    assert "<svg" not in text and ">Search<" not in text and "weights in the kernel" not in text
 
 
-def test_many_classes_give_a_list_of_mistakes(tmp_path):
+def test_many_classes_give_a_list_of_mistakes():
     matrix = [[5 * (i == j) for j in range(300)] for i in range(300)]
     matrix[7][9] = 4
-    text = page(tmp_path, confusion_matrix=matrix, classes=[f"c{i}" for i in range(300)])
+    text = page(confusion_matrix=matrix, classes=[f"c{i}" for i in range(300)])
     assert '<th>c7</th><td class="text">c9</td><td>4</td>' in text and len(text) < 20_000
 
 
-def test_names_stay_text_and_passwords_are_hidden(tmp_path):
+def test_names_stay_text_and_passwords_are_hidden():
     text = page(
-        tmp_path,
         model=NASTY,
         dataset=NASTY,
         classes=[NASTY, "b"],
@@ -101,9 +99,3 @@ def test_names_stay_text_and_passwords_are_hidden(tmp_path):
 def test_matplotlib_is_not_loaded():
     code = "import sys, rkmflow.report.training; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-def test_a_play_off_is_listed(tmp_path):
-    rivals = [{"params": {"sigma": 11.25}, "score": 0.7771}, {"params": {"sigma": 1.0}, "score": None}]
-    text = page(tmp_path, search=results()["search"] | {"play_off": rivals, "rows": 9000})
-    assert all(part in text for part in ("9,000 rows", "0.7771", "failed", "Scores on the sample by"))

@@ -1,0 +1,212 @@
+"""The charts that are drawn from a run's predictions, given as the columns of predictions.csv."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from rkmflow.experiments.predictions import class_places
+from rkmflow.experiments.provenance import Json
+from rkmflow.report.charts import COLOURS, ORDERED_COLOURS, Axis, Chart, Series
+from rkmflow.report.numbers import short
+
+Columns = Mapping[str, np.ndarray]
+
+MOST_DOTS = 2000
+MOST_TARGETS = 4
+MOST_POOLED = 200_000
+"""The pairs of a row and a class in a curve that pools many classes."""
+_DIAGONAL = Series([0, 1], [0, 1], "guide")
+_CHOSEN = "the model's threshold"
+
+
+def prediction_charts(results: Json, columns: Columns) -> list[Chart]:
+    if "score_1" in columns:
+        return list(_score_plots(results, columns))
+    if results.get("task") == "regression":
+        return list(_residual_plots(results, columns))
+    if "label" not in columns or not results.get("classes"):
+        return []
+    said = _verdicts(results, columns)
+    return [*_ranking_curves(said), *_calibration(said)]
+
+
+def _some_rows(count: int, most: int = MOST_DOTS) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+class _Verdicts(NamedTuple):
+    """A classifier's predictions, with classes as places in ``names``."""
+
+    names: list[str]
+    truth: np.ndarray
+    predicted: np.ndarray
+    positive: int
+    decision: np.ndarray | None
+    probabilities: list[np.ndarray]
+    """One array for each class, or none."""
+
+
+def _verdicts(results: Json, columns: Columns) -> _Verdicts:
+    classes = results["classes"]
+    return _Verdicts(
+        list(map(str, classes)),
+        class_places(np.array(classes), columns["label"]),
+        class_places(np.array(classes), columns["prediction"]),
+        classes.index(results["positive"]) if results.get("positive") in classes else 1,
+        columns.get("decision"),
+        [columns[key] for name in classes if (key := f"probability_{name}") in columns],
+    )
+
+
+def _contests(said: _Verdicts) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each curve, which rows belong to its class, and values that should be high for them."""
+    count = len(said.names)
+    if said.decision is not None:
+        values = said.decision if said.positive == 1 else -said.decision
+        return {said.names[said.positive]: (said.truth == said.positive, values)}
+    if len(said.probabilities) <= len(COLOURS):
+        return {said.names[c]: (said.truth == c, values) for c, values in enumerate(said.probabilities)}
+    rows = _some_rows(len(said.truth), MOST_POOLED // count)
+    members = np.concatenate([said.truth[rows] == c for c in range(count)])
+    values = np.concatenate([own[rows] for own in said.probabilities])
+    return {f"all {count} classes, pooled": (members, values)}
+
+
+def _ranking_curves(said: _Verdicts) -> Iterator[Chart]:
+    contests = {name: pair for name, pair in _contests(said).items() if 0 < pair[0].mean() < 1}
+    if not contests:
+        return
+    roc, found = [_DIAGONAL], []
+    for (name, (members, values)), colour in zip(contests.items(), COLOURS, strict=False):
+        false_alarms, recall, precision = _at_every_threshold(members, values)
+        roc.append(Series(np.r_[0, false_alarms], np.r_[0, recall], name=name, colour=colour))
+        found.append(Series(np.r_[0, recall], np.r_[precision[0], precision], name=name, colour=colour))
+    if len(contests) == 1:
+        found.insert(0, Series([0, 1], [members.mean()] * 2, "guide"))
+    if said.decision is not None:
+        flagged = said.predicted == said.positive
+        chosen = Series([flagged[~members].mean()], [flagged[members].mean()], "marks", _CHOSEN, COLOURS[1])
+        roc.append(chosen)
+        if flagged.any():
+            found.append(replace(chosen, x=chosen.y, y=[members[flagged].mean()]))
+    recall_axis = Axis.of_shares("share of the class that is found (recall)")
+    yield Chart(
+        "ROC curve",
+        Axis.of_shares("share of the other rows that are flagged"),
+        recall_axis,
+        roc,
+        "Each point is a threshold. Top left is best; guessing gives the dashed line.",
+    )
+    yield Chart(
+        "Precision-recall curve",
+        recall_axis,
+        Axis.of_shares("share of flags that are right (precision)"),
+        found,
+        "Top right is best" + ("; guessing gives the dashed line." if len(contests) == 1 else "."),
+    )
+
+
+def _at_every_threshold(members: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The false positive rate, recall and precision, as the threshold falls through the distinct values."""
+    places = np.unique(-values, return_inverse=True)[1]
+    flagged, hits = np.cumsum(np.bincount(places)), np.cumsum(np.bincount(places, members))
+    return (flagged - hits) / (flagged[-1] - hits[-1]), hits / hits[-1], hits / flagged
+
+
+def _calibration(said: _Verdicts) -> Iterator[Chart]:
+    if not said.probabilities:
+        return
+    if len(said.names) == 2:
+        stated, happened = said.probabilities[said.positive], said.truth == said.positive
+        axes = f"stated probability of {said.names[said.positive]}", "share of the rows in that class"
+    else:
+        stated, happened = reduce(np.maximum, said.probabilities), said.predicted == said.truth
+        axes = "stated probability of the predicted class", "share of predictions that are right"
+    bins = np.array_split(np.argsort(stated, kind="stable"), np.clip(len(stated) // 20, 1, 10))
+    x, y = [stated[rows].mean() for rows in bins], [happened[rows].mean() for rows in bins]
+    yield Chart(
+        "Calibration",
+        Axis.of_shares(axes[0]),
+        Axis.of_shares(axes[1]),
+        [_DIAGONAL, Series(x, y), Series(x, y, "marks")],
+        f"Each dot is about {len(bins[0]):,} rows. Probabilities that can be taken at their word lie on the "
+        "dashed line.",
+    )
+
+
+def _residual_plots(results: Json, columns: Columns) -> Iterator[Chart]:
+    suffixes = [name.removeprefix("label") for name in columns if name.startswith("label")]
+    for suffix in suffixes[:MOST_TARGETS]:
+        target = f"target {suffix.lstrip('_')}" if suffix else results.get("label") or "label"
+        rows = _some_rows(len(columns[f"label{suffix}"]))
+        actual, predicted = (
+            columns[f"{name}{suffix}"][rows].astype(float) for name in ("label", "prediction")
+        )
+        sampled = _sampled(rows, columns)
+        both = np.r_[actual, predicted]
+        across = Axis.around(f"predicted {target}", both)
+        ends = [across.low, across.high]
+        yield Chart(
+            "Actual against predicted",
+            across,
+            Axis.around(f"actual {target}", both),
+            [Series(ends, ends, "guide"), Series(predicted, actual, "dots")],
+            f"Perfect predictions lie on the dashed line.{sampled}",
+        )
+        yield Chart(
+            "Residuals",
+            across,
+            Axis.around("actual minus predicted", np.r_[actual - predicted, 0]),
+            [Series(ends, [0, 0], "guide"), Series(predicted, actual - predicted, "dots")],
+            f"A curve is a pattern that the model missed; a funnel, an error that varies in size.{sampled}",
+        )
+
+
+def _sampled(rows: np.ndarray, columns: Columns) -> str:
+    count = len(next(iter(columns.values())))
+    return f" A random {len(rows):,} of {count:,} rows." if len(rows) < count else ""
+
+
+def _score_plots(results: Json, columns: Columns) -> Iterator[Chart]:
+    rows = _some_rows(len(columns["score_1"]))
+    shares = results.get("explained") or []
+
+    def axis(number: int) -> tuple[Axis, np.ndarray]:
+        if f"score_{number}" not in columns:  # one score alone is drawn against the rows' order
+            return Axis.around("row", rows), rows
+        values = columns[f"score_{number}"][rows]
+        share = f" ({shares[number - 1]:.1%} of the variance)" if number <= len(shares) else ""
+        return Axis.around(f"score {number}{share}", values), values
+
+    colourings = {
+        title: _coloured(columns[name][rows])
+        for name, title in (("cluster", "by cluster"), ("label", f"by {results.get('label') or 'label'}"))
+        if name in columns
+    } or {"": [("", COLOURS[0], np.ones(len(rows), bool))]}
+    for first, second in [(1, 2), (3, 4)] if "score_3" in columns else [(1, 2)]:
+        (across, x), (down, y) = axis(first), axis(second if first == 1 or "score_4" in columns else 1)
+        for title, sets in colourings.items():
+            series = [Series(x[members], y[members], "dots", name, colour) for name, colour, members in sets]
+            heading = "Scores" if first == 1 else "Further scores"
+            yield Chart(f"{heading} {title}".strip(), across, down, series, _sampled(rows, columns))
+
+
+def _coloured(values: np.ndarray) -> list[tuple[str, str, np.ndarray]]:
+    """A name, a colour and a mask for each set of dots: by class, or by fifths of a numeric label."""
+    names, codes, counts = np.unique(values.astype(str), return_inverse=True, return_counts=True)
+    if values.dtype.kind == "f" and len(names) > len(COLOURS):
+        edges = np.unique(np.nanquantile(values, np.linspace(0, 1, len(ORDERED_COLOURS) + 1)))
+        bins, known = np.searchsorted(edges[1:-1], values), ~np.isnan(values)
+        return [
+            (f"{short(float(low))} to {short(float(high))}", ORDERED_COLOURS[i], (bins == i) & known)
+            for i, (low, high) in enumerate(pairwise(edges))
+        ]
+    if len(names) <= len(COLOURS):
+        return [(name, COLOURS[i], codes == i) for i, name in enumerate(names)]
+    largest = np.sort(np.argsort(-counts, kind="stable")[: len(COLOURS) - 1])
+    rest = f"{len(names) - len(largest)} others", "#c4c9d1", ~np.isin(codes, largest)
+    return [rest, *((names[code], COLOURS[i], codes == code) for i, code in enumerate(largest))]

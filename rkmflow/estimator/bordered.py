@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from rkmflow.estimator.kernel import KernelClassifier
+from rkmflow.estimator.kernel import KernelClassifier, KernelModel, KernelRegressor
 from rkmflow.estimator.problem import Problem
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
@@ -34,7 +34,7 @@ def rows_key(part: Part) -> bytes | None:
     return None if part.rows is None else part.rows.tobytes()
 
 
-class BorderedClassifier(KernelClassifier):
+class BorderedModel(KernelModel):
     """A subclass writes :meth:`systems` and, unless the first one's value is the decision, :meth:`margins`.
 
     Parameters
@@ -52,6 +52,7 @@ class BorderedClassifier(KernelClassifier):
     max_iter: int = 1000
     n_centres: int = 2000
 
+    any_view_count: ClassVar[bool] = True
     rules: ClassVar[dict[str, Rule]] = {
         "eta": POSITIVE,
         "lam": POSITIVE,
@@ -73,8 +74,8 @@ class BorderedClassifier(KernelClassifier):
         """An affine function of the parts' values, each of shape (queries, its columns)."""
         return values[0]
 
-    def vote(self, margins: np.ndarray, n_classes: int) -> np.ndarray:
-        """Decision values from the margins, if that step is not affine."""
+    def decisions(self, margins: np.ndarray) -> np.ndarray:
+        """The fitted model's values, from its margins."""
         return margins
 
     def hidden_features(self, problem: Problem, alpha: np.ndarray) -> np.ndarray:
@@ -174,7 +175,7 @@ class BorderedClassifier(KernelClassifier):
 
     def _decide_blocks(self, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
         for values in evaluate(self.supports_, self.kernel_, rows, workspace):
-            yield self.vote(self._margins(values + self.intercept_), len(self.classes_))
+            yield self.decisions(self._margins(values + self.intercept_))
 
     def view_shares(self, X: Any) -> ViewShares:
         """Each view's term of the decision value, and the bias that completes it.
@@ -198,6 +199,21 @@ class BorderedClassifier(KernelClassifier):
 
     def smoothness(self) -> tuple[float, ...]:
         return (float(f"{self.rho:.12g}"), *super().smoothness(), -abs(np.log(self.eta)))
+
+
+class BorderedClassifier(BorderedModel, KernelClassifier):
+    """A classifier that states bordered systems."""
+
+    def vote(self, margins: np.ndarray, n_classes: int) -> np.ndarray:
+        """Decision values from the margins, if that step is not affine."""
+        return margins
+
+    def decisions(self, margins: np.ndarray) -> np.ndarray:
+        return self.vote(margins, len(self.classes_))
+
+
+class BorderedRegressor(BorderedModel, KernelRegressor):
+    """A regressor that states bordered systems. Its margins are its predictions."""
 
 
 def _alpha_by_row(n: int, parts: list[Part], solutions: dict[int, Solution]) -> np.ndarray:

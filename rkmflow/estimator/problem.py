@@ -9,6 +9,8 @@ import numpy as np
 from rkmflow.errors import InputError
 from rkmflow.estimator.configurable import Configurable
 from rkmflow.estimator.labels import weight_array
+from rkmflow.estimator.target import Target
+from rkmflow.estimator.training import TrainingData
 from rkmflow.operator.base import Operator
 from rkmflow.registry import plugins
 from rkmflow.solvers.solve import Solver
@@ -27,6 +29,14 @@ class Problem:
     sample_weight: np.ndarray
     """The user's own part of the weights."""
     solver: Solver
+    target: Target | None = None
+
+    @classmethod
+    def of(cls, data: TrainingData, kernel: Operator, solver: Solver) -> "Problem":
+        """The training data's outcomes and weights, with this kernel matrix."""
+        target, strata = data.target, data.target.strata
+        count = getattr(target, "n_classes", strata.max() + 1)
+        return cls(kernel, strata, count, len(data.widths), data.weights, data.sample_weight, solver, target)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -47,6 +57,7 @@ class Problem:
             self,
             kernel=self.kernel.subset(rows),
             labels=self.labels[rows],
+            target=self.target and self.target.take(rows),
             weights=self.weights[rows],
             sample_weight=self.sample_weight[rows],
         )

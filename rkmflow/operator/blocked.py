@@ -180,7 +180,7 @@ class KernelOperator(Operator):
 
     @property
     def allows_float32(self) -> bool:
-        return self.kernel.fused and not self.kept
+        return self.kernel.allows_float32 and not self.kept
 
     def multiply(self, vectors: np.ndarray, in_float32: bool = False) -> np.ndarray:
         product = np.zeros(vectors.shape)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from rkmflow.kernels.builtin import squared_norms
+from rkmflow.kernels.metrics import squared_norms
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import KEEP_IN_MEMORY, KEEP_ON_DISK
 from rkmflow.rows.blocks import Block, spans
@@ -145,7 +145,7 @@ class Features:
         """Whether single precision is on offer, and the whitener would leave enough of its digits."""
         kernel = self.basis.kernel
         noise = 1e-7 * sum(kernel.weights) ** 0.5 * np.linalg.norm(self.basis.whitener)
-        return kernel.fused and not self._panels and bool(noise < 0.01)
+        return kernel.allows_float32 and not self._panels and bool(noise < 0.01)
 
     def _task(self, strip: int = 4096, in_float32: bool = False) -> _Task:
         return _Task(self.basis.kernel, min(strip, self._strip), in_float32)

@@ -4,37 +4,17 @@ With W^1/2 K W^1/2 = Q T Q' and T tridiagonal, each rho costs one tridiagonal so
 first third of an eigendecomposition, and all of it that is needed.
 """
 
-import ctypes
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import LowLevelCallable
-from scipy.linalg import cython_lapack, lapack
+from scipy.linalg import lapack
 
+from rkmflow.solvers.lapack import call_lapack
 from rkmflow.solvers.system import BorderedSystem
 
 FEW = 5
 """Up to this many systems, a Cholesky factor each is cheaper than the reduction."""
-
-
-@cache
-def _routine(name: str, arguments: int) -> Any:
-    """SciPy's own LAPACK routine, called through ctypes because its Python wrapper holds the GIL."""
-    exported = LowLevelCallable.from_cython(cython_lapack, name)
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    address = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(
-        exported.function, exported.signature.encode()
-    )
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
-
-
-def _call(name: str, *arguments: bytes | int | np.ndarray) -> bool:
-    """Whether it succeeded. Integers go as 64 bits, low half first, which either integer width can read."""
-    held = [np.array(x, "<i8") if isinstance(x, int) else x for x in (*arguments, 0)]
-    _routine(name, len(held))(*(x.ctypes.data if isinstance(x, np.ndarray) else x for x in held))
-    return not held[-1]
 
 
 class _Reduction:
@@ -43,7 +23,7 @@ class _Reduction:
         self.reflectors, self.n = symmetric, len(symmetric)
         self.diagonal, self.beside, self.tau = np.zeros((3, self.n))
         work = np.empty(32 * self.n)
-        _call(
+        call_lapack(
             "dsytrd", b"L", self.n, symmetric, self.n, self.diagonal, self.beside, self.tau, work, work.size
         )
 
@@ -51,14 +31,14 @@ class _Reduction:
         result = np.array(columns, dtype=np.float64, order="F")
         n, k, work = self.n, result.shape[1], np.empty(64 * result.shape[1] + 4200)
         side = (b"L", b"L", b"T" if transpose else b"N")
-        _call("dormtr", *side, n, k, self.reflectors, n, self.tau, result, n, work, work.size)
+        call_lapack("dormtr", *side, n, k, self.reflectors, n, self.tau, result, n, work, work.size)
         return result
 
 
 def _by_cholesky(matrix: np.ndarray, weights: np.ndarray, system: BorderedSystem) -> tuple[Any, Any] | None:
     n, factor = len(matrix), np.array(matrix, dtype=np.float64, order="C")
     factor.flat[:: n + 1] += system.rho / weights
-    if not _call("dpotrf", b"L", n, factor, n):
+    if not call_lapack("dpotrf", b"L", n, factor, n):
         return None
     solved = lapack.dpotrs(factor.T, np.column_stack([np.ones(n), system.targets]), lower=1)[0]
     beta = (solved[:, 1:].sum(axis=0) - system.total) / solved[:, 0].sum()

@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
-from rkmflow.kernels.builtin import squared_norms
+from rkmflow.kernels.metrics import squared_norms
 from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.features import Basis, Features, pivoted_cholesky

@@ -1,7 +1,7 @@
 """Blocks of rows in memory, and how a range of rows is cut into them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -37,3 +37,13 @@ def spans(count: int, size: int) -> list[slice]:
 
 def cut(block: Block, rows: slice | np.ndarray) -> Block:
     return [view[rows] for view in block]
+
+
+def matrix_bytes(matrix: Matrix) -> int:
+    return matrix.data.nbytes + matrix.indices.nbytes if sparse.issparse(matrix) else matrix.nbytes
+
+
+def stack(pieces: Sequence[Matrix]) -> Matrix:
+    if len(pieces) == 1:
+        return pieces[0]
+    return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)

@@ -1,25 +1,40 @@
 """Checking views, chunk by chunk, on their way into a row store."""
 
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 from scipy import sparse
 
 from rkmflow.errors import InputError
-from rkmflow.rows.blocks import Matrix, dense, spans
-from rkmflow.rows.store import RowStore, StoredView, chunk_rows, matrix_bytes, must_spill, store
+from rkmflow.rows import lazy
+from rkmflow.rows.blocks import Block, Matrix, dense, matrix_bytes
+from rkmflow.rows.checks import absent_rows, check_finite, check_nonnegative, check_row_counts
+from rkmflow.rows.passes import BlockTasks
+from rkmflow.rows.remote import RemoteChunk, RemoteView, spills_on_workers
+from rkmflow.rows.store import RowStore
+from rkmflow.rows.view import StoredView, chunk_spans, must_spill, store
 from rkmflow.runtime.scratch import Spilled
 from rkmflow.runtime.workspace import Workspace
+
+__all__ = ["NotNumericError", "check_row_counts", "join_views", "store_views"]
 
 
 class NotNumericError(InputError, TypeError):
     """scikit-learn expects a TypeError for a cell that is no number."""
+
+
+class _Receipt(NamedTuple):
+    """What the caller learns of a chunk that a task has stored."""
+
+    shape: tuple[int, int]
+    nbytes: int
+    sparse: bool
+    absent: np.ndarray
+    """The positions of the rows that lack the view."""
 
 
 @dataclass
@@ -29,26 +44,25 @@ class _Intake:
     name: str
     as_sparse: bool | None
     nonnegative: bool
+    may_be_absent: bool
 
-    def checked(self, chunk: Any, start: float) -> Matrix:
+    def checked(self, chunk: Any, first_row: int | None) -> Matrix:
         rows = self._numeric(chunk)
-        values = rows.data if sparse.issparse(rows) else rows
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            where = _position(rows, ~np.isfinite(values), start)
-            raise InputError(f"{self.name} contains NaN or infinity{where}. Impute or drop those values.")
-        if self.nonnegative and values.min(initial=0) < 0:
-            raise InputError(
-                f"Negative values in data: {self.name} has one{_position(rows, values < 0, start)}, and its "
-                "kernel takes none. Do not centre this view, or choose another kernel."
-            )
-        if self.as_sparse is not None:
-            rows = sparse.csr_array(rows, dtype=np.float64) if self.as_sparse else dense(rows)
+        check_finite(rows, first_row, self.name, self.may_be_absent)
+        if self.nonnegative:
+            check_nonnegative(rows, first_row, self.name)
+        if self.as_sparse:
+            return sparse.csr_array(rows, dtype=np.float64)
+        if self.as_sparse is False and sparse.issparse(rows):
+            return np.where(absent_rows(rows)[:, None], np.nan, dense(rows))
         return rows
 
-    def parked(self, chunk: Any, start: float, spill: bool) -> tuple[Any, bool]:
-        rows = self.checked(chunk, start)
-        spill = spill and rows.shape[0] > 0
-        return Spilled(rows) if spill else rows.copy(), sparse.issparse(rows)
+    def stored(self, chunk: Any, first_row: int | None, spill: bool) -> tuple[Matrix | Spilled, _Receipt]:
+        rows = self.checked(chunk, first_row)
+        receipt = _Receipt(
+            rows.shape, matrix_bytes(rows), sparse.issparse(rows), np.flatnonzero(absent_rows(rows))
+        )
+        return Spilled(rows) if spill and rows.shape[0] else rows.copy(), receipt
 
     def _numeric(self, chunk: Any) -> Matrix:
         is_sparse = sparse.issparse(chunk)
@@ -62,65 +76,103 @@ class _Intake:
         if rows.dtype.kind in "iu" or rows.dtype in (np.float32, np.float64):
             return rows
         try:
-            if hasattr(chunk, "to_numpy") and hasattr(chunk, "iloc"):
+            if lazy.is_table(chunk):
                 return np.ascontiguousarray(chunk.to_numpy(np.float64, na_value=np.nan))
             return rows.astype(np.float64, order="C")
         except (TypeError, ValueError) as error:
             raise NotNumericError(f"{self.name} is not all numbers ({error}). Encode it first.") from None
 
-    def read(self, view: Any, rows: slice) -> Matrix:
+
+def _release_pages(view: np.memmap) -> None:
+    """Pages of a mapped file stay resident once read, unless told otherwise."""
+    if view.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
+        base: object = view
+        while isinstance(base, np.ndarray):
+            base = base.base
+        if isinstance(base, mmap.mmap):
+            base.madvise(mmap.MADV_DONTNEED)
+
+
+def _store_sliceable(view: Any, intake: _Intake, workspace: Workspace, copy: bool) -> StoredView:
+    count, width = view.shape
+    absent = np.zeros(count, bool)
+
+    def read(rows: slice) -> Matrix:
         chunk = view.iloc[rows] if hasattr(view, "iloc") else view[rows]
         if isinstance(view, np.memmap):
             chunk = np.array(chunk)
             _release_pages(view)
-        return self.checked(chunk, rows.start)
+        chunk = intake.checked(chunk, rows.start)
+        if intake.may_be_absent:
+            absent[rows] = absent_rows(chunk)
+        return chunk
 
-
-def _position(rows: Matrix, bad: np.ndarray, start: float) -> str:
-    first = int(bad.argmax())
-    if sparse.issparse(rows):
-        row, column = int(np.searchsorted(rows.indptr, first, "right")) - 1, rows.indices[first]
+    stays_sparse = sparse.issparse(view) and intake.as_sparse is not False
+    row_bytes = 2 * matrix_bytes(view) / count if stays_sparse else 8 * width
+    if not copy and type(view) is np.ndarray and view.dtype.char in "fd" and not intake.as_sparse:
+        for rows in chunk_spans(count, row_bytes):
+            read(rows)
+        stored = StoredView(False, [view])
     else:
-        row, column = divmod(first, rows.shape[1])
-    return (
-        f" in column {column + 1}"
-        if np.isnan(start)
-        else f" at row {int(start) + row + 1}, column {column + 1}"
+        stored = store(read, count, row_bytes, workspace)
+    stored.present = ~absent if absent.any() else None
+    return stored
+
+
+def _in_whole_rows(view: lazy.LazyView) -> lazy.LazyView:
+    if view.numblocks[1] == 1:
+        return view
+    if np.isnan(view.shape[0]):
+        return view.rechunk({1: -1})
+    return view.rechunk({0: chunk_spans(view.shape[0], 8 * view.shape[1])[0].stop, 1: -1})
+
+
+def _store_lazy(
+    views: dict[int, lazy.LazyView], intakes: list[_Intake], workspace: Workspace
+) -> dict[int, StoredView]:
+    """Tasks read, check and store the blocks. On a cluster they stay with the workers that read them."""
+    engine, budget, tasks = workspace.engine, workspace.budget, BlockTasks()
+    stored, keys, spills, in_memory = {}, {}, {}, 0.0
+    for v, view in views.items():
+        stored[v], nbytes = StoredView(False), np.nan_to_num(8.0 * view.size, nan=np.inf)
+        if engine.remote:
+            spills[v] = spills_on_workers(in_memory + nbytes, budget)
+            in_memory += 0 if spills[v] else nbytes
+        else:
+            spills[v] = must_spill(stored[v], nbytes, budget)
+        keys[v] = tasks.on_blocks(_in_whole_rows(view), intakes[v].stored, spills[v])
+    results = iter(
+        (engine.settle if engine.remote else engine.collect)(tasks.graph, list(chain(*keys.values())))
     )
+    for v in views:
+        own = [(chunk, receipt) for chunk, receipt in islice(results, len(keys[v])) if receipt.shape[0]]
+        if not own:
+            raise InputError("Found 0 samples: the data has no rows.")
+        chunks, receipts = zip(*own, strict=True)
+        if engine.remote:
+            remote = [RemoteChunk(ref, receipt.shape, receipt.nbytes) for ref, receipt in own]
+            stored[v] = RemoteView(receipts[0].sparse, remote, spills[v], budget)
+        else:
+            stored[v].sparse, stored[v].chunks = receipts[0].sparse, list(chunks)
+        absent = np.concatenate(
+            [start + own.absent for start, own in zip(stored[v].bounds, receipts, strict=False)]
+        )
+        if len(absent):
+            stored[v].present = np.ones(stored[v].shape[0], bool)
+            stored[v].present[absent] = False
+    return stored
 
 
-def _release_pages(view: Any) -> None:
-    """Pages of a mapped file stay resident once read, unless told otherwise."""
-    if view.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
-        while isinstance(view, np.ndarray):
-            view = view.base
-        if isinstance(view, mmap.mmap):
-            view.madvise(mmap.MADV_DONTNEED)
-
-
-def _delayed_chunks(view: Any, intake: _Intake, size: int, spill: bool) -> list[Any]:
-    if view.numblocks[1] > 1:
-        view = view.rechunk({1: -1} if np.isnan(view.shape[0]) else {0: size, 1: -1})
-    # Optimising each view's graph apart would hide the steps that the views share.
-    chunks = view.to_delayed(optimize_graph=False).ravel()
-    starts = np.cumsum([0, *view.chunks[0]])
-    take_in = dask.delayed(intake.parked, pure=False, traverse=False)
-    return [take_in(chunk, start, spill) for chunk, start in zip(chunks, starts, strict=False)]
-
-
-def _fill(stored: StoredView, results: Iterator[tuple[Any, bool]]) -> None:
-    for chunk, stored.sparse in results:
-        if chunk.shape[0]:
-            stored.chunks.append(chunk)
-    if not stored.chunks:
-        raise InputError("Found 0 samples: the data has no rows.")
-
-
-def check_row_counts(counts: list[Any]) -> None:
-    known = {v: count for v, count in enumerate(counts) if count == count}  # Dask's unknown is NaN
-    if len(set(known.values())) > 1:
-        listed = ", ".join(f"view {v + 1} has {count}" for v, count in known.items())
-        raise InputError(f"The views must have the same number of rows, but {listed}.")
+def _absent_everywhere(count: int, width: int, as_sparse: bool | None) -> StoredView:
+    if as_sparse:
+        rows = sparse.csr_array(
+            (np.full(count, np.nan), np.zeros(count, int), np.arange(count + 1)), (count, width)
+        )
+    else:
+        rows = np.broadcast_to(np.nan, (count, width))
+    view = StoredView(bool(as_sparse), [rows])
+    view.present = np.zeros(count, bool)
+    return view
 
 
 def store_views(
@@ -129,47 +181,54 @@ def store_views(
     nonnegative: Sequence[bool],
     as_sparse: Sequence[bool] | None = None,
     copy: bool = True,
+    absent: bool = False,
+    widths: Sequence[int] = (),
 ) -> RowStore:
-    """Without ``copy``, arrays that are in memory already are checked and used where they are."""
-    stored, lazy = [], []
-    for v, view in enumerate(views):
-        count, width = view.shape
-        if count == 0 or width == 0:
-            kind = "sample" if count == 0 else "feature"
+    """Without ``copy``, arrays that are in memory already are checked and used where they are.
+
+    With ``absent``, a row may lack some of several views: it is all NaN there, and stays so. A view that is
+    None, and whose width is in ``widths``, is absent from every row.
+    """
+    intakes = [
+        _Intake(
+            f"view {v + 1}", as_sparse[v] if as_sparse else None, nonnegative[v], absent and len(views) > 1
+        )
+        for v in range(len(views))
+    ]
+    given = {v: view for v, view in enumerate(views) if view is not None}
+    if not given:
+        raise InputError("Every view is None. Give at least one.")
+    for v, view in given.items():
+        if 0 in view.shape:
+            kind = "sample" if view.shape[0] == 0 else "feature"
             raise InputError(
                 f"view {v + 1} is empty: 0 {kind}(s) (shape={view.shape}) while a minimum of 1 is required."
             )
-        intake = _Intake(f"view {v + 1}", as_sparse[v] if as_sparse else None, nonnegative[v])
-        stays_sparse = sparse.issparse(view) and intake.as_sparse is not False
-        row_bytes = 2 * matrix_bytes(view) / count if stays_sparse else 8 * width
-        size = chunk_rows(row_bytes, workspace.budget)
-        if dask.is_dask_collection(view):
-            stored.append(StoredView(False))
-            spill = bool(np.isnan(count)) or must_spill(stored[v], row_bytes * count, workspace.budget)
-            lazy.append((stored[v], _delayed_chunks(view, intake, size, spill)))
-        elif not copy and type(view) is np.ndarray and view.dtype.char in "fd" and not intake.as_sparse:
-            for rows in spans(count, size):
-                intake.read(view, rows)
-            stored.append(StoredView(False, [view]))
-        else:
-            stored.append(store(partial(intake.read, view), count, row_bytes, workspace))
-    if lazy:
-        results = workspace.engine.collect([chunk for _, chunks in lazy for chunk in chunks])
-        for view, chunks in lazy:
-            _fill(view, islice(results, len(chunks)))
-    check_row_counts([view.shape[0] for view in stored])
-    return RowStore(stored)
+    waiting = {v: view for v, view in given.items() if lazy.is_lazy(view)}
+    stored = {v: _store_sliceable(given[v], intakes[v], workspace, copy) for v in given if v not in waiting}
+    if waiting:
+        stored |= _store_lazy(waiting, intakes, workspace)
+    check_row_counts([stored[v].shape[0] if v in stored else np.nan for v in range(len(views))])
+    count = next(iter(stored.values())).shape[0]
+    rows = RowStore(
+        [
+            stored.get(v) or _absent_everywhere(count, widths[v], intakes[v].as_sparse)
+            for v in range(len(views))
+        ]
+    )
+    if (present := rows.present) is not None and not (has_any := present.any(axis=1)).all():
+        raise InputError(
+            f"Row {has_any.argmin() + 1} is NaN in every view. Drop it, or fill in at least one view."
+        )
+    return rows
 
 
-def _joined(rows: RowStore, span: slice) -> Matrix:
-    block = rows.read(span)
-    if any(view.sparse for view in rows.views):
+def _joined(block: Block) -> Matrix:
+    if any(map(sparse.issparse, block)):
         return sparse.hstack([sparse.csr_array(view, dtype=np.float64) for view in block], "csr")
     return np.hstack(block)
 
 
 def join_views(rows: RowStore, workspace: Workspace) -> RowStore:
     """All columns as one view, for a model that knows no views."""
-    if len(rows.views) == 1:
-        return rows
-    return RowStore([store(partial(_joined, rows), len(rows), rows.row_bytes, workspace)])
+    return rows if len(rows.views) == 1 else RowStore([rows.computed(_joined, rows.row_bytes, workspace)])

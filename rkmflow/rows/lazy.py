@@ -6,31 +6,43 @@ Dask is imported only when a lazy view is met or made.
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 import os
 import socket
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from rkmflow.errors import InputError
 
+if TYPE_CHECKING:
+    import dask.array as da
+    from scipy.sparse import csr_array
+
+LazyView: TypeAlias = "da.Array"
+"""A Dask array whose blocks are whole rows, dense or CSR."""
+AnyView: TypeAlias = "np.ndarray | csr_array | da.Array"
+
 BLOCK_BYTES = 8 * 2**20
+STORED = "stored"
+"""How the name of a lazy view begins if its blocks are in scratch space already."""
 
 
-def is_lazy(view: Any) -> bool:
+def is_lazy(view: object) -> bool:
     return "dask.array" in sys.modules and isinstance(view, sys.modules["dask.array"].Array)
 
 
-def is_table(view: Any) -> bool:
+def is_table(view: object) -> bool:
     return "pandas" in sys.modules and isinstance(view, sys.modules["pandas"].DataFrame)
 
 
-def is_sparse(view: Any) -> bool:
+def is_sparse(view: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(view)
 
 
@@ -39,18 +51,42 @@ def block_rows(width: int) -> int:
     return max(1, BLOCK_BYTES // (8 * max(width, 1)))
 
 
-def from_rows(read: Callable[[int, int], np.ndarray], bounds: list[int], width: int, dtype: Any) -> Any:
+def has_sparse_blocks(view: AnyView) -> bool:
+    return is_sparse(view._meta if is_lazy(view) else view)
+
+
+def block_spans(view: np.ndarray | csr_array) -> list[slice]:
+    """The blocks of a view that is in memory."""
+    entries = math.ceil(1.5 * view.nnz / max(view.shape[0], 1)) if is_sparse(view) else view.shape[1]
+    return [slice(*span) for span in itertools.pairwise(even_bounds(view.shape[0], block_rows(entries)))]
+
+
+def block_bounds(stripes: list[int], step: int) -> list[int]:
+    """Bounds of blocks of at most ``step`` rows, none of which crosses a bound in ``stripes``."""
+    bounds = [0]
+    for start, stop in itertools.pairwise(stripes):
+        count = math.ceil((stop - start) / step)
+        bounds += [start + (stop - start) * i // count for i in range(1, count + 1)]
+    return bounds
+
+
+def from_rows(
+    read: Callable[[int, int], np.ndarray],
+    bounds: list[int],
+    width: int,
+    dtype: DTypeLike,
+    prefix: str = "read",
+) -> LazyView:
     """A Dask array whose blocks are ``read(start, stop)`` between consecutive ``bounds``."""
-    name = f"read-{uuid.uuid4().hex}"
-    tasks = {(name, i, 0): (read, *span) for i, span in enumerate(itertools.pairwise(bounds))}
-    return _array(name, tasks, np.diff(bounds).tolist(), width, dtype, [])
+    tasks = [(read, *span) for span in itertools.pairwise(bounds)]
+    return from_tasks(prefix, tasks, np.diff(bounds).tolist(), width, np.empty((0, 0), dtype))
 
 
 def even_bounds(n_rows: int, step: int) -> list[int]:
     return [*range(0, n_rows, step), n_rows]
 
 
-def whole_rows(view: Any) -> Any:
+def whole_rows(view: da.Array) -> LazyView:
     """The same Dask array with known block sizes and no block split across columns."""
     if np.isnan(view.shape).any():
         view = view.copy().compute_chunk_sizes()
@@ -59,34 +95,41 @@ def whole_rows(view: Any) -> Any:
     return view
 
 
-def take_rows(view: Any, rows: np.ndarray) -> Any:
+def take_rows(view: LazyView, rows: np.ndarray) -> LazyView:
     """Ascending ``rows`` of a Dask array. Each new block comes from exactly one old block."""
     if not len(rows):
         return view[:0]
-    name = f"take-{uuid.uuid4().hex}"
     starts = np.cumsum([0, *view.chunks[0]])
     cuts = np.searchsorted(rows, starts)
-    tasks: dict[Any, Any] = {}
+    tasks = []
     for source in np.flatnonzero(np.diff(cuts)).tolist():
         local = rows[cuts[source] : cuts[source + 1]] - starts[source]
         local = local.astype(np.min_scalar_type(local[-1]))
-        tasks[name, len(tasks), 0] = (operator.getitem, (view.name, source, 0), local)
+        tasks.append((operator.getitem, (view.name, source, 0), local))
     sizes = [size for size in np.diff(cuts).tolist() if size]
-    return _array(name, tasks, sizes, view.shape[1], view.dtype, [view])
+    return from_tasks("take", tasks, sizes, view.shape[1], view._meta, [view])
 
 
-def map_rows(view: Any, function: Callable[[Any, Any], np.ndarray], state: Any, width: int) -> Any:
-    """Lazy ``function(block, state)``. The state is in the graph once, however many blocks use it."""
-    from dask.core import literal
+class Bound:
+    """A function with its last arguments. As a value in a graph it is there once for all the blocks."""
 
-    name = f"map-{uuid.uuid4().hex}"
-    tasks: dict[Any, Any] = {f"state-{name}": (literal(state),)}
-    for i in range(view.numblocks[0]):
-        tasks[name, i, 0] = (function, (view.name, i, 0), f"state-{name}")
-    return _array(name, tasks, list(view.chunks[0]), width, np.float64, [view])
+    def __init__(self, function: Callable[..., Any], *args: object) -> None:
+        self.function, self.args = function, args
+
+    def apply(self, *first: object) -> Any:
+        return self.function(*first, *self.args)
 
 
-def blocks(view: Any) -> Iterator[Any]:
+def map_rows(view: LazyView, function: Callable[..., np.ndarray], state: object, width: int) -> LazyView:
+    """Lazy ``function(block, state)``, which gives dense float64 rows."""
+    key = f"state-{uuid.uuid4().hex}"
+    tasks = [(Bound.apply, key, (view.name, i, 0)) for i in range(view.numblocks[0])]
+    return from_tasks(
+        "map", tasks, view.chunks[0], width, np.empty((0, 0)), [view], {key: Bound(function, state)}
+    )
+
+
+def blocks(view: AnyView) -> Iterator[np.ndarray | csr_array]:
     """The non-empty row blocks of a NumPy, CSR or Dask array, in order and one at a time."""
     if not is_lazy(view):
         step = block_rows(view.shape[1])
@@ -99,15 +142,27 @@ def blocks(view: Any) -> Iterator[Any]:
     scheduler = get_scheduler() or "synchronous"
     for size, block in zip(view.chunks[0], view.to_delayed().ravel(), strict=True):
         if size:
-            yield np.asarray(block.compute(scheduler=scheduler))
+            rows = block.compute(scheduler=scheduler)
+            yield rows if is_sparse(rows) else np.asarray(rows)
 
 
-def _array(name: str, tasks: dict, sizes: list[int], width: int, dtype: Any, sources: list) -> Any:
+def from_tasks(
+    prefix: str,
+    tasks: Sequence[object],
+    sizes: Sequence[int],
+    width: int,
+    meta: np.ndarray | csr_array,
+    sources: Sequence[LazyView] = (),
+    shared: dict[Hashable, object] | None = None,
+) -> LazyView:
+    """A lazy view with a task for each block, which may name blocks of ``sources`` and keys of ``shared``."""
     import dask.array as da
     from dask.highlevelgraph import HighLevelGraph
 
-    graph = HighLevelGraph.from_collections(name, tasks, dependencies=sources)
-    return da.Array(graph, name, (tuple(sizes), (width,)), meta=np.empty((0, 0), dtype))
+    name = f"{prefix}-{uuid.uuid4().hex}"
+    layer = {(name, i, 0): task for i, task in enumerate(tasks)} | (shared or {})
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)
+    return da.Array(graph, name, (tuple(sizes), (width,)), meta=meta)
 
 
 @dataclass(frozen=True)
@@ -137,14 +192,14 @@ class RawRows:
             raise unreadable(self.path, error) from error
         return np.ascontiguousarray(block, self.dtype.newbyteorder("="))
 
-    def _open(self) -> Any:
+    def _open(self) -> BinaryIO:
         if "://" not in self.path:
             return open(self.path, "rb")
         import fsspec
 
         return fsspec.open(self.path, cache_type="none")
 
-    def view(self) -> Any:
+    def view(self) -> LazyView:
         bounds = even_bounds(self.shape[0], block_rows(self.shape[1]))
         return from_rows(self, bounds, self.shape[1], self.dtype.newbyteorder("="))
 
@@ -162,7 +217,7 @@ def unreadable(name: str, error: Exception) -> InputError:
     return InputError(f"Cannot read {name} ({type(error).__name__}: {error}). {remedy}")
 
 
-def unmapped(view: np.memmap) -> Any:
+def unmapped(view: np.memmap) -> AnyView:
     """A large read-only map of a whole array as a lazy view; any other map as it is."""
     whole = not isinstance(view.base, np.ndarray)
     if not (whole and view.mode == "r" and view.filename and view.nbytes > BLOCK_BYTES):

@@ -1,156 +1,43 @@
 """Rows of all views, in memory as far as the budget allows and on scratch disk beyond that."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
-from rkmflow.rows.blocks import Block, Matrix, ViewSummary, spans
+from rkmflow.rows.blocks import Block, Matrix, matrix_bytes, stack
+from rkmflow.rows.checks import absent_rows
+from rkmflow.rows.remote import RemoteChunk, RemoteView, spills_on_workers
+from rkmflow.rows.view import CHUNK_BYTES, StoredView, must_spill, sample_rows, store
 from rkmflow.runtime.budget import BLOCKS, Budget
-from rkmflow.runtime.engine import Call, Shipped
-from rkmflow.runtime.scratch import Spilled, fetch, spill_if
+from rkmflow.runtime.engine import Call, Held, Ref, Shipped
 from rkmflow.runtime.workspace import Workspace
 
-CHUNK_BYTES = 2**22
-SAMPLE_ROWS = 500
+__all__ = ["CHUNK_BYTES", "RowStore", "StoredView", "matrix_bytes", "must_spill", "sample_rows", "store"]
 
 
-def matrix_bytes(matrix: Matrix) -> int:
-    return matrix.data.nbytes + matrix.indices.nbytes if sparse.issparse(matrix) else matrix.nbytes
+def _assembled(*arguments: Matrix) -> Block:
+    """A block from chunks. The last argument lists, for each view, the part of each of its chunks."""
+    chunks = iter(arguments[:-1])
+    return [
+        stack([chunk[rows] for rows, chunk in zip(parts, chunks, strict=False)]) for parts in arguments[-1]
+    ]
 
 
-def stack(pieces: Sequence[Matrix]) -> Matrix:
-    if len(pieces) == 1:
-        return pieces[0]
-    return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
+def _applied(*arguments: Matrix) -> Matrix:
+    *assembly, function, per_row = arguments
+    return function(_assembled(*assembly), *per_row)
 
 
-def chunk_rows(row_bytes: float, budget: Budget) -> int:
-    return max(1, int(min(CHUNK_BYTES, budget.per_task / 4) // max(row_bytes, 1)))
-
-
-def must_spill(owner: object, nbytes: float, budget: Budget) -> bool:
-    """Rows leave a third of what is free for tiles and the preconditioner."""
-    return nbytes > budget.room * 2 / 3 or not budget.claim(owner, nbytes)
-
-
-class StoredView:
-    """One view as chunks of whole rows."""
-
-    def __init__(self, is_sparse: bool, chunks: Sequence[Any] = ()) -> None:
-        self.sparse, self.chunks = is_sparse, list(chunks)
-
-    @cached_property
-    def bounds(self) -> np.ndarray:
-        return np.cumsum([0, *(chunk.shape[0] for chunk in self.chunks)])
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return int(self.bounds[-1]), self.chunks[0].shape[1]
-
-    @cached_property
-    def nbytes(self) -> int:
-        return sum(map(matrix_bytes, self.chunks))
-
-    @property
-    def entries(self) -> float:
-        """Stored values per row."""
-        return self.nbytes / 12 / self.shape[0] if self.sparse else self.shape[1]
-
-    @property
-    def spilled(self) -> bool:
-        return any(isinstance(chunk, Spilled) for chunk in self.chunks)
-
-    def read(self, rows: slice) -> Matrix:
-        first = np.searchsorted(self.bounds, rows.start, side="right") - 1
-        last = np.searchsorted(self.bounds, rows.stop, side="left")
-        starts = self.bounds[first:last]
-        pieces = zip(self.chunks[first:last], starts, strict=True)
-        return stack([chunk[max(rows.start - start, 0) : rows.stop - start] for chunk, start in pieces])
-
-    def take(self, rows: np.ndarray) -> Matrix:
-        """The given rows, in the given order."""
-        if len(self.chunks) == 1:
-            return fetch(self.chunks[0])[rows]
-        order = np.argsort(rows, kind="stable")
-        ascending = rows[order]
-        cuts = np.searchsorted(ascending, self.bounds)
-        pieces = []
-        for c in np.flatnonzero(np.diff(cuts)):
-            wanted = ascending[cuts[c] : cuts[c + 1]] - self.bounds[c]
-            pieces.append(self.chunks[c][wanted[0] : wanted[-1] + 1][wanted - wanted[0]])
-        taken = stack(pieces)
-        return taken if np.array_equal(rows, ascending) else taken[np.argsort(order)]
-
-    def summary(self, weights: np.ndarray, workspace: Workspace, seed: int) -> ViewSummary:
-        """Weighted means and variances, merged from each chunk's own (Chan et al.)."""
-        size = chunk_rows(8 * self.entries, workspace.budget)
-        calls = (
-            Call(_moments, [Shipped(partial(self.read, rows))], weights[rows])
-            for rows in spans(self.shape[0], size)
-        )
-        total, mean, squares = 0.0, np.zeros(self.shape[1]), np.zeros(self.shape[1])
-        for mass, own_mean, own_squares in workspace.local.run(calls, wave=16):
-            step = own_mean - mean
-            mean += step * (mass / (total + mass))
-            squares += own_squares + step * (step * (total * mass / (total + mass)))
-            total += mass
-
-        def sample() -> Matrix:
-            return self.take(sample_rows(self.shape[0], SAMPLE_ROWS, seed)).astype(np.float64)
-
-        return ViewSummary(mean, squares / total, self.sparse, sample)
-
-
-def sample_rows(count: int, size: int, seed: int) -> np.ndarray:
-    """A seeded sample of ``range(count)``, ascending."""
-    if size >= count:
-        return np.arange(count)
-    return np.sort(np.random.default_rng(seed).choice(count, size, replace=False))
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _moments(rows: Matrix, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    mass = weights.sum()
-    if sparse.issparse(rows):
-        mean = weights @ rows / mass
-        each = np.repeat(weights, np.diff(rows.indptr))
-        stored = np.bincount(rows.indices, each, len(mean))
-        squares = np.bincount(rows.indices, each * (rows.data - mean[rows.indices]) ** 2, len(mean))
-        full = np.bincount(rows.indices, minlength=len(mean)) == rows.shape[0]
-        return mass, mean, squares + np.where(full, 0, np.maximum(mass - stored, 0)) * mean**2
-    # Measured from the first row, a constant column has a variance of exactly zero.
-    first = rows[0].astype(np.float64)
-    offsets = rows - first
-    shift = weights @ offsets / mass
-    offsets -= shift
-    return mass, first + shift, weights @ np.square(offsets, out=offsets)
-
-
-def store(read: Callable[[slice], Matrix], count: int, row_bytes: float, workspace: Workspace) -> StoredView:
-    """A copy of ``count`` rows, which are read in chunks.
-
-    Dense rows that stay in memory become one array, so that reading a block of them copies nothing.
-    """
-    view = StoredView(False)
-    spill = must_spill(view, row_bytes * count, workspace.budget)
-    first, *rest = spans(count, chunk_rows(row_bytes, workspace.budget))
-    head = read(first)
-    view.sparse = sparse.issparse(head)
-    if spill or view.sparse:
-        calls = (Call(lambda rows: spill_if(read(rows), spill), [], rows) for rows in rest)
-        view.chunks = [spill_if(head, spill), *workspace.local.run(calls)]
-        return view
-    whole = np.empty((count, head.shape[1]), head.dtype)
-    whole[first] = head
-    for _ in workspace.local.run(
-        Call(lambda rows: np.copyto(whole[rows], read(rows)), [], rows) for rows in rest
-    ):
-        pass
-    view.chunks = [whole]
-    return view
+def _filled(block: Block, values: np.ndarray) -> Matrix:
+    [rows] = block
+    absent = absent_rows(rows)
+    if not sparse.issparse(rows):
+        return np.where(absent[:, None], values, rows)
+    order = np.where(absent, rows.shape[0], np.arange(rows.shape[0]))
+    return sparse.vstack([rows, sparse.csr_array(values[None])], format="csr")[order]
 
 
 class RowStore:
@@ -179,19 +66,69 @@ class RowStore:
     def spilled(self) -> bool:
         return any(view.spilled for view in self.views)
 
+    @property
+    def remote(self) -> bool:
+        """Whether some view is on the workers only."""
+        return any(view.remote for view in self.views)
+
+    @property
+    def present(self) -> np.ndarray | None:
+        """Which rows have which views, of shape (rows, views); None if all have all."""
+        if all(view.present is None for view in self.views):
+            return None
+        everywhere = np.ones(len(self), bool)
+        return np.column_stack([everywhere if view.present is None else view.present for view in self.views])
+
     def read(self, rows: slice) -> Block:
         return [view.read(rows) for view in self.views]
 
     def take(self, rows: np.ndarray) -> Block:
         return [view.take(rows) for view in self.views]
 
+    def only(self, views: Sequence[int]) -> "RowStore":
+        """Some of the views, with no copy."""
+        return RowStore([self.views[v] for v in views])
+
     def subset(self, rows: np.ndarray, workspace: Workspace) -> "RowStore":
-        """A store of its own for some of the rows."""
+        """A store of its own for some of the rows. Those that are on workers stay there."""
+        return RowStore([view.subset(rows, workspace) for view in self.views])
 
-        def part_of(view: StoredView) -> StoredView:
-            return store(lambda i: view.take(rows[i]), len(rows), view.nbytes / len(self), workspace)
+    def collected(self) -> "RowStore":
+        """The same rows, held by this process, so that they outlive a cluster."""
+        return RowStore([view.collected() for view in self.views]) if self.remote else self
 
-        return RowStore([part_of(view) for view in self.views])
+    def computed(
+        self, function: Callable[..., Matrix], row_bytes: float, workspace: Workspace, *per_row: np.ndarray
+    ) -> StoredView:
+        """A new view, from ``function(block, *slices of per_row)`` on each block, made where the rows are."""
+
+        def here(rows: slice) -> Matrix:
+            return function(self.read(rows), *(array[rows] for array in per_row))
+
+        # Rows from this process could not be sent again to make up for a lost chunk.
+        if not all(isinstance(view, RemoteView) for view in self.views):
+            return store(here, len(self), row_bytes, workspace)
+        widest = max(self.views, key=lambda view: len(view.chunks))
+        spans = [slice(*span) for span in pairwise(widest.bounds.tolist())]
+        calls = [
+            Call(_applied, *self._assembly(rows), function, [x[rows] for x in per_row]) for rows in spans
+        ]
+        spill, head = spills_on_workers(row_bytes * len(self), workspace.budget), here(slice(0, 1))
+        sizes = np.diff(widest.bounds).tolist()
+        chunks = [
+            RemoteChunk(ref, (size, head.shape[1]), int(size * row_bytes))
+            for ref, size in zip(widest.engine.derive(calls, spill), sizes, strict=True)
+        ]
+        return RemoteView(sparse.issparse(head), chunks, spill, workspace.budget)
+
+    def filled(self, values: Sequence[np.ndarray], workspace: Workspace) -> "RowStore":
+        """With ``values[v]`` in each row that lacks view v."""
+
+        def whole(v: int) -> StoredView:
+            alone = self.only([v])
+            return alone.computed(partial(_filled, values=values[v]), alone.row_bytes, workspace)
+
+        return RowStore([view if view.present is None else whole(v) for v, view in enumerate(self.views)])
 
     def block_limit(self, budget: Budget, columns: int = 1) -> int:
         """The most rows per block when a task holds two blocks, their prepared copies, vectors of
@@ -208,6 +145,13 @@ class RowStore:
             size = max(fewest, size * 7 // 8)
         return size
 
-    def blocks(self, pieces: Sequence[slice]) -> Iterator[Shipped]:
+    def _assembly(self, rows: slice) -> tuple[list[Ref], list[list[slice]]]:
+        inputs = [view.inputs(rows) for view in self.views]
+        return [ref for own in inputs for ref, _ in own], [[part for _, part in own] for own in inputs]
+
+    def blocks(self, pieces: Sequence[slice]) -> Iterator[Ref]:
+        """Refs to these slices of the rows. Workers put together those whose chunks they hold."""
         spilled = self.spilled
+        if self.remote:
+            return (Held(Call(_assembled, *self._assembly(rows)), spilled) for rows in pieces)
         return (Shipped(partial(self.read, rows), spilled) for rows in pieces)

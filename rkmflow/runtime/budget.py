@@ -1,15 +1,19 @@
 """The memory budget, and how it is shared out."""
 
+import math
 import threading
 import weakref
+from bisect import bisect_right
+from collections.abc import Callable
 from numbers import Real
 from pathlib import Path
-from typing import Any
 
 import psutil
+from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 from rkmflow.errors import BudgetError, InputError
+from rkmflow.runtime.host import current_worker
 
 SMALLEST = 16_000_000
 TASKS, MATRICES, KEPT = 0.25, 0.3, 0.45
@@ -20,8 +24,8 @@ BLOCKS = TASKS + MATRICES / 2
 
 def size_text(nbytes: float) -> str:
     """A size rounded up, in the form that ``memory=`` takes."""
-    megabytes = -int(-nbytes // 1e6)
-    return f"{megabytes}MB" if megabytes < 1000 else f"{-(-megabytes // 100) / 10:g}GB"
+    megabytes = math.ceil(nbytes / 1e6)
+    return f"{megabytes}MB" if megabytes < 1000 else f"{math.ceil(megabytes / 100) / 10:g}GB"
 
 
 def _container_limit(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> float:
@@ -29,21 +33,34 @@ def _container_limit(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/pro
     limits = [float("inf")]
     for line in own.read_text().splitlines() if own.exists() else []:
         _, controllers, path = line.split(":", 2)
-        base, name = (root / "memory", "memory.limit_in_bytes") if controllers else (root, "memory.max")
-        if controllers and "memory" not in controllers.split(","):
+        if not controllers:  # version 2, where a group is throttled at memory.high and killed at memory.max
+            base, names = root, ["memory.high", "memory.max"]
+        elif "memory" in controllers.split(","):
+            base, names = root / "memory", ["memory.limit_in_bytes"]
+        else:
             continue
         group = Path(path.lstrip("/"))
-        for file in (base / level / name for level in (group, *group.parents)):
+        for file in (base / level / name for level in (group, *group.parents) for name in names):
             if file.is_file() and (text := file.read_text().strip()).isdigit():
                 limits.append(int(text))
     return min(limits)
 
 
-def memory_bytes(memory: Any = "auto") -> int:
+def _automatic() -> int:
+    """Half of what this process may have. Within a worker's task, that thread's part of it."""
+    machine = psutil.virtual_memory()
+    size = min(machine.total / 2, _container_limit() / 2, machine.available * 0.8)
+    if worker := current_worker():
+        limit = worker.memory_manager.memory_limit
+        # A worker with no limit is taken to share its machine with a task on every core.
+        size = min(size, limit / 2) / worker.state.nthreads if limit else size / CPU_COUNT
+    return int(size)
+
+
+def memory_bytes(memory: str | float = "auto") -> int:
     """The bytes that a ``memory`` setting gives this process."""
     if isinstance(memory, str) and memory == "auto":
-        machine = psutil.virtual_memory()
-        return int(min(machine.total / 2, _container_limit() / 2, machine.available * 0.8))
+        return _automatic()
     try:
         size = parse_bytes(memory) if isinstance(memory, str | Real) else 0  # type: ignore[arg-type]
     except (ValueError, OverflowError):
@@ -73,6 +90,17 @@ class Budget:
     @property
     def room(self) -> float:
         return self.total * KEPT - self.claimed
+
+    def largest(self, wanted: int, nbytes: Callable[[int], float]) -> int:
+        """``wanted``, or the largest count below it whose ``nbytes`` fit when nothing else is running.
+
+        Samples are sized by this, so that they follow neither the threads nor a budget that holds them.
+        """
+        return bisect_right(range(1, wanted + 1), self.total * (TASKS + MATRICES), key=nbytes)
+
+    def at_once(self, task_bytes: float) -> int:
+        """How many tasks of this size can run side by side in one process; at least one."""
+        return max(1, int(self.total * (TASKS + MATRICES) // max(task_bytes, 1)))
 
     def require(self, nbytes: float, what: str, remedy: str = "") -> None:
         """Refuse if the whole budget is under ``nbytes``."""

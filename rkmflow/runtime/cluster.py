@@ -1,23 +1,23 @@
 """The engine for dask.distributed: data stays on the workers and is put back if a worker dies."""
 
-import importlib.util
 import pickle
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import CancelledError
-from itertools import cycle
+from operator import getitem
 from typing import Any, TypeVar
 
 import cloudpickle
-import dask.config
+from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
-from dask.utils import funcname, parse_timedelta
-from distributed import Client, KilledWorker, wait
+from dask.utils import funcname
+from distributed import Client, Future, KilledWorker, wait
 
 from rkmflow.errors import ClusterError, RKMFlowError
-from rkmflow.runtime.engine import Call, Engine, Held, Ref, Shipped, execute, worker_setup
-from rkmflow.runtime.scratch import spill_if
+from rkmflow.runtime.engine import Call, Engine, Held, Ref, Shipped, execute, inputs_of, worker_setup
+from rkmflow.runtime.nodes import LOOK_EVERY, Nodes, missing
+from rkmflow.runtime.scratch import fetch, spill_if
 
 ATTEMPTS = 5
 T = TypeVar("T")
@@ -31,6 +31,14 @@ class _Parcel:
 
 
 sizeof.register(_Parcel)(lambda parcel: sizeof(parcel.value))
+
+
+def _unpack(parcel: _Parcel) -> Any:
+    return fetch(parcel.value)
+
+
+def _first_as_parcel(pair: tuple[Any, Any]) -> _Parcel:
+    return _Parcel(pair[0])
 
 
 class _Message:
@@ -52,80 +60,139 @@ def _on_worker(message: _Message, parcels: list[_Parcel]) -> _Parcel:
     return _Parcel(execute(function, (parcel.value for parcel in parcels), args, spill))
 
 
-def _missing(package: str, where: str) -> ClusterError:
-    return ClusterError(
-        f"The package {package} is missing on {where}. Install it on every node of the cluster."
-    )
+def _itself(value: T) -> T:
+    return value
+
+
+class Resident(Ref):
+    """Data that only the cluster has. The scheduler keeps its recipe, and makes it again if it is lost."""
+
+    future: Future
+
+    def __init__(self, future: Future, engine: "ClusterEngine", source: object) -> None:
+        self.future, self.engine = future, engine
+        self._source = source  # which keeps alive any scratch file that the recipe reads
+
+    def get(self) -> Any:
+        return next(self.engine.run([Call(_itself, [self])]))
+
+    def task(self) -> tuple[Callable[[_Parcel], Any], Future]:
+        """A task for a Dask graph that gives the value."""
+        return _unpack, self.future
+
+
+def _stays_with_data(call: Call) -> bool:
+    return len(call.refs) == 1 and isinstance(call.refs[0], Resident)
 
 
 class ClusterEngine(Engine):
     remote = True
     latency = 8e7
-    _seats: list[str]
-    """One worker's address for each thread of the cluster."""
-    _last_look: float
 
     def __init__(self, client: Client) -> None:
-        self.client = client
-        self.patience = parse_timedelta(dask.config.get("rkmflow.worker-timeout", "60s"))
-        workers = self._await_workers()
-        self.workers = len(workers)
-        self.threads = max(worker["nthreads"] for worker in workers.values())
-        self.memory_limit = min(worker["memory_limit"] or float("inf") for worker in workers.values())
-        # The probe comes from the standard library, so it also runs where rkmflow is absent.
-        found = client.run(importlib.util.find_spec, "rkmflow", on_error="ignore")
-        found["the scheduler"] = client.run_on_scheduler(importlib.util.find_spec, "rkmflow")
-        if lacking := [name for name, spec in found.items() if spec is None]:
-            raise _missing("rkmflow", ", ".join(lacking))
+        self.client, self.nodes = client, Nodes(client)
+
+    @property
+    def workers(self) -> int:  # type: ignore[override]
+        return len(self.nodes.threads)
+
+    @property
+    def threads(self) -> int:  # type: ignore[override]
+        return max(self.nodes.threads.values())
+
+    @property
+    def slots(self) -> int:
+        return sum(self.nodes.threads.values())
+
+    @property
+    def memory_limit(self) -> float:
+        """The smallest worker's."""
+        return self.nodes.memory_limit
 
     def __str__(self) -> str:
         return f"{self.workers} worker(s) x {self.threads} thread(s)"
 
-    def hold(self, refs: Sequence[Held]) -> None:
-        self._persevere(lambda: self._wait(self._place(refs)))
+    def free_bytes(self) -> int:
+        return self.nodes.free_bytes
 
-    def collect(self, delayed: Sequence[Any]) -> Iterator[Any]:
-        futures = self.client.compute(list(delayed))[::-1]
-        try:
-            while futures:
-                self._wait(futures[-1:])
-                yield futures.pop().result()
-        except FileNotFoundError as error:
-            raise ClusterError(
-                f"The workers cannot open {error.filename or error}. Put the data where every node sees it "
-                "under the same path."
-            ) from None
-        except ImportError as error:
-            raise _missing(error.name or str(error), "a worker") from None
+    def hold(self, refs: Sequence[Held]) -> None:
+        def attempt() -> None:
+            self._place(refs)
+            self._wait(futures := [ref.future for ref in refs])
+            holders = self.client.who_has(futures)  # an idle worker may have taken over a task
+            for ref in refs:
+                ref.home = next(iter(holders.get(ref.future.key, ())), None)
+
+        self._persevere(attempt)
+
+    def collect(self, graph: HighLevelGraph, keys: Sequence[Hashable]) -> list[Any]:
+        return self._results(self._start(graph, keys))
+
+    def settle(self, graph: HighLevelGraph, keys: Sequence[Hashable]) -> list[tuple[Resident, Any]]:
+        """As ``collect``, for values that are pairs. The first of each stays on its worker."""
+        token = uuid.uuid4().hex
+        kept = {(f"rows-{token}", i): (_first_as_parcel, key) for i, key in enumerate(keys)}
+        reports = {(f"report-{token}", i): (getitem, key, 1) for i, key in enumerate(keys)}
+        layers = {**graph.layers, token: kept | reports}
+        whole = HighLevelGraph(layers, {**graph.dependencies, token: set(graph.layers)})
+        futures = self._start(whole, [*kept, *reports])
+        residents = [Resident(future, self, graph) for future in futures[: len(keys)]]
+        return list(zip(residents, self._results(futures[len(keys) :]), strict=True))
+
+    def derive(self, calls: Sequence[Call], spill: bool) -> list[Resident]:
+        """Start calls on resident data, whose results stay on the workers too."""
+        futures = self._submit(calls, [spill] * len(calls))
+        # Its inputs' futures are not kept, so that the cluster may drop them.
+        sources = [[ref._source for ref in call.refs if isinstance(ref, Resident)] for call in calls]
+        return [Resident(future, self, source) for future, source in zip(futures, sources, strict=True)]
+
+    def _start(self, graph: HighLevelGraph, keys: Sequence[Hashable]) -> list[Future]:
+        return self.client.get(graph.cull(set(keys)), list(keys), sync=False)
+
+    def _results(self, futures: list[Future]) -> list[Any]:
+        def attempt() -> list[Any]:
+            try:
+                self._wait(futures)
+                return self.client.gather(futures)
+            except FileNotFoundError as error:
+                raise ClusterError(
+                    f"The workers cannot open {error.filename or error}. Put the data where every node "
+                    "sees it under the same path."
+                ) from None
+
+        return self._persevere(attempt)
 
     def _run(self, calls: list[Call]) -> list[Any]:
         def attempt() -> list[Any]:
             futures = self._submit(calls, [False] * len(calls))
             # Dask spaces its messages out, so releasing the last wave any sooner would delay this one.
             self._last_wave = futures
+            self.nodes.look_if_due()  # while the workers are busy
             self._wait(futures)
             return [parcel.value for parcel in self.client.gather(futures)]
 
         return self._persevere(attempt)
 
-    def _submit(self, calls: Sequence[Call], spills: Sequence[bool]) -> list[Any]:
-        """A call on held data goes where Dask finds that data. The rest are dealt out evenly, since Dask
-        would often queue two equal tasks on one worker. Others may still take them over."""
-        if time.monotonic() > self._last_look + 5:
-            self._await_workers()
+    def _submit(
+        self, calls: Sequence[Call], spills: Sequence[bool], held: Sequence[Held] = ()
+    ) -> list[Future]:
+        """Other workers may still take a call over from the one that it is dealt to."""
+        self._place(inputs_of(calls))
+        workers = (
+            [None] * len(calls) if all(map(_stays_with_data, calls)) and not held else self.nodes.deal(calls)
+        )
+        for ref, worker in zip(held, workers, strict=False):
+            ref.home = worker
         shares: dict[str | None, list[int]] = {}
-        seats = cycle(self._seats)
-        for c, call in enumerate(calls):
-            free = len(calls) > 1 and not any(isinstance(ref, Held) for ref in call.refs)
-            shares.setdefault(next(seats) if free else None, []).append(c)
-        inputs = [self._place(call.refs) for call in calls]
-        futures: dict[int, Any] = {}
+        for c, worker in enumerate(workers):
+            shares.setdefault(worker, []).append(c)
+        futures: dict[int, Future] = {}
         for worker, share in shares.items():
             messages = [_Message(calls[c], spills[c]) for c in share]
             submitted = self.client.map(
                 _on_worker,
                 messages,
-                [inputs[c] for c in share],
+                [[ref.future for ref in calls[c].refs] for c in share],
                 key=[message.key for message in messages],
                 workers=worker,
                 allow_other_workers=worker is not None,
@@ -133,20 +200,22 @@ class ClusterEngine(Engine):
             futures.update(zip(share, submitted, strict=True))
         return [futures[c] for c in range(len(calls))]
 
-    def _place(self, refs: Sequence[Ref]) -> list[Any]:
-        """Futures for the refs, sending or computing those that the cluster does not have."""
-        absent = [
-            ref for ref in refs if ref.future is None or ref.future.status not in ("pending", "finished")
-        ]
-        for ref in absent:
-            if isinstance(ref, Shipped):
+    def _place(self, refs: Sequence[Ref]) -> None:
+        """Send or compute the refs that the cluster does not have."""
+
+        def absent(ref: Ref) -> bool:
+            return ref.future is None or ref.future.status not in ("pending", "finished")
+
+        for ref in refs:
+            if isinstance(ref, Shipped) and absent(ref):
                 parcel = _Parcel(spill_if(ref.load(), ref.spill))
-                [ref.future] = self.client.scatter([parcel], hash=False, timeout=self.patience)
-        if held := [ref for ref in absent if isinstance(ref, Held)]:
-            futures = self._submit([ref.call for ref in held], [ref.spill for ref in held])
+                [ref.future] = self.client.scatter([parcel], hash=False, timeout=self.nodes.patience)
+        if held := [ref for ref in refs if isinstance(ref, Held) and absent(ref)]:
+            self._place(inputs_of(ref.call for ref in held))  # some of these may be among the refs
+            held = list(filter(absent, held))
+            futures = self._submit([ref.call for ref in held], [ref.spill for ref in held], held)
             for ref, future in zip(held, futures, strict=True):
                 ref.future = future
-        return [ref.future for ref in refs]
 
     def _persevere(self, attempt: Callable[[], T]) -> T:
         """Dask recomputes what it derived, but data we sent it dies with the worker: send it again."""
@@ -156,45 +225,20 @@ class ClusterEngine(Engine):
             except RKMFlowError:
                 raise
             except ImportError as error:
-                raise _missing(error.name or str(error), "a worker") from None
+                raise missing(error.name or str(error), "a worker") from None
             except (CancelledError, KilledWorker, OSError) as error:
                 failure = error
                 time.sleep(0.3)  # for news of the loss to reach our futures
-                self._await_workers()
+                self.nodes.look()
         raise ClusterError(
             f"The cluster failed {ATTEMPTS} times in a row ({failure}). If workers run out of memory, "
             "set memory= lower."
         )
 
-    def _wait(self, futures: list[Any]) -> None:
+    def _wait(self, futures: list[Future]) -> None:
         while True:
             try:
-                wait(futures, timeout=2)
+                wait(futures, timeout=LOOK_EVERY)
                 return
             except TimeoutError:
-                self._await_workers()
-
-    def _await_workers(self) -> dict[str, Any]:
-        deadline = time.monotonic() + self.patience
-        while True:
-            try:
-                if self.client.status != "running":
-                    raise OSError(f"the client is {self.client.status}")
-                identity = self.client.sync(
-                    self.client.scheduler.identity, n_workers=-1, callback_timeout=self.patience
-                )
-            except OSError as error:
-                raise ClusterError(
-                    f"Lost the Dask scheduler: {error}. Restart it and resume the run."
-                ) from None
-            if workers := identity["workers"]:
-                threads = ((t, address) for address, own in workers.items() for t in range(own["nthreads"]))
-                self._seats, self._last_look = [address for _, address in sorted(threads)], time.monotonic()
-                return workers
-            if time.monotonic() > deadline:
-                raise ClusterError(
-                    f"The Dask scheduler at {identity['address']} has had no workers for "
-                    f"{self.patience:g} s. Start one with `dask worker`, or raise cluster.worker_timeout "
-                    "(from Python, the Dask setting rkmflow.worker-timeout)."
-                )
-            time.sleep(0.2)
+                self.nodes.look()

@@ -1,17 +1,24 @@
 """Running calls as Dask tasks, on data that stays where the tasks run."""
 
+import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import dask.local
 import dask.threaded
 from threadpoolctl import ThreadpoolController
 
+from rkmflow.runtime import scratch
 from rkmflow.runtime.progress import inside_task
 from rkmflow.runtime.scratch import fetch, spill_if
+
+if TYPE_CHECKING:
+    from dask.highlevelgraph import HighLevelGraph
+    from distributed import Future
 
 
 class _BlasLimit:
@@ -46,10 +53,22 @@ def _thread_pools() -> ThreadpoolController:
 one_blas_thread = _BlasLimit()
 
 
+def _forget_threads() -> None:
+    """A forked child has its parent's pools and locks, but none of their threads, and would wait for ever."""
+    dask.threaded.default_pool = None
+    dask.threaded.pools.clear()
+    dask.threaded.pools_lock = threading.Lock()
+    one_blas_thread._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
 class Ref:
     """Data that tasks use again and again. A cluster receives it once, and again only if it is lost."""
 
-    future: Any = None
+    future: "Future | None" = None
 
     def get(self) -> Any:
         raise NotImplementedError
@@ -88,15 +107,22 @@ def together(calls: Sequence[Call]) -> Call:
 
 
 class Held(Ref):
-    """The result of a call, kept where it was computed."""
+    """The result of a call, kept where it was computed: by ``Engine.hold``, or when a call first needs it."""
 
     value: Any = None
+    home: str | None = None
+    """On a cluster, the worker to which calls on it are sent."""
 
     def __init__(self, call: Call, spill: bool = False) -> None:
         self.call, self.spill = call, spill
 
     def get(self) -> Any:
         return self.value
+
+
+def inputs_of(calls: Iterable[Call]) -> list[Ref]:
+    """The calls' refs, each once."""
+    return list(dict.fromkeys(ref for call in calls for ref in call.refs))
 
 
 def execute(function: Callable[..., Any], data: Iterable[Any], args: Sequence[Any], spill: bool) -> Any:
@@ -129,31 +155,49 @@ class Engine:
     def __str__(self) -> str:
         return f"{self.threads} thread(s)"
 
-    def run(self, calls: Iterable[Call], wave: int = 64) -> Iterator[Any]:
+    def free_bytes(self) -> int:
+        """The scratch space that tasks have, in all."""
+        return scratch.free_bytes()
+
+    def run(self, calls: Iterable[Call], wave: int = 64, at_once: int | None = None) -> Iterator[Any]:
         """The calls' results in order, so that sums do not depend on scheduling.
 
-        At most ``wave`` results per task slot are in memory at once.
+        At most ``wave`` results per task slot are in memory at once, and at most ``at_once`` calls run
+        side by side in each process.
         """
         pending = iter(calls)
-        size = wave * self.slots if self.remote or self.slots > 1 else 1
-        while batch := list(islice(pending, size)):
+        while batch := list(islice(pending, self._wave_size(wave, at_once))):
             results = self._run(batch)[::-1]
             while results:
                 yield results.pop()
 
+    def _wave_size(self, wave: int, at_once: int | None) -> int:
+        if at_once is not None and at_once < self.threads:
+            return at_once * self.workers
+        return wave * self.slots if self.remote or self.slots > 1 else 1
+
     def hold(self, refs: Sequence[Held]) -> None:
         """Compute the refs now."""
+        self._hold_inputs([ref.call for ref in refs])
         values = self._compute([partial(_execute_here, ref.call, ref.spill) for ref in refs])
         for ref, value in zip(refs, values, strict=True):
             ref.value = value
 
-    def collect(self, delayed: Sequence[Any]) -> Iterator[Any]:
-        """The values of Dask's delayed objects, computed as one graph so that shared steps run once."""
-        scheduler = "threads" if self.threads > 1 else "synchronous"
+    def collect(self, graph: "HighLevelGraph", keys: Sequence[Hashable]) -> list[Any]:
+        """The values of some keys of a Dask graph, computed together so that shared steps run once."""
+        get = (
+            dask.local.get_sync if self.threads == 1 else partial(dask.threaded.get, num_workers=self.threads)
+        )
         with one_blas_thread():
-            return iter(dask.compute(*delayed, scheduler=scheduler, num_workers=self.threads))
+            return list(get(dict(graph.cull(set(keys))), list(keys)))
+
+    def _hold_inputs(self, calls: Sequence[Call]) -> None:
+        if waiting := [ref for ref in inputs_of(calls) if isinstance(ref, Held) and ref.value is None]:
+            self._hold_inputs([ref.call for ref in waiting])
+            self.hold([ref for ref in waiting if ref.value is None])
 
     def _run(self, calls: list[Call]) -> list[Any]:
+        self._hold_inputs(calls)
         return self._compute([partial(_execute_here, call) for call in calls])
 
     def _compute(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:

@@ -1,7 +1,7 @@
 """Values parked on scratch disk.
 
-Scratch files have no name, so the system reclaims them however the process ends. They are read
-rather than mapped, because mapped pages count as resident memory.
+A process's own scratch files have no name, so the system reclaims them however it ends. Only a file that
+other processes must open has one. All are read rather than mapped, as mapped pages count as resident memory.
 """
 
 import os
@@ -10,24 +10,65 @@ import shutil
 import tempfile
 import threading
 import weakref
-from typing import Any
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import dask.config
 import numpy as np
 from dask.sizeof import sizeof
 
+from rkmflow.advice import either
 from rkmflow.errors import StorageError
+from rkmflow.runtime.host import worker_folder
+
+if TYPE_CHECKING:
+    from distributed.diskutils import WorkDir
 
 FILE_BYTES = 2**29
 """Values share a file, to spare descriptors, up to this size. It closes when the last one goes."""
 
 
 def folder() -> str:
-    return dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+    """A worker's own local directory; elsewhere, Dask's temporary directory or the system's."""
+    return worker_folder() or dask.config.get("temporary-directory", None) or tempfile.gettempdir()
 
 
 def free_bytes() -> int:
     return shutil.disk_usage(folder()).free
+
+
+def unwritable(error: OSError, what: str = "scratch data") -> StorageError:
+    choice = either("scratch=", "Dask's setting temporary-directory")
+    choice = "the worker's --local-directory" if worker_folder() else choice
+    return StorageError(
+        f"Cannot write {what} in {folder()}: {error.strerror or error}. Free some space, raise memory, or "
+        f"choose another folder with {choice}."
+    )
+
+
+@cache
+def _shared_folder(parent: str, process: int) -> "WorkDir":
+    """Locked while this process lives and removed when it exits. Making one clears those of killed runs."""
+    from distributed.diskutils import WorkSpace
+
+    return WorkSpace(os.path.join(parent, "rkmflow-copies")).new_work_dir(prefix="run-")
+
+
+def _remove(path: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child must leave its parent's files
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+
+
+class SharedFile:
+    """A new, empty scratch file that workers can open by its path. It goes when this object does."""
+
+    def __init__(self) -> None:
+        parent = _shared_folder(os.path.abspath(folder()), os.getpid()).dir_path
+        handle, self.path = tempfile.mkstemp(".view", dir=parent)
+        os.close(handle)
+        weakref.finalize(self, _remove, self.path, os.getpid())
 
 
 class _File:
@@ -81,10 +122,7 @@ class Spilled:
                 file = _open[folder()] = _File()
             self._file, self._offset = file, file.append(data)
         except OSError as error:
-            raise StorageError(
-                f"Cannot write scratch data in {folder()}: {error.strerror}. Free some space, raise "
-                "memory, or choose another folder with scratch= (from Python, Dask's temporary-directory)."
-            ) from error
+            raise unwritable(error) from error
 
     def load(self) -> Any:
         data = self._file.read(self._offset, self.nbytes)
@@ -102,8 +140,9 @@ class Spilled:
         return Spilled, (self.load(),)
 
 
-# Dask weighs the size of an input when it places a task, and moving a spilled value is not free.
-sizeof.register(Spilled)(lambda value: value.nbytes)
+# Dask takes this both as the cost of moving a value and as the memory it fills. With the true size, a worker
+# would seem full, and would copy its scratch data to disk a second time.
+sizeof.register(Spilled)(lambda value: value.nbytes // 32)
 
 
 def spill_if(value: Any, spill: bool) -> Any:

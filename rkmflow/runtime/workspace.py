@@ -1,29 +1,17 @@
 """Where work runs and how much memory it has."""
 
-import sys
 from dataclasses import dataclass
-from typing import Any
 
 import dask.config
 from dask.system import CPU_COUNT
 
-from rkmflow.runtime.budget import Budget, memory_bytes
+from rkmflow.runtime.budget import SMALLEST, Budget, memory_bytes, size_text
 from rkmflow.runtime.engine import Engine
-from rkmflow.runtime.progress import inside_task
+from rkmflow.runtime.host import SERIAL_SCHEDULERS, active_client, current_worker
+from rkmflow.runtime.progress import inside_task, log
 
-
-def _active_client() -> Any:
-    # Nobody has a client who has not imported distributed, and importing it is slow.
-    distributed = sys.modules.get("distributed")
-    try:
-        return distributed.default_client() if distributed else None
-    except ValueError:
-        return None
-
-
-def _on_worker() -> bool:
-    distributed = sys.modules.get("distributed")
-    return bool(distributed and hasattr(distributed.worker.thread_state, "key"))
+THREAD_BYTES = 32_000_000
+"""The least budget worth giving a thread. More threads than that allows would only shrink the blocks."""
 
 
 @dataclass
@@ -35,22 +23,32 @@ class Workspace:
     budget: Budget
 
     @classmethod
-    def open(cls, memory: Any = "auto") -> "Workspace":
+    def open(cls, memory: str | float = "auto") -> "Workspace":
         """Use the active Dask client, or else threads. Work started inside a task runs serially."""
-        total = memory_bytes(memory)
-        nested = inside_task.get() or _on_worker()
-        scheduler = dask.config.get("scheduler", None)
-        serial = nested or scheduler in ("sync", "synchronous", "single-threaded")
-        engine = local = Engine(1 if serial else dask.config.get("num_workers", None) or CPU_COUNT)
-        if not serial and scheduler not in ("threads", "threading") and (client := _active_client()):
+        total, on_worker = memory_bytes(memory), current_worker() is not None
+        if memory == "auto" and inside_task.get() and not on_worker:
+            total = max(SMALLEST, total // CPU_COUNT)  # other threads run tasks like this one
+        serial = inside_task.get() or on_worker or dask.config.get("scheduler", None) in SERIAL_SCHEDULERS
+        threads = 1 if serial else dask.config.get("num_workers", None) or CPU_COUNT
+        cluster = None
+        if not serial and (client := active_client()):
             from rkmflow.runtime.cluster import ClusterEngine
 
-            engine = cluster = ClusterEngine(client)
-            if memory == "auto":
-                total = int(min(total, cluster.memory_limit / 2))
-        elif memory == "auto" and nested:
-            total //= CPU_COUNT
-        else:
-            # More threads than the budget can feed would only shrink the blocks.
-            local.threads = max(1, min(local.threads, total // 32_000_000))
+            cluster = ClusterEngine(client)
+            total = _within_limit(total, cluster.memory_limit, chosen=memory != "auto")
+        local = Engine(max(1, min(threads, total // THREAD_BYTES)))
+        engine = cluster or local
         return cls(engine, local, Budget(total, engine.threads, engine.workers))
+
+
+def _within_limit(total: int, limit: float, *, chosen: bool) -> int:
+    """A budget that the smallest worker, which has ``limit`` bytes, can keep to."""
+    if chosen and total <= limit:
+        return total
+    if chosen:
+        log.warning(
+            "memory=%s is more than the smallest worker's limit of %s; using half of that limit.",
+            size_text(total),
+            size_text(limit),
+        )
+    return int(min(total, limit / 2))

@@ -15,6 +15,12 @@ class SVM2K(TwoViewClassifier):
     """SVM-2K (Farquhar et al. 2005): an SVM on each of two views, made to agree.
 
     Reg = sum_v (|w_v|^2 + b_v^2) / 2,   G_v = K_v + 1,   decision = (f_A + f_B) / 2
+
+    Examples
+    --------
+    >>> views = [np.array([[0.0], [1.0], [4.0], [5.0]]), np.array([[1.0], [0.0], [5.0], [4.0]])]
+    >>> SVM2K(sigma=2).fit(views, ["a", "a", "b", "b"]).predict(views).tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     def matrices(self, K: list[np.ndarray], y: np.ndarray, w: np.ndarray) -> list[np.ndarray]:
@@ -31,6 +37,25 @@ class MVLDM(TwoViewClassifier):
     With m and V the weighted mean and variance of the margins y_i f_v(x_i) over both views,
 
         Reg = (|w_A|^2 + theta |w_B|^2) / 2 + lam1 V - lam2 m^2,   decision = (f_A + theta f_B) / 2
+
+    Parameters
+    ----------
+    C : float, default=10.0
+        The penalty on the hinge losses.
+    eps : float, default=0.01
+        The disagreement between the views that goes unpunished.
+    lam1 : float, default=1.0
+        The penalty on the margins' variance.
+    lam2 : float, default=1.0
+        The reward for their squared mean. If it is too large there is no minimum, and the fit is refused.
+    theta : float, default=1.0
+        The weight of the second view.
+
+    Examples
+    --------
+    >>> views = [np.array([[0.0], [1.0], [4.0], [5.0]]), np.array([[1.0], [0.0], [5.0], [4.0]])]
+    >>> MVLDM(sigma=2).fit(views, ["a", "a", "b", "b"]).predict(views).tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     C: float = 10.0

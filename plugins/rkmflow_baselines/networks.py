@@ -9,9 +9,11 @@ from scipy.special import expit
 
 from rkmflow import (
     POSITIVE,
+    Block,
     InputError,
     KernelClassifier,
     Ladder,
+    Matrix,
     Rule,
     Space,
     TrainingData,
@@ -40,9 +42,27 @@ class RVFL(KernelClassifier):
 
     Parameters
     ----------
-    C : the inverse of the ridge penalty.
-    n_hidden, activation : the hidden layer.
-    kernel, sigma : used only by a weighting scheme.
+    C : float, default=0.1
+        The inverse of the ridge penalty.
+    n_hidden : int, default=103
+        The number of hidden nodes.
+    activation : "relu", "sigmoid", "sin", "tanh", "tribas" or "radbas", default="relu"
+        The hidden nodes' function.
+    kernel : str or Kernel, default="rbf"
+        Like ``sigma``, used only by a weighting scheme, and refused without one.
+
+    Attributes
+    ----------
+    layers_ : dict
+        The random weights.
+    coef_ : ndarray of shape (columns of Z, n_classes)
+        The output weights.
+
+    Examples
+    --------
+    >>> X, y = [[-2.0], [-1.0], [1.0], [2.0]], ["a", "a", "b", "b"]
+    >>> RVFL(n_hidden=20).fit(X, y).predict([[1.5]]).tolist()
+    ['b']
     """
 
     C: float = 0.1
@@ -55,6 +75,7 @@ class RVFL(KernelClassifier):
         "n_hidden": integer(1),
         "activation": one_of(*ACTIVATIONS),
     }
+    record: ClassVar[tuple[str, ...]] = ("layers_", "coef_")
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -70,7 +91,7 @@ class RVFL(KernelClassifier):
         return {"W": W, "b": random.uniform(0, 1, self.n_hidden), "activation": self.activation}
 
     @staticmethod
-    def features(layers: Layers, X: Any) -> np.ndarray:
+    def features(layers: Layers, X: Matrix) -> np.ndarray:
         return np.hstack([dense(X), ELM.features(layers, X)])
 
     def learn(self, data: TrainingData) -> None:
@@ -89,7 +110,7 @@ class RVFL(KernelClassifier):
         self.layers_, ridge = reused("ridge", self, data, ["C"], make)
         self.coef_ = ridge.solve(self.C)
 
-    def decide(self, views: list[Any]) -> np.ndarray:
+    def decide(self, views: Block) -> np.ndarray:
         return self.features(self.layers_, views[0]) @ self.coef_
 
     def search_space(self, mode: str, fixed: Collection[str]) -> Space:
@@ -103,10 +124,17 @@ class RVFL(KernelClassifier):
 
 
 class ELM(RVFL):
-    """Extreme learning machine: RVFL without the direct links, Z = [activation(X W + b), 1]."""
+    """Extreme learning machine: RVFL without the direct links, Z = [activation(X W + b), 1].
+
+    Examples
+    --------
+    >>> X, y = [[-2.0], [-1.0], [1.0], [2.0]], ["a", "a", "b", "b"]
+    >>> ELM(n_hidden=20).fit(X, y).predict([[1.5]]).tolist()
+    ['b']
+    """
 
     @staticmethod
-    def features(layers: Layers, X: Any) -> np.ndarray:
+    def features(layers: Layers, X: Matrix) -> np.ndarray:
         hidden = ACTIVATIONS[layers["activation"]](X @ layers["W"] + layers["b"])
         return np.hstack([hidden, np.ones((len(hidden), 1))])
 
@@ -115,6 +143,12 @@ class IFRVFL(RVFL):
     """Intuitionistic-fuzzy RVFL (Malik et al. 2022): each row's weight is the square of its fuzzy score.
 
     The scores use ``kernel`` and ``sigma``. The paper's width is sqrt(2) sigma.
+
+    Examples
+    --------
+    >>> X, y = [[-2.0], [-1.5], [-1.0], [1.0], [1.5], [2.0]], ["a", "a", "a", "b", "b", "b"]
+    >>> IFRVFL(n_hidden=20).fit(X, y).predict([[1.5]]).tolist()
+    ['b']
     """
 
     def schemes(self) -> list[Weighting]:

@@ -1,15 +1,16 @@
 """NF-RVFL: a layer of fuzzy rules in front of a randomised network."""
 
 from collections.abc import Collection
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from rkmflow import Rule, Space, TrainingData, dense, integer, one_of
+from rkmflow import Matrix, Rule, Space, TrainingData, dense, integer, one_of
 from rkmflow_baselines.networks import ACTIVATIONS, RVFL, Layers
 from rkmflow_baselines.reuse import reused
+from rkmflow_references.handover import openmp_threads
 
 SAMPLE_ROWS = 10_000
 """The most rows that the rules' centres are found from."""
@@ -32,7 +33,20 @@ class NFRVFL(RVFL):
 
         T = softmax_k(-|x - c_k|^2) * (X A),   Z = [T, activation([T, 0.1] W), X]
 
-    The ``n_rules`` centres c_k come from "kmeans", "fuzzy" c-means or "random" rows.
+    Parameters
+    ----------
+    activation : str, default="tanh"
+        The hidden nodes' function, as for RVFL.
+    n_rules : int, default=15
+        The number of centres c_k. There are no more than distinct rows.
+    centres : "kmeans", "fuzzy" or "random", default="kmeans"
+        Whether they come from k-means, from fuzzy c-means, or are random rows.
+
+    Examples
+    --------
+    >>> X, y = [[-2.0], [-1.0], [1.0], [2.0]], ["a", "a", "b", "b"]
+    >>> NFRVFL(n_rules=2).fit(X, y).predict([[1.5]]).tolist()
+    ['b']
     """
 
     activation: str = "tanh"
@@ -55,9 +69,9 @@ class NFRVFL(RVFL):
             return fuzzy_c_means(X, weights, count, random)
         from sklearn.cluster import KMeans
 
-        return (
-            KMeans(count, random_state=random.integers(2**31)).fit(X, sample_weight=weights).cluster_centers_
-        )
+        with openmp_threads(1):
+            clusters = KMeans(count, random_state=random.integers(2**31)).fit(X, sample_weight=weights)
+        return clusters.cluster_centers_
 
     def draw(self, data: TrainingData, random: np.random.Generator) -> Layers:
         centres = reused("centres", self, data, ("C", "n_hidden", "activation"), lambda: self._centres(data))
@@ -65,7 +79,7 @@ class NFRVFL(RVFL):
         return {"centres": centres, "A": A, "W": W, "activation": self.activation}
 
     @staticmethod
-    def features(layers: Layers, X: Any) -> np.ndarray:
+    def features(layers: Layers, X: Matrix) -> np.ndarray:
         X, centres, W = dense(X), layers["centres"], layers["W"]
         # |x|^2 is the same for every rule, so the softmax does without it.
         T = softmax(2 * X @ centres.T - np.sum(centres**2, axis=1), axis=1) * (X @ layers["A"])

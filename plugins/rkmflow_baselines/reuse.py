@@ -24,7 +24,7 @@ def reused(
 
     A thread keeps one result per step, for one set of rows, and only as long as those rows live.
     """
-    settings = [(k, _plain(v)) for k, v in vars(model).items() if k not in apart_from and not k.endswith("_")]
+    settings = [(k, _comparable(v)) for k, v in model.get_params(deep=False).items() if k not in apart_from]
     key = type(model), pickle.dumps((settings, data.seed, data.labels, data.weights, data.sample_weight))
     kept = vars(_thread).setdefault("kept", WeakKeyDictionary())
     if data.rows not in kept:
@@ -36,7 +36,7 @@ def reused(
     return steps[step][1]
 
 
-def _plain(value: Any) -> Any:
+def _comparable(value: object) -> object:
     return value if isinstance(value, str | float | int | None) else tokenize(value)
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from rkmflow import InputError, TrainingData
+from rkmflow import Block, InputError, Matrix, TrainingData
 
-Features = Callable[[Any], np.ndarray]
+Features = Callable[[Matrix], np.ndarray]
 USE_RKM = "use RKM (model=rkm), which works within any budget"
 
 
 def _scaled(
-    features: Features, classes: int, views: list[Any], labels: np.ndarray, weights: np.ndarray
+    features: Features, classes: int, views: Block, labels: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     root = np.sqrt(weights)[:, None]
     return features(views[0]) * root, (labels[:, None] == np.arange(classes)) * root

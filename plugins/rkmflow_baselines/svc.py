@@ -1,26 +1,40 @@
 """scikit-learn's SVC, as a reference from outside the project."""
 
+import copy
 from collections.abc import Collection
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from scipy import sparse
 
-from rkmflow import POSITIVE, KernelClassifier, Ladder, Rule, Space, TrainingData, one_of
+from rkmflow import POSITIVE, Block, KernelClassifier, Ladder, Rule, Space, TrainingData, one_of
 from rkmflow_baselines.reuse import kernel_and_weights
 from rkmflow_baselines.ridge import USE_RKM
 from rkmflow_baselines.voting import count_pairs, in_pieces, tally
+from rkmflow_references.handover import for_sklearn
 
 LIBSVM_KERNELS = {"rbf": "rbf", "linear": "linear", "polynomial": "poly"}
 
 
-def _for_libsvm(X: Any) -> Any:
-    """It takes 32-bit indices only, which csr_matrix picks where they fit."""
-    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape) if sparse.issparse(X) else X
-
-
 class SVC(KernelClassifier):
-    """scikit-learn's SVC on the joined views, with gamma = 1 / (2 sigma^2)."""
+    """scikit-learn's SVC on the joined views, with gamma = 1 / (2 sigma^2).
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The penalty on the hinge loss.
+    kernel : "rbf", "linear" or "polynomial", default="rbf"
+        Those that libsvm computes.
+
+    Attributes
+    ----------
+    estimator_ : sklearn.svm.SVC
+
+    Examples
+    --------
+    >>> X, y = [[-2.0], [-1.0], [1.0], [2.0]], ["a", "a", "b", "b"]
+    >>> SVC(C=2).fit(X, y).predict([[1.5]]).tolist()
+    ['b']
+    """
 
     C: float = 1.0
 
@@ -30,6 +44,7 @@ class SVC(KernelClassifier):
         "kernel": one_of(*LIBSVM_KERNELS),
         "view_weights": one_of(None),
     }
+    record: ClassVar[tuple[str, ...]] = ("estimator_",)
 
     def learn(self, data: TrainingData) -> None:
         from sklearn import svm
@@ -47,16 +62,17 @@ class SVC(KernelClassifier):
             degree=self.degree,
             coef0=self.coef0,
             cache_size=min(200, 1 + (data.memory - needed) / 4e6),
-            decision_function_shape="ovo",
-        ).fit(_for_libsvm(data.take(rows)[0]), data.labels[rows], weights[rows])
+        ).fit(for_sklearn(data.take(rows)[0]), data.labels[rows], weights[rows])
 
-    def decide(self, views: list[Any]) -> np.ndarray:
-        X, n_classes = _for_libsvm(views[0]), len(self.classes_)
+    def decide(self, views: Block) -> np.ndarray:
+        X, n_classes = for_sklearn(views[0]), len(self.classes_)
         if n_classes == 2:
             return self.estimator_.decision_function(X)
 
+        by_pairs = copy.copy(self.estimator_).set_params(decision_function_shape="ovo")
+
         def vote(rows: slice) -> np.ndarray:
-            votes, sums = tally(-self.estimator_.decision_function(X[rows]), n_classes)
+            votes, sums = tally(-by_pairs.decision_function(X[rows]), n_classes)
             return votes + sums / (3 * (np.abs(sums) + 1))  # scikit-learn's rule for ties
 
         return in_pieces(vote, X.shape[0], count_pairs(n_classes))

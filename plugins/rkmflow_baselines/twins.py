@@ -1,7 +1,7 @@
 """MvTSVM and MvTPMSVM: a plane per class in each view, and the nearer class wins."""
 
 from collections.abc import Collection, Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,12 +11,14 @@ from rkmflow_baselines.dual import Dual
 from rkmflow_baselines.two_view import Plane, TwoViewClassifier
 
 SIDES = (1, -1)
+_Factors = tuple[list[np.ndarray], list[tuple[Damped, ...]]]
+"""Each view's kernel matrix, and for each side each view's damped matrix."""
 
 
-def _unit(coefficients: Any, bias: Any, squared_norms: Any) -> Plane:
+def _unit(coefficients: np.ndarray, bias: np.ndarray, squared_norms: np.ndarray) -> Plane:
     """The plane divided by |w_v|, so that its values are signed distances."""
     norms = np.sqrt(np.maximum(squared_norms, 1e-24))
-    return Plane(np.asarray(coefficients) / norms[:, None], bias / norms)
+    return Plane(coefficients / norms[:, None], bias / norms)
 
 
 class _Twins(TwoViewClassifier):
@@ -33,6 +35,17 @@ class MvTSVM(_Twins):
         f_v(x) = [k_v(x)', 1] u_v,   Reg = sum_v (sum_own f_v(x_i)^2 + rho |u_v|^2) / 2
 
     With the linear kernel, f_v(x) = [x', 1] u_v.
+
+    Parameters
+    ----------
+    rho : float, default=0.1
+        The ridge, without which the matrices are singular.
+
+    Examples
+    --------
+    >>> views = [np.array([[0.0], [1.0], [4.0], [5.0]]), np.array([[1.0], [0.0], [5.0], [4.0]])]
+    >>> MvTSVM(sigma=2).fit(views, ["a", "a", "b", "b"]).predict(views).tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     rho: float = 0.1
@@ -40,13 +53,13 @@ class MvTSVM(_Twins):
     rules: ClassVar[dict[str, Rule]] = {"rho": POSITIVE}
     held = (10, 4)
 
-    def matrices(self, K: list[np.ndarray], y: np.ndarray, w: np.ndarray) -> Any:
+    def matrices(self, K: list[np.ndarray], y: np.ndarray, w: np.ndarray) -> _Factors:
         # With Z the rows' features, P = ZZ'/rho and u = Z'c/rho.
         P = ((own if self.is_linear(v) else own @ own.T) + 1 for v, own in enumerate(K))
         damped = [[Damped(own, w * (y == side)) for side in SIDES] for own in (p / self.rho for p in P)]
         return K, list(zip(*damped, strict=True))
 
-    def planes(self, matrices: Any, y: np.ndarray, w: np.ndarray, seed: int) -> Iterator[Plane]:
+    def planes(self, matrices: _Factors, y: np.ndarray, w: np.ndarray, seed: int) -> Iterator[Plane]:
         K, damped = matrices
         for side, views in zip(SIDES, damped, strict=True):
             bounds = self.bounds(w * (y != side), w * (y == side))
@@ -65,6 +78,17 @@ class MvTPMSVM(_Twins):
         Reg = sum_v (|w_v|^2 / 2 + s C1 sum_other f_v(x_i)),   with a margin of 0 for its own rows
 
     It has no bias, except with the linear kernel, where K + 1 stands for K.
+
+    Parameters
+    ----------
+    C1 : float, default=0.25
+        How hard the other class is pushed away. What matters is its ratio to C.
+
+    Examples
+    --------
+    >>> views = [np.array([[0.0], [1.0], [4.0], [5.0]]), np.array([[1.0], [0.0], [5.0], [4.0]])]
+    >>> MvTPMSVM(sigma=2).fit(views, ["a", "a", "b", "b"]).predict(views).tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     C1: float = 0.25

@@ -6,11 +6,13 @@ from itertools import combinations
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from rkmflow import (
     NON_NEGATIVE,
     POSITIVE,
+    Block,
     InputError,
     KernelClassifier,
     Ladder,
@@ -32,8 +34,8 @@ FALLBACK_UNKNOWNS = 800
 class Plane(NamedTuple):
     """f_v(x) = k_v(x)'coefficients[v] + bias[v]"""
 
-    coefficients: Any
-    bias: Any = 0.0
+    coefficients: ArrayLike
+    bias: ArrayLike = 0.0
 
 
 class TwoViewClassifier(KernelClassifier):
@@ -41,11 +43,35 @@ class TwoViewClassifier(KernelClassifier):
 
     Parameters
     ----------
-    C : the penalty on the hinge losses.
-    D : the penalty on disagreement between the views beyond ``eps``. None means the same as C.
-    dual_solver : "descent", "qp" for the QP library, or "auto": descent, then the library if descent
-        stalls on a small problem.
-    gap_tol, max_passes : the relative duality gap to reach, and the most passes of descent.
+    C : float, default=1.0
+        The penalty on the hinge losses.
+    D : float or None, default=None
+        The penalty on disagreement between the views. None means the same as C.
+    eps : float, default=0.1
+        The disagreement that goes unpunished.
+    dual_solver : "auto", "descent" or "qp", default="auto"
+        Coordinate descent or the QP library. "auto" is descent, then the library if that stalls on a small
+        problem.
+    gap_tol : float, default=0.001
+        The duality gap to reach, relative to the objective.
+    max_passes : int, default=2000
+        The most passes of descent.
+
+    Attributes
+    ----------
+    support_vectors_ : list of two arrays of shape (rows, view's width)
+        The training rows that each view's planes use.
+    dual_coef_ : list of two arrays of shape (rows, planes)
+        Their coefficients.
+    intercept_ : ndarray of shape (2, planes)
+    objectives_ : list of float
+        Each dual's optimum.
+    gaps_ : list of float
+        Each dual's relative duality gap.
+    converged_ : bool
+        Whether every gap is within ``gap_tol``.
+    n_iter_ : int
+        The passes of descent, over all duals.
     """
 
     C: float = 1.0
@@ -63,6 +89,16 @@ class TwoViewClassifier(KernelClassifier):
         "gap_tol": POSITIVE,
         "max_passes": integer(1),
     }
+    record: ClassVar[tuple[str, ...]] = (
+        "support_vectors_",
+        "dual_coef_",
+        "intercept_",
+        "objectives_",
+        "gaps_",
+        "converged_",
+        "n_iter_",
+        "fallback_size_",
+    )
     penalties: ClassVar[tuple[str, ...]] = ("C", "D", "eps")
     """The parameters that :meth:`matrices` does not depend on."""
     held: ClassVar[tuple[float, float]] = (2, 1.5)
@@ -129,8 +165,8 @@ class TwoViewClassifier(KernelClassifier):
         data.require_memory(needed, what, remedy)
         return needed
 
-    def read_training(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingData:
-        data = super().read_training(X, y, sample_weight)
+    def read_training(self, *arguments: Any, **options: Any) -> TrainingData:
+        data = super().read_training(*arguments, **options)
         self._check_size(data)
         return data
 
@@ -172,11 +208,11 @@ class TwoViewClassifier(KernelClassifier):
                 stacklevel=2,
             )
 
-    def decide(self, views: list[Any]) -> np.ndarray:
+    def decide(self, views: Block) -> np.ndarray:
         width = max(max(coefficients.shape) for coefficients in self.dual_coef_)
         return in_pieces(lambda rows: self._vote([view[rows] for view in views]), views[0].shape[0], width)
 
-    def _vote(self, views: list[Any]) -> np.ndarray:
+    def _vote(self, views: Block) -> np.ndarray:
         f_A, f_B = (
             self.view_matrix(v, views[v], self.support_vectors_[v]) @ self.dual_coef_[v] + self.intercept_[v]
             for v in range(2)

@@ -1,0 +1,121 @@
+"""Random forests."""
+
+from collections.abc import Collection
+from math import isqrt
+from typing import ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from rkmflow import POSITIVE, Block, Classifier, Model, Regressor, Rule, Space, TrainingData, integer, one_of
+from rkmflow_references.handover import for_sklearn, require_memory, weights_of
+
+NODE_BYTES = 64
+_SHARE = Rule("a share of the columns, up to 1.0", lambda x: POSITIVE.accepts(x) and x <= 1)
+_SMALLER = "raise min_samples_leaf or lower n_estimators"
+
+
+class _Forest(Model):
+    """A random forest on the joined views.
+
+    Parameters
+    ----------
+    n_estimators : int, default=200
+        The number of trees.
+    max_features : "sqrt", "wide", int or float, default="sqrt"
+        The columns that a split tries: the root of their number, three times that, a count or a share.
+    min_samples_leaf : int, default=1
+        The fewest rows in a leaf.
+    max_depth : int or None, default=None
+        The most splits from the root to a leaf.
+
+    Attributes
+    ----------
+    estimator_ : scikit-learn's fitted forest
+    """
+
+    n_estimators: int = 200
+    max_features: str | int | float = "sqrt"
+    min_samples_leaf: int = 1
+    max_depth: int | None = None
+
+    multiview = False
+    rules: ClassVar[dict[str, Rule]] = {
+        "n_estimators": integer(1),
+        "max_features": one_of("sqrt", "wide") | integer(1) | _SHARE,
+        "min_samples_leaf": integer(1),
+        "max_depth": integer(1) | one_of(None),
+    }
+    record: ClassVar[tuple[str, ...]] = ("estimator_",)
+
+    def grow(self, kind: type[BaseEstimator], data: TrainingData, y: np.ndarray, outputs: int) -> None:
+        node_bytes, width = NODE_BYTES + 8 * outputs, data.widths[0]
+        # A tree has at most two nodes for each row, and its arrays double as it grows.
+        growing = 4 * len(data) / self.min_samples_leaf * node_bytes
+        require_memory(self, data, growing, _SMALLER)
+        X, weights = for_sklearn(data.take()[0]), weights_of(data)
+        forest = kind(
+            n_estimators=1,
+            max_features=min(width, isqrt(9 * width)) if self.max_features == "wide" else self.max_features,
+            min_samples_leaf=self.min_samples_leaf,
+            max_depth=self.max_depth,
+            random_state=data.seed,
+            warm_start=True,
+        ).fit(X, y, weights)
+        if self.n_estimators > 1:  # the first tree shows how large the rest will be
+            grown = 1.2 * self.n_estimators * forest.estimators_[0].tree_.node_count * node_bytes
+            require_memory(self, data, grown + growing, _SMALLER)
+            threads = int(np.clip((data.memory - grown) / 2 // growing, 1, data.threads))
+            forest.set_params(n_estimators=self.n_estimators, n_jobs=threads).fit(X, y, weights)
+        # Threads would add up the trees' answers in an order that varies.
+        self.estimator_ = forest.set_params(n_jobs=1, warm_start=False)
+
+    def search_space(self, mode: str, fixed: Collection[str]) -> Space:
+        return {"max_features": ["sqrt", "wide"], "min_samples_leaf": [1, 5]}
+
+    def smoothness(self) -> tuple[float, ...]:
+        return (self.max_features == "sqrt", -self.min_samples_leaf)
+
+
+class Forest(_Forest, Classifier):
+    """scikit-learn's RandomForestClassifier. The decision values are the logarithms of the trees' votes.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [7.0], [8.0], [9.0]], ["a", "a", "a", "b", "b", "b"]
+    >>> Forest(n_estimators=20).fit(X, y).predict([[8.5]]).tolist()
+    ['b']
+    """
+
+    counterpart = "forest_regressor"
+
+    def learn(self, data: TrainingData) -> None:
+        from sklearn.ensemble import RandomForestClassifier
+
+        self.grow(RandomForestClassifier, data, data.labels, data.n_classes)
+
+    def decide(self, views: Block) -> np.ndarray:
+        half_a_vote = 0.5 / self.n_estimators
+        return np.log(self.estimator_.predict_proba(for_sklearn(views[0])) + half_a_vote)
+
+
+class ForestRegressor(_Forest, Regressor):
+    """scikit-learn's RandomForestRegressor.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 1, 50)[:, None]
+    >>> ForestRegressor(n_estimators=20).fit(X, 10 * X[:, 0]).predict([[0.5]]).round().tolist()
+    [5.0]
+    """
+
+    counterpart = "forest"
+
+    def learn(self, data: TrainingData) -> None:
+        from sklearn.ensemble import RandomForestRegressor
+
+        y = data.target.matrix()
+        self.grow(RandomForestRegressor, data, y if y.shape[1] > 1 else y[:, 0], y.shape[1])
+
+    def decide(self, views: Block) -> np.ndarray:
+        return self.estimator_.predict(for_sklearn(views[0]))

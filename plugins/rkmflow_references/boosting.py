@@ -141,7 +141,7 @@ class BoostingRegressor(_Boosting, Regressor):
     def learn(self, data: TrainingData) -> None:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
-        targets = data.target.matrix().T
+        targets = data.target.values.T
         self.boost(HistGradientBoostingRegressor, data, targets, len(targets))
 
     def decide(self, views: Block) -> np.ndarray:

@@ -114,7 +114,7 @@ class ForestRegressor(_Forest, Regressor):
     def learn(self, data: TrainingData) -> None:
         from sklearn.ensemble import RandomForestRegressor
 
-        y = data.target.matrix()
+        y = data.target.values
         self.grow(RandomForestRegressor, data, y if y.shape[1] > 1 else y[:, 0], y.shape[1])
 
     def decide(self, views: Block) -> np.ndarray:

@@ -80,5 +80,5 @@ class LinearRegressor(_Linear, Regressor):
 
         require_memory(self, data, 0)
         fitted = Ridge(1 / self.C, tol=1e-10)  # for sparse rows, which are solved by iteration
-        fitted.fit(for_sklearn(data.take()[0]), data.target.matrix(), weights_of(data))
+        fitted.fit(for_sklearn(data.take()[0]), data.target.values, weights_of(data))
         self.coef_, self.intercept_ = np.atleast_2d(fitted.coef_), np.atleast_1d(fitted.intercept_)

@@ -13,6 +13,13 @@ class BudgetError(InputError):
     """The work cannot be done within the memory budget."""
 
 
+class AlreadyFinished(InputError):
+    """The run in a folder needs no resuming. The command line says so, and succeeds."""
+
+    def __str__(self) -> str:
+        return f"The run in {self.args[0]} has finished, so there is nothing to resume. It is unchanged."
+
+
 class PluginError(RKMFlowError, LookupError):
     """A plugin is missing, broken or claimed twice."""
 

@@ -8,11 +8,20 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from rkmflow.cli.groups import GROUPS, options, set_elsewhere
-from rkmflow.cli.keys import DEFAULTS, check_key, names_in
+from rkmflow.cli.keys import DEFAULTS, check_key
+from rkmflow.cli.shipped import default_choices, names_in
 from rkmflow.errors import InputError
 from rkmflow.registry import choices, plugins
 
 OVERRIDE = re.compile(r"([+~]{0,2})([\w./@]+)=(.*)", re.DOTALL)
+FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
+PATHS = (
+    *FOLDERS,
+    *("model_path", "resume", "scratch", "compare.datasets", "sensitivity.datasets"),
+    *("data.path", "data.labels", "data.test", "data.test_labels"),
+)
+NAMES = tuple(f"data.{x}" for x in ("label", "id", "groups", "drop", "categorical", "views", "sheet", "name"))
+"""Options that take a name, or a position as a plain whole number."""
 
 
 def quote(text: str) -> str:
@@ -36,21 +45,39 @@ def _parses(argument: str) -> bool:
     return True
 
 
+def _as_typed(key: str, item: str) -> str:
+    """Hydra reads 2024_01 and 1.10 as numbers and two backslashes as one, which changes a name."""
+    if not _parses(f"x={item}"):
+        return quote(item)
+    if item == "null" or re.search(r"[\[\]{}()'\"]", item):  # the user is using Hydra's grammar
+        return item
+    value = OverridesParser.create().parse_override(f"x={item}").value()
+    if key in PATHS:
+        return item if value == item else quote(item)
+    changed = not isinstance(value, bool) and (isinstance(value, float) or str(value) != item)
+    return quote(item) if key in NAMES and changed else item
+
+
 def quoted(argument: str) -> str:
-    """Hydra's grammar has no place for accents, brackets or = in a bare value, but file names have."""
+    """The argument, with quotes wherever Hydra's grammar would refuse or alter a file's or column's name."""
     if not (match := OVERRIDE.fullmatch(argument)):
         return argument
     prefix, key, value = match.groups()
-    if key in ("hydra.run.dir", "hydra.sweep.dir") and value.startswith("~"):
+    if key.startswith("model.") and key.count(".") > 1 and not prefix:
+        prefix, argument = "++", f"++{argument}"  # an entry of a mapping that is null by default
+    if key in FOLDERS and value.startswith("~") and (home := os.path.expanduser(value)) != value:
         # The shell leaves this ~ alone, and Hydra would make a folder of that name.
-        return quoted(f"{prefix}{key}={home}") if (home := os.path.expanduser(value)) != value else argument
-    odd_file = re.search(r"[,\[\]{}()]", value) and os.path.exists(value)
-    if not odd_file and _parses(argument):
+        return quoted(f"{prefix}{key}={home}")
+    if re.search(r"[,\[\]{}()]", value) and os.path.exists(value):
+        return f"{prefix}{key}={quote(value)}"
+    is_list = value.startswith("[") and value.endswith("]")
+    inner, parses = value[1:-1] if is_list else value, _parses(argument)
+    if parses and (key not in (*PATHS, *NAMES) or re.search(r"[\[\]{}()'\"]", inner) or not inner):
         return argument
-    if not odd_file and value.startswith("[") and value.endswith("]"):
-        items = (item.strip() for item in value[1:-1].split(","))
-        return f"{prefix}{key}=[{','.join(x if _parses(f'x={x}') else quote(x) for x in items)}]"
-    return f"{prefix}{key}={quote(value)}"
+    if not (is_list or parses):
+        return f"{prefix}{key}={quote(value)}"
+    items = ",".join(_as_typed(key, item.strip()) for item in inner.split(","))  # a list, or a sweep
+    return f"{prefix}{key}=[{items}]" if is_list else f"{prefix}{key}={items}"
 
 
 def check_names(arguments: list[str]) -> None:
@@ -66,7 +93,7 @@ def check_names(arguments: list[str]) -> None:
     for key in given:
         if not re.search("[/@]", key):
             check_key(key, given)
-    defaults = {"model": "tmvrkm", "data": "breast_cancer", "weighting": "none"}
+    defaults = default_choices()
     for group, kind in GROUPS.items():
         for name in _names(given.get(group, defaults[group])):
             target = None if (group, name) == ("weighting", "none") else plugins().get(kind, name)

@@ -13,9 +13,9 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from rkmflow.advice import either, setting
-from rkmflow.errors import InputError, StorageError
+from rkmflow.errors import AlreadyFinished, InputError, StorageError
 from rkmflow.files import write_text
-from rkmflow.workflow.record import RECORD, AlreadyFinished, RunRecord
+from rkmflow.workflow.record import RECORD, RunRecord
 
 PRIVATE = ".rkmflow"
 """Holds the lock, the list of the run's files, checkpoints, and a replacement until it is complete."""

@@ -7,18 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from rkmflow.errors import InputError
+from rkmflow.errors import AlreadyFinished, InputError
 
 RECORD, VERSION = "run.json", 2
-
-
-class AlreadyFinished(InputError):
-    """There is nothing to resume. The command line says so, and succeeds."""
-
-    def __str__(self) -> str:
-        return (
-            f"The run in {self.args[0]} has finished, so there is nothing to resume. Its files are unchanged."
-        )
 
 
 @dataclass

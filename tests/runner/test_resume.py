@@ -67,7 +67,7 @@ def test_a_stopped_run_resumes_to_the_same_predictions(folder, name):
     whole, resumed = (pd.read_csv(folder / run / "predictions.csv") for run in ("whole", name))
     assert (whole.prediction == resumed.prediction).all()
     assert_allclose(resumed.decision, whole.decision, atol=1e-4)
-    assert not (folder / name / "checkpoints").exists()
+    assert not (folder / name / ".rkmflow/checkpoints").exists()
 
 
 def test_changed_parameters_or_data_are_refused(folder):

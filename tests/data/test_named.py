@@ -1,11 +1,13 @@
 """Named datasets. Downloads are tested against a loopback server or a stand-in, never the real address."""
 
 import functools
+import hashlib
 import http.server
 import io
 import re
 import tarfile
 import threading
+import zipfile
 from urllib.error import URLError
 
 import numpy as np
@@ -14,7 +16,7 @@ import pytest
 from sklearn.utils import Bunch
 
 from rkmflow.data.dataset import MissingDataset
-from rkmflow.data.named import awa_sources, rkmflow_datasets
+from rkmflow.data.named import awa_second, awa_sources, rkmflow_datasets
 from rkmflow.data.named.awa import awa as load_awa
 from rkmflow.data.named.collections import openml, uci
 from rkmflow.data.readers import read_dataset
@@ -127,6 +129,50 @@ def test_a_failed_download_says_what_to_put_where(server, folder, tmp_path):
     with pytest.raises(MissingDataset, match=message):
         awa(url=server)
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+
+
+def write_second_edition(folder, rows=18):
+    """Returns the archives' checksums."""
+    order = np.random.default_rng(0).permutation(18)
+    texts = {
+        "classes": "".join(f"{number:6}\t{name}\n" for number, name in enumerate(CLASSES, 1)),
+        "labels": "".join(f"{code + 1}\n" for code in Y[order]),
+        "filenames": "".join(f"{CLASSES[Y[i]]}_{10001 + i}.jpg\n" for i in order),
+        "features": "".join(" ".join(map(str, row)) + "\n" for row in VIEWS["surf"][order[:rows]]),
+    }
+    folder.mkdir(parents=True)
+    for part, (name, member) in awa_second.MEMBERS.items():
+        with zipfile.ZipFile(folder / name, "a", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(member, texts[part])
+    return {file.name: hashlib.md5(file.read_bytes()).hexdigest() for file in folder.iterdir()}
+
+
+def test_with_no_first_edition_the_second_is_downloaded_once_and_named(server, tmp_path, monkeypatch):
+    checksums = write_second_edition(tmp_path / "site")
+    with pytest.raises(MissingDataset, match="MD5 checksum is not.*verify=False"):
+        awa(url=server)
+    assert not list((tmp_path / "cache").rglob("*.zip"))
+    monkeypatch.setattr(awa_second, "MD5", checksums)
+    for data in (awa(url=server), awa(url=None)):
+        np.testing.assert_array_equal(data.views[0], VIEWS["surf"])
+        assert data.labels.tolist() == [CLASSES[code] for code in Y]
+        assert "other features than the TMvRKM paper's" in data.describe()
+
+
+def test_the_first_edition_is_preferred_and_never_replaced_when_asked_for(folder):
+    write_second_edition(folder)
+    with pytest.raises(MissingDataset, match="first edition"):
+        awa(views=["surf", "phog"])  # as the papers' experiments ask
+    for view, values in VIEWS.items():
+        np.savez(folder / view, X=values, y=Y, classes=CLASSES)
+    check(awa())
+    assert awa(views="resnet101", per_class=2).widths == [4]
+
+
+def test_a_second_edition_that_is_cut_short_is_refused(folder):
+    write_second_edition(folder, rows=17)
+    with pytest.raises(InputError, match="17 rows for 18 labels"):
+        awa()
 
 
 def test_uci_layouts(tmp_path):

@@ -1,20 +1,22 @@
-"""Animals with Attributes (Lampert, Nickisch and Harmeling, CVPR 2009): histogram views of animal images."""
+"""Animals with Attributes (Lampert, Nickisch and Harmeling, CVPR 2009): views of animal images."""
 
 from __future__ import annotations
 
 import re
 import zlib
+from collections.abc import Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from rkmflow.data.dataset import Dataset
-from rkmflow.data.named.awa_sources import WIDTHS, ClassRows, open_views
+from rkmflow.data.dataset import Dataset, MissingDataset
+from rkmflow.data.named import awa_second
+from rkmflow.data.named.awa_sources import WIDTHS, ClassRows, is_present, open_views
 from rkmflow.data.named.folders import data_folder
-from rkmflow.data.preprocessing.encoding import listing
+from rkmflow.data.wording import listing
 from rkmflow.errors import InputError
+from rkmflow.parameters import BOOLEAN
 
 TEST_CLASSES = (
     "chimpanzee",
@@ -28,40 +30,59 @@ TEST_CLASSES = (
     "rat",
     "seal",
 )
+PAPER_VIEWS = ["surf", "phog"]
+SECOND_EDITION = (
+    "these are the ResNet-101 features of AwA's second edition (AwA2): other images and other features than "
+    "the TMvRKM paper's, so the scores cannot be compared with its own"
+)
 
 
 def awa(
-    views: Any = ("surf", "phog"),
-    classes: Any = None,
+    views: str | Sequence[str] | None = None,
+    classes: str | Sequence[str] | None = None,
     per_class: int | None = None,
-    scaling: str = "sqrt_l1",
+    scaling: str | None = None,
     path: str | None = None,
-    url: str | None = "https://cvml.ist.ac.at/AwA/",
+    url: str | None = awa_second.URL,
+    verify: bool = True,
     seed: int = 0,
 ) -> Dataset:
     """Animals with Attributes features, from ``$RKMFLOW_DATA/awa`` or else downloaded.
 
     Parameters
     ----------
-    views : list of str
-        Any of cq, lss, phog, rgsift, sift and surf.
+    views : list of str or None
+        Any of the first edition's cq, lss, phog, rgsift, sift and surf; or the second edition's resnet101.
+        None takes surf and phog where the first edition is to be had, and else resnet101.
     classes : list of str, "all" or None
         None takes the ten test classes.
     per_class : int or None
         Images drawn from each class with ``seed``; None takes them all.
+    scaling : str or None
+        None is "sqrt_l1" for the first edition's histograms and "standard" for resnet101.
     path : str or None
         The folder to read in place of ``$RKMFLOW_DATA/awa``.
     url : str or None
-        Where the official archives are; the default is unconfirmed. None never downloads.
+        Where the archives are. The default has the second edition only. None never downloads.
+    verify : bool
+        Whether a download of the second edition must have the known checksum.
     """
-    names = [str(view).casefold() for view in ([views] if isinstance(views, str) else views or [])]
-    if not names or len(set(names)) < len(names) or set(names) - set(WIDTHS):
-        raise InputError(f"data.views must be different names from {', '.join(WIDTHS)}, not {views!r}.")
+    names = (
+        None if views is None else [str(x).casefold() for x in ([views] if isinstance(views, str) else views)]
+    )
+    if names not in (None, [awa_second.VIEW]) and (
+        not names or len(set(names)) < len(names) or set(names) - set(WIDTHS)
+    ):
+        raise InputError(
+            f"data.views must be {awa_second.VIEW}, or different names from {', '.join(WIDTHS)}, not {views!r}."
+        )
     if per_class is not None and not (isinstance(per_class, Integral) and per_class >= 1):
         raise InputError(f"data.per_class must be a positive whole number, not {per_class!r}.")
-    folder = Path(path).expanduser() if path else data_folder() / "awa"
-    sources = open_views(folder, names, url)
+    BOOLEAN.check("data.verify", verify)
+    names, sources = _open(Path(path).expanduser() if path else data_folder() / "awa", names, url, verify)
     chosen, notes = _choose(classes, [name for name in sources[0] if all(name in view for view in sources)])
+    second = names == [awa_second.VIEW]
+    notes += [SECOND_EDITION] * second
 
     parts: list[list[np.ndarray]] = [[] for _ in names]
     for name in chosen:
@@ -79,15 +100,39 @@ def awa(
             part.append(group.read(rows))
     labels = np.repeat(chosen, [len(block) for block in parts[0]])
     return Dataset(
-        [np.concatenate(part) for part in parts], labels, "awa", names, scaling=scaling, notes=notes
+        [np.concatenate(part) for part in parts],
+        labels,
+        "awa2" if second else "awa",
+        names,
+        scaling=scaling or ("standard" if second else "sqrt_l1"),
+        notes=notes,
     )
 
 
-def _key(name: Any) -> str:
+def _open(
+    folder: Path, names: list[str] | None, url: str | None, verify: bool
+) -> tuple[list[str], list[dict[str, ClassRows]]]:
+    """The views' names and rows. Views that were asked for by name are never replaced by others."""
+    mirror = None if url == awa_second.URL else url
+    first_failure = ""
+    if names != [awa_second.VIEW]:
+        try:
+            return names or PAPER_VIEWS, open_views(folder, names or PAPER_VIEWS, mirror)
+        except MissingDataset as error:
+            if names or is_present(folder):
+                raise
+            first_failure = f" {error}"
+    try:
+        return [awa_second.VIEW], [awa_second.open_view(folder, url, verify)]
+    except MissingDataset as error:
+        raise MissingDataset(f"{error}{first_failure}") from None
+
+
+def _key(name: str) -> str:
     return re.sub(r"[\s+_-]", "", str(name)).casefold()
 
 
-def _choose(classes: Any, present: list[str]) -> tuple[list[str], list[str]]:
+def _choose(classes: str | Sequence[str] | None, present: list[str]) -> tuple[list[str], list[str]]:
     notes = []
     if classes is None:
         chosen = [name for name in TEST_CLASSES if name in present]
@@ -97,7 +142,7 @@ def _choose(classes: Any, present: list[str]) -> tuple[list[str], list[str]]:
         chosen = present
     else:
         by_key = {_key(name): name for name in present}
-        asked = classes if isinstance(classes, list | tuple) else [classes]
+        asked = classes if isinstance(classes, list | tuple) else [str(classes)]
         if unknown := [name for name in asked if _key(name) not in by_key]:
             raise InputError(f"data.classes names {listing(unknown)}; AwA here has {listing(present, 50)}.")
         chosen = list(dict.fromkeys(by_key[_key(name)] for name in asked))

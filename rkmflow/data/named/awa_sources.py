@@ -1,4 +1,4 @@
-"""Finding AwA's features: per-view ``.npz`` files, or the official folders or archives, converted once."""
+"""AwA's first edition: per-view ``.npz`` files, or the official folders or archives, converted once."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rkmflow.advice import setting
 from rkmflow.data.dataset import MissingDataset
 from rkmflow.data.named.folders import cache_folder
 from rkmflow.errors import InputError, StorageError
@@ -34,6 +35,16 @@ class ClassRows(NamedTuple):
 
     def read(self, images: np.ndarray) -> np.ndarray:
         return self.array[:][self.positions[images]]
+
+
+def is_present(folder: Path) -> bool:
+    """Whether any file of this edition is in the folder, or was downloaded before."""
+    return any(
+        (folder / f"{view}.npz").is_file()
+        or _official(folder, view)
+        or _official(cache_folder() / "awa", view)
+        for view in WIDTHS
+    )
 
 
 def open_views(folder: Path, views: list[str], url: str | None) -> list[dict[str, ClassRows]]:
@@ -79,7 +90,7 @@ def _download(folder: Path, view: str, views: list[str], url: str | None) -> Pat
     target = cache_folder() / "awa" / _archive(view)
     if target.is_file():
         return target
-    reason = "downloading is turned off (data.url is null)"
+    reason = "they are no longer known to be on offer for download"
     if url:
         import pooch
 
@@ -95,9 +106,9 @@ def _download(folder: Path, view: str, views: list[str], url: str | None) -> Pat
                 target.unlink(missing_ok=True)
             reason = f"{address} could not be downloaded ({error})"
     raise MissingDataset(
-        f"The AwA features are not in {folder}, and {reason}. Get {', '.join(map(_archive, views))} from the "
-        f"Animals with Attributes page (https://cvml.ist.ac.at/AwA/) and put them in {folder}, packed or "
-        "unpacked. RKMFLOW_DATA sets the folder and data.url the address."
+        f"The features of AwA's first edition are not in {folder}, and {reason}. Get "
+        f"{', '.join(map(_archive, views))} and put them in {folder}, packed or unpacked. RKMFLOW_DATA sets "
+        f"the folder, and {setting('data.url')} the address of a copy."
     )
 
 

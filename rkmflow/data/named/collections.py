@@ -9,8 +9,8 @@ import numpy as np
 
 from rkmflow.data.dataset import Dataset, MissingDataset
 from rkmflow.data.named.folders import cache_folder, data_folder
-from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import read_dataset
+from rkmflow.data.wording import listing
 from rkmflow.errors import InputError
 
 

@@ -149,7 +149,7 @@ def write_second_edition(folder, rows=18):
 
 def test_with_no_first_edition_the_second_is_downloaded_once_and_named(server, tmp_path, monkeypatch):
     checksums = write_second_edition(tmp_path / "site")
-    with pytest.raises(MissingDataset, match="MD5 checksum is not.*verify=False"):
+    with pytest.raises(MissingDataset, match=r"MD5 checksum is not.*verify=False"):
         awa(url=server)
     assert not list((tmp_path / "cache").rglob("*.zip"))
     monkeypatch.setattr(awa_second, "MD5", checksums)

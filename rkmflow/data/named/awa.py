@@ -74,7 +74,8 @@ def awa(
         not names or len(set(names)) < len(names) or set(names) - set(WIDTHS)
     ):
         raise InputError(
-            f"data.views must be {awa_second.VIEW}, or different names from {', '.join(WIDTHS)}, not {views!r}."
+            f"data.views must be {awa_second.VIEW}, or different names from {', '.join(WIDTHS)}, "
+            f"not {views!r}."
         )
     if per_class is not None and not (isinstance(per_class, Integral) and per_class >= 1):
         raise InputError(f"data.per_class must be a positive whole number, not {per_class!r}.")

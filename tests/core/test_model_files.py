@@ -1,17 +1,21 @@
 import io
 import json
+import os
 import pickle
+import shutil
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import dense_reference as ref
-from rkmflow import CIRKM, RKM, ModelFileError, MvRKM, StorageError, TMvRKM, load
+from rkmflow import CIRKM, RKM, ModelFileError, MvRKM, StorageError, TMvRKM, load, plugins
+from rkmflow.modelfile import version1
 from rkmflow.modelfile.writer import Writer
 from rkmflow_weighting import ClassInformed
 
@@ -130,3 +134,79 @@ def test_a_failed_save_keeps_the_earlier_file(path, monkeypatch):
     with pytest.raises(StorageError, match="No space left"):
         MvRKM().fit(VIEWS, Y).save(path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def objects_in(tree):
+    if isinstance(tree, dict) and "object" in tree:
+        yield tree["object"]
+    for branch in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from objects_in(branch)
+
+
+def test_every_renamed_or_missing_key_is_an_error(path):
+    text = zipfile.ZipFile(path).read("manifest.json").decode()
+    places = [(i, key) for i, saved in enumerate(objects_in(json.loads(text))) for key in saved[2]]
+    assert {"sigma", "eta", "coefficients"} < {key for _, key in places}
+    for turn, (i, key) in enumerate(places):
+        manifest = json.loads(text)
+        state = list(objects_in(manifest))[i][2]
+        value = state.pop(key)
+        state |= {"renamed": value} if turn % 2 else {}
+        rewrite(path, lambda _, manifest=manifest: json.dumps(manifest))
+        with pytest.raises(ModelFileError, match=f"lacks '{key}'"):
+            load(path)
+
+
+def test_a_renamed_key_is_an_error_in_format_1_too(tmp_path):
+    path = Path(shutil.copy(Path(__file__).parent / "released/v1_kernel_rbf.rkm", tmp_path))
+    rewrite(path, lambda text: text.replace('{"sigma":', '{"width":').replace(', "sigma": 1', ', "width": 1'))
+    with pytest.raises(ModelFileError, match="sigma"):
+        load(path)
+
+
+def test_attributes_of_a_users_own_are_kept(path):
+    model = load(path)
+    model.trained_by = {"team": "lab"}
+    model.save(path)
+    assert load(path).trained_by == {"team": "lab"}
+
+
+@pytest.mark.skipif(os.name == "nt", reason="uses POSIX permissions")
+def test_saving_again_keeps_the_permissions(path):
+    path.chmod(0o600)
+    load(path).save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["1.npy", "manifest.json"])
+def test_compressed_entries_are_bounded_by_the_budget(path, name):
+    with zipfile.ZipFile(path) as archive:
+        files = {entry: archive.read(entry) for entry in archive.namelist()}
+    for padding in (0, 6_000_000):
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for entry, data in files.items():
+                archive.writestr(entry, data + b" " * padding * (entry == name))
+        if not padding:
+            assert load(path, memory="50MB").score(VIEWS, Y) > 0.8
+    with pytest.raises(ModelFileError, match="compressed entries that unpack to 7MB"):
+        load(path, memory="50MB")
+
+
+def test_another_scikit_learn_is_named_as_such(tmp_path):
+    path = tmp_path / "m.rkm"
+    plugins().get("model", "forest")(n_estimators=2).fit(VIEWS, Y).save(path)
+    rewrite(path, lambda text: text.replace(f'"{sklearn.__version__}"', '"0.24.1"'))
+    with pytest.warns(UserWarning, match=r"saved with scikit-learn 0\.24\.1"):
+        load(path)
+    entry = next(name for name in zipfile.ZipFile(path).namelist() if name.endswith("skops"))
+    inner = io.BytesIO(zipfile.ZipFile(path).read(entry))
+    with zipfile.ZipFile(inner) as old, zipfile.ZipFile(moved := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"sklearn.tree._tree", b"sklearn.tree._gone"))
+    rewrite(path, entries={entry: moved.getvalue()})
+    with pytest.raises(ModelFileError, match=r"cannot open it.*scikit-learn==0\.24\.1") as refusal:
+        load(path)
+    assert "damaged" not in str(refusal.value)
+    with zipfile.ZipFile(Path(__file__).parent / "released/plugins/v1_forest.rkm") as archive:
+        entry = next(name for name in archive.namelist() if name.endswith("skops"))
+        assert version1.scikit_learn_version(zipfile.ZipFile(io.BytesIO(archive.read(entry)))) == "1.9.1"

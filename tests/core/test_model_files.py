@@ -159,8 +159,8 @@ def test_every_renamed_or_missing_key_is_an_error(path):
 
 def test_a_renamed_key_is_an_error_in_format_1_too(tmp_path):
     path = Path(shutil.copy(Path(__file__).parent / "released/v1_kernel_rbf.rkm", tmp_path))
-    rewrite(path, lambda text: text.replace('{"sigma":', '{"width":').replace(', "sigma": 1', ', "width": 1'))
-    with pytest.raises(ModelFileError, match="sigma"):
+    rewrite(path, lambda text: text.replace('null, "sigma":', 'null, "width":'))
+    with pytest.raises(ModelFileError, match="width"):
         load(path)
 
 

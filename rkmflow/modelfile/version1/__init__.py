@@ -8,17 +8,21 @@ import zipfile
 from typing import Any
 
 from rkmflow.modelfile.records import UNSET, State, build, declared, optional
-from rkmflow.modelfile.version1 import baselines, kernels, layouts, models, prepared, preprocessing, solvers
+from rkmflow.modelfile.version1 import kernels, layouts, models, prepared, preprocessing, solvers
 
-STEPS = (kernels, models, solvers, baselines, preprocessing, layouts, prepared)
+STEPS = (kernels, models, solvers, preprocessing, layouts, prepared)
 
 
 def migrated(group: str, name: str, kind: type, state: State) -> Any:
     for step in STEPS:
         step.upgrade(group, name, state)
     state = dict.fromkeys(optional(kind), UNSET) | state
-    # Format 1 did not say which attributes were a plugin's own.
-    return build(kind, state, state.keys() - set(declared(kind)))
+    # Format 1 did not say which attributes were a plugin's or a user's own. A class that declares its
+    # record knows them all, except for a note that a user may have put on a model.
+    own = state.keys() - set(declared(kind))
+    if "record" in vars(kind):
+        own = {key for key in own if group == "model" and not key.endswith("_")}
+    return build(kind, state, own)
 
 
 def scikit_learn_version(estimator: zipfile.ZipFile) -> str | None:

@@ -114,7 +114,7 @@ class Kernel:
         return copy.deepcopy(self)
 
 
-class KernelSum(Kernel):
+class CompositeKernel(Kernel):
     """A kernel that is a weighted sum of others on the same view. Only :meth:`terms` has to be written.
 
     Models compute each term on its own, so distance kernels among them keep the compiled loop.
@@ -123,7 +123,7 @@ class KernelSum(Kernel):
     --------
     >>> import numpy as np
     >>> from rkmflow.kernels.builtin import RBF, Linear
-    >>> class Mixed(KernelSum):
+    >>> class Mixed(CompositeKernel):
     ...     has_width = False
     ...
     ...     def terms(self):

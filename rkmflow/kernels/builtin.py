@@ -7,7 +7,7 @@ from scipy import sparse
 
 from rkmflow.hookspecs import hookimpl
 from rkmflow.kernels.base import Kernel
-from rkmflow.kernels.distance import DistanceKernel, decay
+from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.metrics import squared_norms
 from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.rows.blocks import Matrix, ViewSummary, dense
@@ -61,11 +61,9 @@ class Matern(_Euclidean):
     def rate(self) -> float:
         return 3 / self.sigma**2
 
-    @staticmethod
-    def profile(t: np.ndarray) -> np.ndarray:
+    def profile(self, t: np.ndarray) -> np.ndarray:
         r = np.sqrt(t)
-        falling = decay(r)
-        return falling + r * falling  # with no constant, float32 stays float32
+        return (1 + r) * np.exp(-r)
 
 
 class Linear(Kernel):

@@ -1,7 +1,5 @@
 """Kernels that are a profile of a distance."""
 
-import inspect
-from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -15,30 +13,19 @@ FARTHEST = 1e30
 
 
 def decay(t: np.ndarray) -> np.ndarray:
-    """exp(-t) for t >= 0. In a compiled profile this is many times quicker than ``np.exp``.
-
-    Examples
-    --------
-    >>> float(decay(0.0))
-    1.0
-    """
     return np.exp(-t)
 
 
 class DistanceKernel(Kernel):
     """``profile(rate * distance)``, where only the rate depends on sigma.
 
-    A subclass that names a ``metric`` runs in the compiled tile loop, whatever its ``profile``,
+    A subclass that names a ``metric`` runs in the compiled tile loop, with its own :meth:`profile`,
     ``rate``, ``adapt`` and ``prepare``. One that writes :meth:`distances` or :meth:`tile` runs those.
 
     Attributes
     ----------
     metric : {"sqeuclidean", "manhattan", "chi2"} or None
         The distance between prepared rows.
-    profile : static function
-        The kernel value at ``t = rate * distance``; by default ``exp(-t)``. It is written in arithmetic,
-        NumPy's functions and :func:`decay`, so that it serves arrays and, under Numba, single numbers.
-        Further arguments receive the kernel's attributes of the same names.
 
     Examples
     --------
@@ -46,26 +33,26 @@ class DistanceKernel(Kernel):
     >>> class Cauchy(DistanceKernel):
     ...     metric = "sqeuclidean"
     ...
-    ...     @staticmethod
-    ...     def profile(t):
+    ...     def profile(self, t):
     ...         return 1 / (1 + t)
     >>> Cauchy().tile(np.array([[0.0]]), np.array([[0.0], [1.0], [2.0]]))
     array([[1. , 0.5, 0.2]])
     """
 
     metric: ClassVar[Metric | None] = None
-    profile: ClassVar[Callable[..., np.ndarray]] = staticmethod(decay)
 
     @property
     def rate(self) -> float:
         """1 / sigma, or its square where the distance is a square."""
         return 1 / self.sigma**2 if self.metric == "sqeuclidean" else 1 / self.sigma
 
-    @property
-    def profile_arguments(self) -> tuple[float, ...]:
-        """The values of the profile's arguments after the first."""
-        _, *names = inspect.signature(self.profile).parameters
-        return tuple(float(getattr(self, name)) for name in names)
+    def profile(self, t: np.ndarray) -> np.ndarray:
+        """The kernel value at ``t = rate * distance``.
+
+        A profile is compiled if it keeps to ``+ - * /``, whole and half powers, and NumPy's ``exp``,
+        ``sqrt``, ``minimum`` and ``maximum``. Any other runs in NumPy.
+        """
+        return np.exp(-t)
 
     def distances(self, left: Matrix, right: Matrix) -> np.ndarray:
         """A new array of the distances between two sets of prepared rows."""
@@ -77,7 +64,7 @@ class DistanceKernel(Kernel):
         """A new array of the kernel values at these distances."""
         with np.errstate(over="ignore"):
             scaled = self.rate * distances
-        return self.profile(np.minimum(scaled, FARTHEST, out=scaled), *self.profile_arguments)
+        return self.profile(np.minimum(scaled, FARTHEST, out=scaled))
 
     def scale(self, view: ViewSummary) -> float:
         """The mean distance over a sample of rows; its root where the distance is a square."""

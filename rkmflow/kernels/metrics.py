@@ -34,8 +34,11 @@ def squared_euclidean(left: Matrix, right: Matrix) -> np.ndarray:
 
 
 def manhattan(left: Matrix, right: Matrix) -> np.ndarray:
+    from scipy.spatial.distance import cdist
     from sklearn.metrics.pairwise import manhattan_distances
 
+    if not sparse.issparse(left):
+        return cdist(left, right, "cityblock")
     return manhattan_distances(left, right)
 
 

@@ -1,57 +1,24 @@
 """K = sum_v c_v K_v between two blocks of rows, in tiles that stay in cache."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
+from rkmflow.kernels.backend import Backend, Products, Term, Tiles, multiply_tiles  # noqa: F401
 from rkmflow.kernels.base import Kernel
-from rkmflow.kernels.builtin import RBF
+from rkmflow.kernels.compiled import Compiled, compiled_formula
 from rkmflow.kernels.distance import DistanceKernel
-from rkmflow.kernels.metrics import squared_norms
+from rkmflow.kernels.packing import WIDE
 from rkmflow.rows.blocks import Block, cut, spans
 
-try:
-    from rkmflow.kernels import _fused
-except ImportError:  # installed without a C compiler
-    _fused = None  # type: ignore[assignment]
-
-FUSED_WIDTH = 400
-"""Columns, over all views, up to which the compiled loop beats a BLAS product."""
-FUSED_VIEWS = 64
 FLOP = 0.015
 """Rough nanoseconds of one core for one operation of a matrix product."""
-
-Tiles = Iterable[tuple[slice, slice, np.ndarray]]
-
-
-def _plain(*arrays: np.ndarray) -> list[np.ndarray]:
-    """As C reads them. An array that came over the network may lie at any address."""
-    return [np.require(array, requirements=["C", "A"]) for array in arrays]
-
-
-def multiply_tiles(
-    tiles: Tiles, rows: int, by_right: np.ndarray, by_left: np.ndarray | None, symmetric: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """``T by_right`` and ``T' by_left`` for the matrix T that the tiles make up.
-
-    A symmetric T is given by one triangle, and the two results add up to its product.
-    """
-    onto_left, onto_right = np.zeros((rows, by_right.shape[1])), np.zeros_like(by_right)
-    for i, j, tile in tiles:
-        onto_left[i] += tile @ by_right[j]
-        if by_left is not None and not (symmetric and i == j):
-            onto_right[j] += (by_left[i].T @ tile).T
-    return onto_left, onto_right
-
-
-class Term(NamedTuple):
-    """One kernel of the sum, with the view that it reads and its weight in the whole."""
-
-    view: int
-    weight: float
-    kernel: Kernel
+COMPILED_COST = {"sqeuclidean": 0.021, "manhattan": 0.042, "chi2": 0.09}
+"""Nanoseconds per column and kernel value in the compiled loop."""
+WORTH_COMPILING = 1.5e6
+"""Nanoseconds that the compiled loop must save in one call. Smaller work never starts Numba."""
 
 
 @dataclass
@@ -65,6 +32,10 @@ class SummedKernel:
     record: ClassVar[tuple[str, ...]] = ()
 
     @property
+    def active(self) -> list[int]:
+        return [v for v, weight in enumerate(self.weights) if weight > 0]
+
+    @property
     def terms(self) -> list[Term]:
         """The terms of every view that count. Prepared rows have one matrix for each."""
         return [
@@ -76,35 +47,28 @@ class SummedKernel:
 
     @property
     def allows_float32(self) -> bool:
-        """Whether ``in_float32`` makes products quicker."""
-        return self.fused
+        """Whether ``in_float32`` makes tiles and products quicker."""
+        return all(compiled_formula(kernel) and not self.sparse[v] for v, _, kernel in self.terms)
 
-    @property
-    def active(self) -> list[int]:
-        return [v for v, weight in enumerate(self.weights) if weight > 0]
-
-    @property
-    def fused(self) -> bool:
-        """Whether the compiled loop computes this kernel."""
-        active = self.active
-        return (
-            _fused is not None
-            and len(active) <= FUSED_VIEWS
-            and sum(self.entries[v] for v in active) <= FUSED_WIDTH
-            and all(type(self.kernels[v]) is RBF and not self.sparse[v] for v in active)
-        )
+    fused = allows_float32
 
     @property
     def cost(self) -> float:
-        """Rough nanoseconds of one core per kernel value. Plans need only its order of magnitude."""
-        if self.fused:
-            return sum(0.5 + 0.028 * self.entries[v] for v in self.active)
-        return sum(3 + (0.5 if self.sparse[v] else k.column_cost) * self.entries[v] for v, _, k in self.terms)
+        """Rough nanoseconds of one core per float64 kernel value."""
+        return sum(map(self._term_cost, self.terms))
+
+    def _term_cost(self, term: Term) -> float:
+        view, _, kernel = term
+        entries, is_sparse = self.entries[view], self.sparse[view]
+        if not (isinstance(kernel, DistanceKernel) and kernel.metric and compiled_formula(kernel)):
+            return 3 + entries * (0.5 if is_sparse and kernel.column_cost else kernel.column_cost)
+        return 2 + 0.15 * entries if is_sparse else 0.5 + entries * COMPILED_COST[kernel.metric]
 
     @property
     def tile_size(self) -> int:
-        # Narrow views are bound by the cache, wide ones by the matrix product, which likes large tiles.
-        return 1600 if self.cost > 50 else 768 if self.cost > 20 else 320
+        # Kernels in NumPy are bound by the cache. BLAS and the compiled loop like large tiles.
+        cost = self.cost
+        return 1600 if cost > 50 else 768 if cost > 20 or self._compiled_terms() else 320
 
     def strip_rows(self, columns: int) -> int:
         """Rows of a tile with this many columns that stays in the last cache."""
@@ -114,7 +78,7 @@ class SummedKernel:
     def constant_diagonal(self) -> bool:
         """Whether every row's kernel value with itself is the sum of the views' weights."""
         terms = self.terms
-        if not all(isinstance(term.kernel, DistanceKernel) for term in terms):
+        if not all(type(term.kernel).diagonal is DistanceKernel.diagonal for term in terms):
             return False
         value = self.diagonal([np.zeros((1, 1))] * len(terms))[0]
         return bool(np.isclose(value, sum(self.weights), rtol=1e-14, atol=0))
@@ -125,58 +89,72 @@ class SummedKernel:
 
     def prepare(self, block: Block) -> Block:
         """Rows as the other methods take them."""
-        prepared, fused = [], self.fused
-        for v, _, kernel in self.terms:
-            rows = kernel.prepare(block[v].astype(np.float64, copy=False))
-            if fused:
-                # With x scaled like this and s = -|x|^2 / 2, the kernel value is 2^(x'z + s_x + s_z).
-                scaled = np.empty((len(rows), rows.shape[1] + 1))
-                np.multiply(rows, 1 / (np.sqrt(np.log(2)) * kernel.sigma), out=scaled[:, :-1])
-                scaled[:, -1] = squared_norms(scaled[:, :-1]) / -2
-                rows = scaled
-            prepared.append(rows)
-        return prepared
-
-    def _fused_weights(self) -> np.ndarray:
-        return np.array([[self.weights[v] for v in self.active]], dtype=np.float64)
+        return [kernel.prepare(block[v].astype(np.float64, copy=False)) for v, _, kernel in self.terms]
 
     def diagonal(self, rows: Block) -> np.ndarray:
         each = [term.weight * term.kernel.diagonal(x) for term, x in zip(self.terms, rows, strict=True)]
         return np.sum(each, axis=0)
 
-    def tile(self, left: Block, right: Block) -> np.ndarray:
+    def _compiled_terms(self) -> list[Term]:
+        return [term for term in self.terms if compiled_formula(term.kernel)]
+
+    def _backend_for(self, left: Block, right: Block, in_float32: bool) -> type[Backend]:
+        """Chosen by the sizes alone, so that the same call always gives the same digits."""
+        rows, columns = _count(left), _count(right)
+        if min(rows, columns) <= 2:  # laying out the other side would cost more than the values
+            return Backend
+        saving = sum(
+            5 + (0 if k.metric == "sqeuclidean" else self.entries[v] * k.column_cost)  # type: ignore[attr-defined]
+            for v, _, k in self._compiled_terms()
+        )
+        return Compiled if saving and (in_float32 or rows * columns * saving > WORTH_COMPILING) else Backend
+
+    def _whole(self, left: Block, right: Block, in_float32: bool) -> Backend | None:
+        """A back end for the blocks as they are, unless they are better taken a tile at a time."""
+        if any(self.sparse[v] or x.shape[1] > WIDE for (v, *_), x in zip(self.terms, left, strict=True)):
+            return None
+        backend = self._backend_for(left, right, in_float32)(self.terms, left, right, _precision(in_float32))
+        return backend if backend.in_one_pass else None
+
+    def tile(self, left: Block, right: Block, in_float32: bool = False) -> np.ndarray:
         """All kernel values between two sets of prepared rows, in one step."""
-        if self.fused:
-            total = np.empty((len(left[0]), len(right[0])))
-            _fused.rbf(_plain(*left), _plain(*right), self._fused_weights(), tile=total)
-            return total
-        for position, (term, x, z) in enumerate(zip(self.terms, left, right, strict=True)):
-            values = np.asarray(term.kernel.tile(x, z), dtype=np.float64)
-            if term.weight != 1:
-                values *= term.weight
-            if position:
-                total += values
-            else:
-                total = values
-        return total
+        return self._tile(self._backend_for(left, right, in_float32), left, right, in_float32)
+
+    def _tile(self, kind: type[Backend], left: Block, right: Block, in_float32: bool) -> np.ndarray:
+        values = np.empty((_count(left), _count(right)), _precision(in_float32))
+        if values.size:
+            kind(self.terms, left, right, values.dtype).fill(slice(0, len(values)), values)
+        return values
 
     def layout(self, rows: int, columns: int, symmetric: bool) -> list[tuple[slice, slice]]:
         """Where the tiles of a block lie; for a symmetric one, those of its upper triangle."""
         size = self.tile_size
-        grid = ((i, j) for i in spans(rows, size) for j in spans(columns, size))
+        # Beside a few rows, a tile can be that much longer.
+        height, width = (max(size, size**2 // max(other, 16) // 4) for other in (columns, rows))
+        grid = ((i, j) for i in spans(rows, height) for j in spans(columns, width))
         return [(i, j) for i, j in grid if not symmetric or j.start >= i.start]
 
-    def tiles(self, left: Block, right: Block, symmetric: bool) -> Iterator[tuple[slice, slice, np.ndarray]]:
-        for i, j in self.layout(left[0].shape[0], right[0].shape[0], symmetric):
-            yield i, j, self.tile(cut(left, i), cut(right, j))
+    def tiles(
+        self, left: Block, right: Block, symmetric: bool, in_float32: bool = False
+    ) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        kind = self._backend_for(left, right, in_float32)
+        for i, j in self.layout(_count(left), _count(right), symmetric):
+            rows = cut(left, i)  # one object on both sides lets BLAS compute half of a square
+            yield i, j, self._tile(kind, rows, rows if symmetric and i == j else cut(right, j), in_float32)
 
-    def matrix(self, left: Block, right: Block | None = None) -> np.ndarray:
+    def matrix(
+        self, left: Block, right: Block | None = None, in_float32: bool = False, out: np.ndarray | None = None
+    ) -> np.ndarray:
         """The same as :meth:`tile`, with small temporaries. ``right`` defaults to ``left``."""
         symmetric, right = right is None, right or left
-        if self.fused:
-            return self.tile(left, right)
-        values = np.empty((left[0].shape[0], right[0].shape[0]))
-        for i, j, tile in self.tiles(left, right, symmetric):
+        shape, dtype = (_count(left), _count(right)), _precision(in_float32)
+        values = np.empty(shape, dtype) if out is None else out
+        if values.shape != shape or values.dtype != dtype:
+            raise ValueError(f"out must be a {dtype} array of shape {shape}.")
+        if values.flags.carray and (backend := self._whole(left, right, in_float32)):
+            backend.fill(slice(0, len(values)), values)
+            return values
+        for i, j, tile in self.tiles(left, right, symmetric, in_float32):
             values[i, j] = tile
             if symmetric and i != j:
                 values[j, i] = tile.T
@@ -185,20 +163,15 @@ class SummedKernel:
     def strips(
         self, left: Block, right: Block, rows: int, in_float32: bool = False
     ) -> Iterator[tuple[slice, np.ndarray]]:
-        """K(left, right), some whole rows at a time.
-
-        A strip lasts until the next one is asked for.
-        """
-        pieces = spans(left[0].shape[0], rows)
-        if not self.fused:
-            yield from ((i, self.matrix(cut(left, i), right)) for i in pieces)
-            return
-        buffer = np.empty((min(rows, len(left[0])), len(right[0])), np.float32 if in_float32 else np.float64)
-        left, right, weights = _plain(*left), _plain(*right), self._fused_weights()
-        for i in pieces:
-            _fused.rbf(
-                cut(left, i), right, weights, tile=(strip := buffer[: i.stop - i.start]), single=in_float32
-            )
+        """K(left, right), some whole rows at a time. A strip lasts until the next one is asked for."""
+        buffer = np.empty((min(rows, _count(left)), _count(right)), _precision(in_float32))
+        backend = self._whole(left, right, in_float32)
+        for i in spans(_count(left), rows):
+            strip = buffer[: i.stop - i.start]
+            if backend:
+                backend.fill(i, strip)
+            else:
+                self.matrix(cut(left, i), right, in_float32, out=strip)
             yield i, strip
 
     def multiply(
@@ -209,21 +182,20 @@ class SummedKernel:
         by_left: np.ndarray | None = None,
         symmetric: bool = False,
         in_float32: bool = False,
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Products:
         """As :func:`multiply_tiles`, for K(left, right). ``in_float32`` allows single precision."""
-        rows = left[0].shape[0]
-        if not self.fused:
-            return multiply_tiles(self.tiles(left, right, symmetric), rows, by_right, by_left, symmetric)
-        onto_left, onto_right = np.zeros((rows, by_right.shape[1])), np.zeros(by_right.shape)
-        _fused.rbf(
-            _plain(*left),
-            _plain(*right),
-            self._fused_weights(),
-            by_right=_plain(by_right)[0],
-            onto_left=onto_left,
-            by_left=None if by_left is None else _plain(by_left)[0],
-            onto_right=None if by_left is None else onto_right,
-            symmetric=symmetric,
-            single=in_float32,
-        )
-        return onto_left, onto_right
+        rows, width = _count(left), by_right.shape[1]
+        if len(by_right) != _count(right) or (by_left is not None and by_left.shape != (rows, width)):
+            raise ValueError("The vectors' shapes do not match the blocks of rows.")
+        if backend := self._whole(left, right, in_float32):
+            return backend.multiply(by_right, by_left, symmetric)
+        tiles = self.tiles(left, right, symmetric, in_float32)
+        return multiply_tiles(tiles, rows, by_right, by_left, symmetric)
+
+
+def _count(block: Block) -> int:
+    return block[0].shape[0]
+
+
+def _precision(in_float32: bool) -> np.dtype:
+    return np.dtype(np.float32 if in_float32 else np.float64)

@@ -1,0 +1,143 @@
+"""The back end that runs distance kernels in the compiled loop. Numba starts when the first one is made."""
+
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+from scipy import sparse
+
+from rkmflow.kernels.backend import Backend, Products, Term
+from rkmflow.kernels.base import Kernel
+from rkmflow.kernels.builtin import RBF, Matern
+from rkmflow.kernels.distance import DistanceKernel
+from rkmflow.kernels.formula import formula_of
+from rkmflow.kernels.packing import (
+    BY_DIFFERENCES,
+    Packed,
+    Route,
+    aligned,
+    as_panels,
+    as_rows,
+    pack,
+    round_up,
+)
+from rkmflow.rows.blocks import Block, Matrix
+
+STRIP_BYTES = 2048
+"""The width of a strip of values."""
+STANDARD_FORMULAS = {formula for kernel in (RBF(), Matern()) if (formula := formula_of(kernel.profile))}
+"""Every loop has these, so that all built-in kernels share one compilation."""
+
+
+def compiled_formula(kernel: Kernel) -> str | None:
+    """The kernel's profile for the compiled loop, or None if that cannot compute this kernel."""
+    if not isinstance(kernel, DistanceKernel) or kernel.metric is None:
+        return None
+    own = ("tile", "distances", "from_distances")
+    if any(getattr(type(kernel), name) is not getattr(DistanceKernel, name) for name in own):
+        return None
+    return formula_of(kernel.profile)
+
+
+class _Sweep:
+    """One run of the loop: any number of terms that it computes alone, or one with ``Route.SHARED``."""
+
+    def __init__(self, members: list[tuple[Term, str, Packed]], dtype: np.dtype) -> None:
+        from rkmflow.kernels import lanes, loop
+
+        self.members, self.dtype, self.lanes = members, dtype, lanes.LANE_BYTES // dtype.itemsize
+        formulas = sorted(STANDARD_FORMULAS | {formula for _, formula, _ in members})
+        self.loop = loop.tile_loop("\n".join(formulas), dtype.name)
+        packs = [packed for *_, packed in members]
+        stops = accumulate(packed.width for packed in packs)
+        self.table = np.array(
+            [
+                (packed.route, stop - packed.width, stop, formulas.index(formula))
+                for (_, formula, packed), stop in zip(members, stops, strict=True)
+            ]
+        )
+        self.factors = np.array([(packed.rate, term.weight) for term, _, packed in members], dtype)
+        self.left = as_rows([part for packed in packs for part in packed.left], dtype)
+        self.panels = as_panels([part for packed in packs for part in packed.right], self.lanes, dtype)
+        self.count, self.padded_columns = len(packs[0].left[0]), len(self.panels) * self.lanes
+        # A taller strip uses a panel more often once it is in cache, which pays for wide rows.
+        shape = (8 if self.left.shape[1] <= 64 else 32, STRIP_BYTES // dtype.itemsize)
+        self.strips = aligned(shape, dtype), aligned(shape, dtype)
+        self.nothing = np.empty((0, 0), dtype)
+
+    def _shared(self, rows: slice, padded_rows: int) -> np.ndarray:
+        from rkmflow.kernels.loop import add_shared
+
+        term, _, packed = self.members[0]
+        if packed.rows is None:
+            return self.nothing
+        left, right = packed.rows
+        left = left if rows == slice(0, self.count) else left[rows]
+        shared = aligned((padded_rows, self.padded_columns), self.dtype, zeroed=sparse.issparse(left))
+        if sparse.issparse(left):
+            route = BY_DIFFERENCES[term.kernel.metric]  # type: ignore[attr-defined]
+            add_shared(int(route), _compressed(left), _compressed(right), shared)
+        else:
+            np.matmul(left, right.T, out=shared[: len(left), : len(right)])
+        return shared
+
+    def _run(self, rows: slice, tile: np.ndarray, add: bool, vectors: tuple, symmetric: bool) -> None:
+        left = self.left[rows.start :][: round_up(rows.stop - rows.start, 4)]
+        data = left, self.panels, self._shared(rows, len(left))
+        self.loop(self.table, self.factors, *data, self.strips, tile, add, vectors, symmetric)
+
+    def fill(self, rows: slice, out: np.ndarray, add: bool) -> None:
+        self._run(rows, out, add, (self.nothing, np.empty((0, 0)), self.nothing, self.nothing), False)
+
+    def multiply(self, by_right: np.ndarray, by_left: np.ndarray | None, symmetric: bool) -> Products:
+        def turned(vectors: np.ndarray, length: int) -> np.ndarray:
+            padded = aligned((vectors.shape[1], length), self.dtype)
+            padded[:, : len(vectors)] = vectors.T
+            return padded
+
+        across = turned(by_right, self.padded_columns)
+        down = self.nothing if by_left is None else turned(by_left, len(self.left))
+        onto_left, onto_right = (
+            np.zeros((len(across), len(self.left))),
+            aligned(across.shape, self.dtype),
+        )
+        self._run(slice(0, self.count), self.nothing, False, (across, onto_left, down, onto_right), symmetric)
+        return onto_left.T[: self.count].copy(), onto_right.T[: len(by_right)].astype(np.float64, order="C")
+
+
+def _compressed(matrix: Matrix) -> tuple[np.ndarray, ...]:
+    """In one set of types, so that the sparse loop is compiled once."""
+    return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data.astype(np.float64)
+
+
+class Compiled(Backend):
+    """Terms that the loop cannot compute, or not with enough digits, fall to NumPy one by one."""
+
+    def __init__(self, terms: list[Term], left: Block, right: Block, dtype: np.dtype) -> None:
+        alone, shared, rest = [], [], []
+        for t, term in enumerate(terms):
+            formula = compiled_formula(term.kernel)
+            if formula and (packed := pack(term.kernel, left[t], right[t], dtype)):  # type: ignore[arg-type]
+                (shared if packed.route == Route.SHARED else alone).append((term, formula, packed))
+            else:
+                rest.append(t)
+        super().__init__([terms[t] for t in rest], [left[t] for t in rest], [right[t] for t in rest], dtype)
+        self.groups = ([alone] if alone else []) + [[member] for member in shared]
+        self._in_one_pass = not shared and not rest
+
+    @property
+    def in_one_pass(self) -> bool:
+        return self._in_one_pass
+
+    @cached_property
+    def sweeps(self) -> list[_Sweep]:
+        return [_Sweep(members, self.dtype) for members in self.groups]
+
+    def fill(self, rows: slice, out: np.ndarray, add: bool = False) -> None:
+        for sweep in self.sweeps:
+            sweep.fill(rows, out, add)
+            add = True
+        super().fill(rows, out, add)
+
+    def multiply(self, by_right: np.ndarray, by_left: np.ndarray | None, symmetric: bool) -> Products:
+        return self.sweeps[0].multiply(by_right, by_left, symmetric)

@@ -1,0 +1,158 @@
+"""How one distance kernel's rows enter the compiled loop."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from scipy import sparse
+
+from rkmflow.kernels.distance import DistanceKernel
+from rkmflow.kernels.metrics import squared_norms
+from rkmflow.rows.blocks import Matrix, dense
+
+WIDE = 512
+"""Columns beyond which BLAS multiplies rows more quickly than the loop."""
+LARGEST = {4: 1e9, 8: 1e50}
+"""By the bytes of a number: the largest value, rate or inverse rate at which no step can overflow."""
+SAFE_SIZE = {4: 64.0, 8: 1e4}
+"""The largest rate * size for which size(x) + size(z) - shared(x, z) keeps enough digits."""
+
+
+class Route(IntEnum):
+    """How the loop finds a distance."""
+
+    SQUARES = 0
+    MANHATTAN = 1
+    CHI2 = 2
+    PRODUCTS = 3
+    """|x|^2 / 2 + |z|^2 / 2 - x'z, which is half the work of squaring differences."""
+    SHARED = 4
+    """size(x) + size(z) - shared(x, z), where BLAS or the sparse loop has found the last."""
+
+
+BY_DIFFERENCES = {"sqeuclidean": Route.SQUARES, "manhattan": Route.MANHATTAN, "chi2": Route.CHI2}
+
+
+@dataclass
+class Packed:
+    """The columns that the loop reads for each side, and for ``Route.SHARED`` the rows themselves."""
+
+    route: Route
+    rate: float
+    left: list[np.ndarray]
+    right: list[np.ndarray]
+    rows: tuple[Matrix, Matrix] | None = None
+
+    @property
+    def width(self) -> int:
+        return sum(part.shape[1] for part in self.left)
+
+
+def pack(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -> Packed | None:
+    """The quickest route that keeps the digits, or None if the numbers are beyond this precision."""
+    if left.shape[1] != right.shape[1]:
+        raise ValueError(f"Rows of {left.shape[1]} and of {right.shape[1]} columns have no distance.")
+    largest = LARGEST[dtype.itemsize]
+    if not 1 / largest < kernel.rate < largest:
+        return None
+    if sparse.issparse(left):
+        if left.shape[1] > 64 and left.nnz + right.nnz < 0.1 * left.shape[1] * (
+            left.shape[0] + right.shape[0]
+        ):
+            return _pack_sparse(kernel, left, right, dtype)
+        left, right = dense(left), dense(right)
+    if kernel.metric == "sqeuclidean":
+        return _pack_euclidean(kernel.rate, left, right, dtype)
+    if max(-left.min(), left.max(), -right.min(), right.max()) > largest:
+        return None
+    if kernel.metric == "manhattan":
+        left, right = (left, right) if dtype == np.float64 else _centred(left, right, dtype)
+        return Packed(Route.MANHATTAN, kernel.rate, [left], [right])
+    # A value far beneath rounding spares the loop 0 / 0. It takes columns in pairs.
+    tiny = 1 / (largest * kernel.rate)
+    sides = [[rows + tiny, np.ones((len(rows), rows.shape[1] % 2))] for rows in (left, right)]
+    return Packed(Route.CHI2, kernel.rate, *sides)
+
+
+def _centred(left: np.ndarray, right: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """About the median of a few rows, which outliers do not move."""
+    few = np.sort(right[:: 1 + len(right) // 16], axis=0)
+
+    @np.errstate(over="ignore")
+    def moved(rows: np.ndarray) -> np.ndarray:
+        return np.subtract(rows, few[len(few) // 2], out=np.empty(rows.shape, dtype))
+
+    moved_right = moved(right)
+    return moved_right if left is right else moved(left), moved_right
+
+
+def _keeps_digits(rate: float, left_sizes: np.ndarray, right_sizes: np.ndarray, dtype: np.dtype) -> bool:
+    # Rounding spoils only the distance between two large rows: a large and a small one are far apart.
+    return bool(rate * min(left_sizes.max(), right_sizes.max()) <= SAFE_SIZE[dtype.itemsize])
+
+
+def _pack_euclidean(rate: float, left: np.ndarray, right: np.ndarray, dtype: np.dtype) -> Packed | None:
+    for centre in (False, True):  # rows near the origin are spared the copy
+        x, z = _centred(left, right, dtype) if centre else (left, right)
+        z_sizes = squared_norms(z)[:, None] / 2
+        x_sizes = z_sizes if x is z else squared_norms(x)[:, None] / 2
+        if not max(x_sizes.max(), z_sizes.max()) < LARGEST[dtype.itemsize] ** 2:
+            return None
+        if not _keeps_digits(2 * rate, x_sizes, z_sizes, dtype):
+            continue
+        if left.shape[1] <= WIDE:
+            return Packed(Route.PRODUCTS, 2 * rate, [x_sizes, x], [z_sizes, z])
+        cast = z.astype(dtype, copy=False)
+        rows = cast if x is z else x.astype(dtype, copy=False), cast
+        return Packed(Route.SHARED, 2 * rate, [x_sizes], [z_sizes], rows)
+    # Differences of the rows as they came are exact; float32 needs them centred before it rounds them.
+    return Packed(Route.SQUARES, rate, *(([left], [right]) if dtype == np.float64 else ([x], [z])))
+
+
+def _pack_sparse(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -> Packed | None:
+    squared = kernel.metric == "sqeuclidean"
+
+    def sizes(rows: Matrix) -> np.ndarray:
+        each = rows.data**2 / 2 if squared else np.abs(rows.data)
+        return sparse.csr_array((each, rows.indices, rows.indptr), rows.shape) @ np.ones((rows.shape[1], 1))
+
+    rate, x_sizes, z_sizes = kernel.rate * (2 if squared else 1), sizes(left), sizes(right)
+    in_range = max(x_sizes.max(), z_sizes.max()) < LARGEST[dtype.itemsize]
+    if not (in_range and _keeps_digits(rate, x_sizes, z_sizes, dtype)):
+        return None
+    return Packed(Route.SHARED, rate, [x_sizes], [z_sizes], (left, right.tocsc()))
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype, zeroed: bool = True) -> np.ndarray:
+    """A new array that starts on a cache line, as vector loads prefer."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    memory = (np.zeros if zeroed else np.empty)(nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + nbytes].view(dtype).reshape(shape)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return math.ceil(count / multiple) * multiple
+
+
+def as_rows(parts: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    """The parts side by side, over three rows of padding, so that any rows can be read in fours."""
+    count = len(parts[0])
+    rows = np.empty((count + 3, sum(part.shape[1] for part in parts)), dtype)
+    np.concatenate(parts, axis=1, out=rows[:count])
+    rows[count:] = rows[0]
+    return rows
+
+
+def as_panels(parts: list[np.ndarray], lanes: int, dtype: np.dtype) -> np.ndarray:
+    """The parts side by side, with each run of ``lanes`` rows transposed. The last run is padded."""
+    whole, rest = divmod(len(parts[0]), lanes)
+    panels = aligned((whole + bool(rest), sum(part.shape[1] for part in parts), lanes), dtype, zeroed=False)
+    panels[whole:] = 0
+    by_row, first = panels.transpose(0, 2, 1), 0
+    for part in parts:
+        columns = slice(first, first := first + part.shape[1])
+        by_row[:whole, :, columns] = part[: whole * lanes].reshape(whole, lanes, part.shape[1])
+        by_row[whole:, :rest, columns] = part[whole * lanes :]
+    return panels

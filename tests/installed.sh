@@ -10,6 +10,7 @@ packages='import sysconfig; print(sysconfig.get_path("purelib"))'
 
 git clone --quiet "$root" source
 python -m pip wheel --quiet --no-deps --wheel-dir wheels ./source
+test -e wheels/rkmflow-*-py3-none-any.whl
 for origin in wheels/*.whl "git+file://$root"; do
   rm -rf env
   python -m venv --without-pip env
@@ -18,7 +19,13 @@ for origin in wheels/*.whl "git+file://$root"; do
   python -c "$packages" > "$site/dependencies.pth"
   test ! -e "$site/conf"
   test ! -e "$site/plugins"
-  env/bin/python -c "import rkmflow.kernels._fused as loop; assert loop.__file__.startswith('$site')"
+  env/bin/python -c "import rkmflow; assert rkmflow.__file__.startswith('$site')"
   env/bin/rkmflow hydra.run.dir=run | grep accuracy
   env/bin/python -m rkmflow task=predict model_path=run/model.rkm | grep accuracy
+  rm -rf run
 done
+
+# An editable install, run from the parent of a clone that has the package's name.
+mv source rkmflow
+python -m pip --python env/bin/python install --quiet --no-deps --editable rkmflow
+env/bin/python -m rkmflow task=list | grep "tmvrkm  from"

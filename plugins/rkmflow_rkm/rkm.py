@@ -12,13 +12,18 @@ from rkmflow_weighting.class_informed import ClassInformed
 class MvRKM(BorderedClassifier):
     """Multiview restricted kernel machine. More than two classes go one against the rest.
 
-    (K/eta + lam W^-1) a + b 1 = V y,   1'a = 0,   decision(x) = (k(x)'a/eta + b) / V
+        (K/eta + lam W^-1) a + b 1 = V y,   1'a = 0,   decision(x) = (k(x)'a/eta + b) / V
 
+    Examples
+    --------
     >>> A, B = np.array([[0, 1, 2, 6, 3, 7, 8, 9]]).T, np.array([[1, 0, 3, 2, 7, 5, 9, 6]]).T
     >>> model = MvRKM(eta=0.5, lam=0.2, sigma=2).fit([A, B], [1, 1, 1, 1, -1, -1, -1, -1])
     >>> model.decision_function([[[4]], [[3]]]).round(4)
     array([0.781])
     """
+
+    counterpart: ClassVar[str | None] = "regressor"
+    values_grow_with_weight: ClassVar[bool] = False
 
     def systems(self, problem: Problem) -> Iterator[BorderedSystem]:
         yield BorderedSystem(problem.signs(), self.rho)
@@ -31,7 +36,13 @@ class MvRKM(BorderedClassifier):
 
 
 class RKM(MvRKM):
-    """Restricted kernel machine: MvRKM with one view. Several views are joined into one."""
+    """Restricted kernel machine: MvRKM with one view. Several views are joined into one.
+
+    Examples
+    --------
+    >>> RKM().fit([[0.0], [1.0], [8.0], [9.0]], ["low", "low", "high", "high"]).predict([[7.0]]).tolist()
+    ['high']
+    """
 
     multiview = False
 
@@ -39,8 +50,17 @@ class RKM(MvRKM):
 class CIRKM(RKM):
     """Class-informed RKM: rows far from their class's centre count for less.
 
-    ``radius`` is "centre" for the largest distance to the centre, or "diameter" for the largest between
-    two rows of the class, which gives milder weights.
+    Parameters
+    ----------
+    radius : "centre" or "diameter", default="centre"
+        What distances are measured against: the class's largest to its centre, or its largest between two
+        rows, which gives milder weights.
+
+    Examples
+    --------
+    >>> X = np.array([[0, 1, 2, 6, 3, 7, 8, 9]]).T
+    >>> CIRKM(sigma=2).fit(X, [1, 1, 1, 1, -1, -1, -1, -1]).weights_[:4].round(2)
+    array([0.43, 0.59, 0.49, 0.  ])
     """
 
     radius: str = "centre"

@@ -1,4 +1,4 @@
-"""Any scikit-learn classifier as an rkmflow model."""
+"""Any scikit-learn classifier or regressor as an rkmflow model."""
 
 import inspect
 from collections.abc import Collection, Mapping
@@ -6,17 +6,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 from dask.base import tokenize
+from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, column_or_1d, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.base import Classifier
-from rkmflow.estimator.kernel import KernelClassifier
-from rkmflow.estimator.problem import resolve_weighting
+from rkmflow.estimator.classifier import Classifier
+from rkmflow.estimator.kernel import KernelModel
+from rkmflow.estimator.model import Model
+from rkmflow.estimator.problem import Weighting, resolve_weighting
+from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.space import Ladder, Space
+from rkmflow.estimator.target import NumberTarget
 from rkmflow.estimator.training import TrainingData
 from rkmflow.registry import choices
 from rkmflow.rows.blocks import Block, Matrix, dense
@@ -26,12 +30,20 @@ _classes: dict[str, type["Adapted"]] = {}
 """A hook is called many times, and must return the same class each time."""
 
 
-class Adapted(Classifier):
-    """The base of the classes that :func:`from_sklearn` makes. A weighting scheme sees an RBF kernel."""
+class Adapted(Model):
+    """The base of the classes that :func:`from_sklearn` makes.
 
-    weighting: Any = None
+    Parameters
+    ----------
+    weighting : str or Weighting, default=None
+        A scheme that weighs the training rows. It sees an RBF kernel.
+    """
+
+    weighting: str | Weighting | None = None
 
     multiview = False
+    values_grow_with_weight = False
+    record: ClassVar[tuple[str, ...]] = ("estimator_", "row_weights_")
     recipe: ClassVar[tuple[str, Any, Space]]
     """A key, the unfitted estimator and its grid."""
     forwarded: ClassVar[dict[str, str]]
@@ -39,10 +51,13 @@ class Adapted(Classifier):
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        if (resolve_weighting(self.weighting) or self.class_weight) and not _weight_argument(self.recipe[1]):
+        if (self.schemes() or getattr(self, "class_weight", None)) and not _weight_argument(self.recipe[1]):
             raise InputError(
                 f"{type(self).__name__} takes no row weights. Leave weighting and class_weight unset."
             )
+
+    def schemes(self) -> list[Weighting]:
+        return resolve_weighting(self.weighting)
 
     def nonnegative_views(self, n_views: int) -> list[bool]:
         return [get_tags(self.recipe[1]).input_tags.positive_only] * n_views
@@ -63,34 +78,35 @@ class Adapted(Classifier):
         row_bytes = data.rows.row_bytes if get_tags(estimator).input_tags.sparse else 8 * data.widths[0]
         remedy = "use a model that works out of core, such as model=rkm"
         data.require_memory(3 * len(data) * row_bytes, f"{name} on {len(data):,} rows", remedy)
-        if resolve_weighting(self.weighting):
-            weigher = KernelClassifier(weighting=self.weighting)
+        if self.schemes():
+            weigher = KernelModel(weighting=self.weighting)
             weigher.fit_kernel(data)
             weights = weigher.row_weights(weigher.problem(data))
         self.row_weights_ = None if (weights == 1).all() else np.asarray(weights)
         rows, options = np.flatnonzero(weights), {}
         if not (argument := _weight_argument(estimator)):
-            if np.ptp(weights[rows]):  # equal weights, such as calibration gives, favour no row
+            if np.ptp(weights[rows]):  # equal weights favour no row
                 raise InputError(f"{name} takes no row weights. Leave sample_weight out.")
         elif (weights[rows] != 1).any():
             options[argument] = weights[rows]
+        outcomes = data.target.y if isinstance(data.target, NumberTarget) else data.labels
         X = _as_accepted(estimator, data.take(rows)[0])
         try:
-            self.estimator_ = estimator.fit(X, data.labels[rows], **options)
+            self.estimator_ = estimator.fit(X, outcomes[rows], **options)
         except ValueError as error:
             raise InputError(f"{name} cannot be fitted: {error}") from error
 
     def decide(self, views: Block) -> np.ndarray:
         X = _as_accepted(self.estimator_, views[0])
         try:
-            for method in ("decision_function", "predict_proba"):
-                if hasattr(self.estimator_, method):
-                    return np.asarray(getattr(self.estimator_, method)(X), dtype=np.float64)
-            return np.eye(len(self.classes_))[self.estimator_.predict(X)]
+            return np.asarray(self._values(X), dtype=np.float64)
         except ValueError as error:
             raise InputError(f"{type(self).__name__} cannot predict: {error}") from error
 
-    weights_ = KernelClassifier.weights_
+    def _values(self, X: Matrix) -> np.ndarray:
+        return self.estimator_.predict(X)
+
+    weights_ = KernelModel.weights_
 
     def search_space(self, mode: str, fixed: Collection[str]) -> Space:
         return dict(self.recipe[2])
@@ -99,6 +115,38 @@ class Adapted(Classifier):
         if "recipe" not in vars(type(self)):  # a subclass, which pickle finds by name
             return super().__reduce_ex__(protocol)
         return _blank, self.recipe, vars(self)
+
+
+class AdaptedClassifier(Adapted, Classifier):
+    """A scikit-learn classifier."""
+
+    def _values(self, X: Matrix) -> np.ndarray:
+        for method in ("decision_function", "predict_proba"):
+            if hasattr(self.estimator_, method):
+                return getattr(self.estimator_, method)(X)
+        return np.eye(len(self.classes_))[self.estimator_.predict(X)]
+
+    def decision_scale(self) -> str | None:
+        estimator = self.estimator_
+        only_probabilities = hasattr(estimator, "predict_proba") and not hasattr(
+            estimator, "decision_function"
+        )
+        return "probabilities" if only_probabilities else None
+
+
+class AdaptedRegressor(Adapted, Regressor):
+    """A scikit-learn regressor."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = get_tags(self.recipe[1]).target_tags.multi_output
+        return tags
+
+    def read_target(self, y: ArrayLike | None) -> NumberTarget:
+        target = super().read_target(y)
+        if target.n_columns == 1 and not target.flat and not get_tags(self).target_tags.multi_output:
+            return NumberTarget.read(column_or_1d(target.values, warn=True))
+        return target
 
 
 def _weight_argument(estimator: Any) -> str | None:
@@ -127,15 +175,15 @@ def _blank(key: str, estimator: Any, grid: Space) -> Adapted:
 
 def _make(key: str, estimator: Any, grid: Mapping[str, Any]) -> type[Adapted]:
     estimator, defaults, forwarded = clone(estimator), {}, {}
-    given = estimator.get_params()
+    given, base = estimator.get_params(), AdaptedClassifier if is_classifier(estimator) else AdaptedRegressor
     # These two become the defaults of the framework's parameters of the same names.
     for name in ("random_state", "class_weight"):
-        if given.get(name) is not None and Adapted.rules[name].accepts(given[name]):
+        if given.get(name) is not None and name in base.rules and base.rules[name].accepts(given[name]):
             defaults[name] = given[name]
             estimator.set_params(**{name: None})
     for own, value in given.items():
         name = own.replace("__", "_")
-        if _is_plain(value) and not hasattr(Adapted, name) and not own.endswith(_FRAMEWORK_SETS):
+        if _is_plain(value) and not hasattr(base, name) and not own.endswith(_FRAMEWORK_SETS):
             defaults[name], forwarded[name] = value, own
     space: Space = {}
     for own, values in grid.items():
@@ -152,15 +200,27 @@ def _make(key: str, estimator: Any, grid: Mapping[str, Any]) -> type[Adapted]:
         "recipe": (key, estimator, space),
         "forwarded": forwarded,
     }
-    return _classes.setdefault(key, type(type(estimator).__name__, (Adapted,), body))
+    return _classes.setdefault(key, type(type(estimator).__name__, (base,), body))
 
 
-def from_sklearn(estimator: Any, grid: Mapping[str, Any] | None = None) -> type[Classifier]:
-    """A model class for a plugin's ``rkmflow_models`` hook, from a scikit-learn classifier or its class.
+def from_sklearn(estimator: Any, grid: Mapping[str, Any] | None = None) -> type[Model]:
+    """A model class for a plugin's ``rkmflow_models`` hook, from a scikit-learn estimator.
 
-    The estimator's parameters become the model's, with the given values as defaults; in a Pipeline,
-    ``svc__C`` becomes ``svc_C``. ``grid`` maps parameters to the lists or Ladders that a search tries.
+    Parameters
+    ----------
+    estimator : classifier, regressor or Pipeline, or its class
+        Its parameters become the model's, with the given values as defaults. In a Pipeline, ``svc__C``
+        becomes ``svc_C``.
+    grid : dict, default=None
+        For each parameter, the list or Ladder that a search tries.
 
+    Returns
+    -------
+    type
+        A subclass of :class:`Classifier` or :class:`Regressor`.
+
+    Examples
+    --------
     >>> from sklearn.linear_model import LogisticRegression
     >>> Logistic = from_sklearn(LogisticRegression(max_iter=500), {"C": [0.1, 1, 10]})
     >>> Logistic(C=3).fit([[0.0], [1.0], [4.0], [5.0]], ["a", "a", "b", "b"]).predict([[4.5]]).tolist()
@@ -168,7 +228,8 @@ def from_sklearn(estimator: Any, grid: Mapping[str, Any] | None = None) -> type[
     """
     if inspect.isclass(estimator):
         estimator = estimator()
-    if not isinstance(estimator, BaseEstimator) or not is_classifier(estimator):
-        raise InputError(f"from_sklearn needs a scikit-learn classifier, not a {type(estimator).__name__}.")
+    if not isinstance(estimator, BaseEstimator) or not (is_classifier(estimator) or is_regressor(estimator)):
+        given = type(estimator).__name__
+        raise InputError(f"from_sklearn needs a scikit-learn classifier or regressor, not a {given}.")
     key = tokenize(clone(estimator), dict(grid or {}))
     return _classes.get(key) or _make(key, estimator, grid or {})

@@ -1,4 +1,4 @@
-"""View weights from centred kernel alignment with the labels."""
+"""View weights from centred kernel alignment with the target."""
 
 from collections.abc import Iterable
 
@@ -20,12 +20,12 @@ def _centre_off_diagonal(matrix: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def aligned_weights(matrices: Iterable[np.ndarray], labels: np.ndarray, n_views: int) -> list[float]:
+def aligned_weights(matrices: Iterable[np.ndarray], targets: np.ndarray, n_views: int) -> list[float]:
     """Weights that average 1 over the views that are kept. The matrices are overwritten."""
-    n = len(labels)
+    n = len(targets)
     if n < 5 or n_views == 1:
         return [1.0] * n_views
-    same = _centre_off_diagonal((labels[:, None] == labels).astype(np.float64))
+    same = _centre_off_diagonal(targets @ targets.T)
     scores = np.zeros(n_views)
     for v, matrix in enumerate(matrices):
         level = np.linalg.norm(matrix)

@@ -1,21 +1,26 @@
 """Models that predict a class."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from rkmflow.estimator.calibration import calibrate, calibration_folds, probabilities, winners
-from rkmflow.estimator.labels import class_factors
-from rkmflow.estimator.model import Model
+from rkmflow.advice import setting
+from rkmflow.errors import InputError
+from rkmflow.estimator.calibration import Link, fit_link, known_link, probabilities, through, winners
+from rkmflow.estimator.held_out import HeldOut
+from rkmflow.estimator.labels import check_class_weight, class_factors, class_place, usual_positive
+from rkmflow.estimator.model import SWITCH, Model
 from rkmflow.estimator.target import ClassTarget
-from rkmflow.estimator.training import TrainingData
-from rkmflow.parameters import BOOLEAN, POSITIVE, Rule, one_of
-from rkmflow.runtime.progress import progress, trial_fits
+from rkmflow.estimator.threshold import THRESHOLD, accuracy_is_no_guide, best_cut, is_uneven
+from rkmflow.estimator.training import Queries, TrainingData
+from rkmflow.estimator.views import ViewsLike
+from rkmflow.parameters import POSITIVE, Rule, one_of
 
 _CLASS_WEIGHTS = Rule(
     "a mapping from class to positive weight",
@@ -24,23 +29,97 @@ _CLASS_WEIGHTS = Rule(
 
 
 class Classifier(ClassifierMixin, Model):
-    """The base of every classifier. A subclass writes :meth:`learn` and :meth:`decide`."""
+    """The base of every classifier. A subclass writes :meth:`learn` and :meth:`decide`.
 
-    class_weight: Any = None
-    probability: bool = False
+    ``predict`` always follows the decision value. It is also the likeliest class of ``predict_proba``,
+    unless there is a threshold: then it is the positive class wherever that is likelier than ``threshold_``.
+
+    Parameters
+    ----------
+    class_weight : "balanced" or dict, default=None
+        A weight for each class. It acts on predictions, decision values and probabilities alike.
+    probability : bool or "auto", default=False
+        Whether to calibrate ``predict_proba`` on held-out values. True also moves a two-class boundary
+        that is clearly off even odds. "auto" changes no decision, and gives up if no row can be held out.
+    positive : label, default=None
+        The class that ``threshold`` is about. By default the larger number, True or "yes", or else the
+        clearly rarer of the two.
+    threshold : float, str or dict, default=None
+        For two classes: a probability of the positive class; or a metric to tune it for on held-out values,
+        one of "accuracy", "balanced_accuracy", "f1", "f2" and "mcc"; or the costs, as in
+        ``{"false_positive": 1, "false_negative": 10}``. "auto" tunes it for balanced accuracy only where
+        the model would hardly ever predict a rare class that it can rank.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    positive_ : label or None
+        The positive class, if there are two.
+    threshold_ : float or None
+        The probability of the positive class above which it is predicted, if a threshold was set.
+    threshold_note_ : str or None
+        A sentence that says how the threshold was chosen.
+
+    Examples
+    --------
+    >>> class NearestMean(Classifier):
+    ...     def learn(self, data):
+    ...         [X] = data.take()
+    ...         self.means_ = np.array([X[data.labels == c].mean(axis=0) for c in range(data.n_classes)])
+    ...
+    ...     def decide(self, views):
+    ...         return -np.linalg.norm(views[0][:, None] - self.means_, axis=2)
+    >>> NearestMean().fit([[0.0], [1.0], [8.0], [9.0]], ["low", "low", "high", "high"]).predict([[7.0]])
+    array(['high'], dtype='<U4')
+    """
+
+    class_weight: str | Mapping[object, float] | None = None
+    probability: bool | str = False
+    positive: object = None
+    threshold: float | str | Mapping[str, float] | None = None
 
     target_kind: ClassVar[str] = "classes"
     rules: ClassVar[dict[str, Rule]] = {
         "class_weight": one_of(None, "balanced") | _CLASS_WEIGHTS,
-        "probability": BOOLEAN,
+        "probability": SWITCH,
+        "threshold": THRESHOLD,
     }
-    record: ClassVar[tuple[str, ...]] = ("classes_", "calibration_?")
+    record: ClassVar[tuple[str, ...]] = (
+        "classes_",
+        "positive_place_",
+        "calibration_",
+        "boundary_",
+        "threshold_",
+        "threshold_note_",
+    )
 
-    def read_target(self, y: Any) -> ClassTarget:
-        return ClassTarget.read(y)
+    def read_target(self, y: ArrayLike | None) -> ClassTarget:
+        target = ClassTarget.read(y)
+        if isinstance(self.class_weight, Mapping):
+            check_class_weight(self.class_weight, target.classes)
+        return target
 
-    def note_target(self, target: ClassTarget) -> None:
-        self.classes_ = target.classes
+    def note_target(self, target: ClassTarget) -> None:  # type: ignore[override]
+        self.classes_, self.boundary_ = target.classes, 0.0
+        self.calibration_: tuple[np.ndarray, np.ndarray] | None = None
+        self.threshold_: float | None = None
+        self.threshold_note_: str | None = None
+        self.positive_place_ = (
+            usual_positive(target.classes, target.labels) if target.n_classes == 2 else None
+        )
+        classes = target.classes.tolist()
+        for name in ("positive", "threshold"):
+            if getattr(self, name) not in (None, "auto") and len(classes) > 2:
+                raise InputError(f"{name} is for two classes, and y has {len(classes)}. Leave it unset.")
+        if self.positive is not None:
+            self.positive_place_ = class_place(self.positive, target.classes)
+            if self.positive_place_ is None:
+                raise InputError(f"{setting('positive', self.positive)} is not among the classes {classes}.")
+
+    @property
+    def positive_(self) -> object:
+        return None if self.positive_place_ is None else self.classes_.tolist()[self.positive_place_]
 
     def class_weighted(self, data: TrainingData) -> TrainingData:
         if self.class_weight is None:
@@ -48,27 +127,77 @@ class Classifier(ClassifierMixin, Model):
         factors = class_factors(self.class_weight, data.classes, np.bincount(data.labels, data.sample_weight))
         return replace(data, weights=data.sample_weight * factors[data.labels])
 
-    def fit_data(self, data: TrainingData) -> Self:
-        """Fit on data from :meth:`read_training`, or on a subset of it."""
-        self.check_parameters()
-        if self.probability:
-            with trial_fits():
-                self.calibration_ = self._calibrate(data)
-        return super().fit_data(data)
+    def for_trial(self) -> Self:
+        return super().for_trial().set_params(probability=False, threshold=None, positive=None)
 
-    def _calibrate(self, data: TrainingData) -> tuple[float, float]:
-        decisions, held_out = [], []
-        for train, test in progress("calibrating", calibration_folds(data)):
-            fold = data.subset(train)
-            # With the weight of the whole, a fold's decision values have the scale of the final model's.
-            fold.sample_weight = fold.sample_weight * (data.sample_weight.sum() / fold.sample_weight.sum())
-            model = clone(self).set_params(probability=False)
-            model.note_layout(fold.rows)
-            model.fit_data(fold)
-            decisions.append(model.decide_stored(data.rows.subset(test, data.workspace), data.workspace))
-            held_out.append(test)
-        rows = np.concatenate(held_out)
-        return calibrate(np.concatenate(decisions), data.labels[rows], data.sample_weight[rows])
+    def moves_boundary(self) -> bool:
+        """Whether calibration may change the predictions between two classes."""
+        return self.threshold is not None or self.probability not in (False, "auto")
+
+    def decision_scale(self) -> str | None:
+        """Either "log_odds" or "probabilities", if the fitted model's values need no calibration."""
+        return None
+
+    def calibrate(self, data: TrainingData, held_out: HeldOut | None) -> None:
+        weights = data.weights
+        if any(getattr(scheme, "balances_classes", False) for scheme in self.schemes()):
+            weights = weights / np.bincount(data.labels, weights)[data.labels]
+        goal = self.threshold
+        if goal == "auto" and (self.class_weight is not None or not is_uneven(data.labels, weights)):
+            goal = None
+        if self.probability == "auto" and (scale := self.decision_scale()):
+            self.calibration_ = tuple(known_link(scale, data.n_classes))
+        needs_link = bool(self.probability) and self.calibration_ is None
+        if goal is None and not needs_link:
+            return
+        demanded = self.probability not in (False, "auto") or goal not in (None, "auto")
+        if (held_out := held_out or self.try_held_out(data, demanded)) is None:
+            return
+        values, labels = held_out.values, data.labels[held_out.rows]
+        if len(np.unique(labels)) < 2:
+            if demanded:
+                raise InputError("Probabilities need two classes that each have more than one row or group.")
+            return
+        automatic = goal == "auto"
+        if automatic:
+            goal = "balanced_accuracy" if accuracy_is_no_guide(values, labels) else None
+        if goal is None and not needs_link:
+            return
+        may_move = goal is not None or self.probability != "auto"
+        link = fit_link(values, labels, weights[held_out.rows], may_move)
+        if goal is not None:
+            self._set_threshold(goal, link, values, labels, data.sample_weight[held_out.rows], automatic)
+        elif values.ndim == 1:
+            self.boundary_ = float(through(0.0, link.log_odds, link.knots))
+        self.calibration_ = (link.knots - self.boundary_, link.log_odds)
+
+    def _set_threshold(
+        self,
+        goal: float | str | Mapping[str, float],
+        link: Link,
+        values: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        automatic: bool,
+    ) -> None:
+        side = 1 if self.positive_place_ else -1
+        if isinstance(goal, str | Mapping):
+            self.boundary_ = side * best_cut(side * values, labels == self.positive_place_, weights, goal)
+            self.threshold_ = float(expit(side * through(self.boundary_, *link)))
+            aim = goal.replace("_", " ") if isinstance(goal, str) else "the given costs"
+            origin = f", which was best for {aim} on held-out training rows"
+        else:
+            self.boundary_ = float(through(side * logit(goal), link.log_odds, link.knots))
+            self.threshold_, origin = float(goal), ""
+        note = (
+            f"{self.positive_!r} is predicted above a probability threshold of {self.threshold_:.3g}{origin}."
+        )
+        if automatic:
+            note = (
+                "At even odds the model hardly beats always answering the common class, but its ranking has "
+                f"signal. So {note} {setting('threshold', None)} turns this off."
+            )
+        self.threshold_note_ = note
 
     def checked(self, decisions: np.ndarray) -> np.ndarray:
         decisions = super().checked(decisions)
@@ -76,16 +205,34 @@ class Classifier(ClassifierMixin, Model):
             return decisions[:, 0] if decisions.shape[1] == 1 else decisions[:, 1] - decisions[:, 0]
         return decisions
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_blocks(self, queries: Queries) -> Iterator[np.ndarray]:
+        return (values - self.boundary_ for values in super().decision_blocks(queries))
+
+    def decision_function(self, X: ViewsLike) -> np.ndarray:
         """Shape (n,) for two classes, where positive means ``classes_[1]``; else (n, classes)."""
-        return self.decide_stored(*self._read_queries(X))
+        return np.concatenate(list(self.value_blocks(X)))
 
-    def predict(self, X: Any) -> np.ndarray:
-        places = [winners(values) for values in self._decisions(*self._read_queries(X))]
-        return self.classes_[np.concatenate(places)]
+    def predict(self, X: ViewsLike) -> np.ndarray:
+        """Each row's class, of shape (n,). A view may be None or left out of a dict."""
+        places = np.concatenate([winners(values) for values in self.value_blocks(X)])
+        return self.classes_[places]
 
-    @available_if(lambda self: self.probability)
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities, of shape (n, classes). Needs ``probability=True``."""
-        check_is_fitted(self, "calibration_")
-        return probabilities(self.decision_function(X), *self.calibration_)
+    def _has_probabilities(self) -> bool:
+        if self.__sklearn_is_fitted__():
+            return self.calibration_ is not None
+        return bool(self.probability) or self.threshold not in (None, "auto")
+
+    @available_if(lambda self: self._has_probabilities())
+    def predict_proba(self, X: ViewsLike) -> np.ndarray:
+        """Calibrated probabilities, of shape (n, classes). Needs ``probability`` or a ``threshold``."""
+        return self.probabilities_of(self.decision_function(X))
+
+    def probabilities_of(self, decisions: np.ndarray) -> np.ndarray:
+        """What :meth:`predict_proba` gives for the rows that have these decision values."""
+        if self.calibration_ is None:
+            raise InputError(f"This model has no probabilities. Fit it with {setting('probability', True)}.")
+        return probabilities(decisions, *self.calibration_)
+
+    def score(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy. Rows that have an index are matched by it."""
+        return super().score(*self.matched(X, y, sample_weight))

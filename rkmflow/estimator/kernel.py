@@ -1,26 +1,30 @@
 """Models with a kernel on each view."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
 from rkmflow.errors import InputError
 from rkmflow.estimator import alignment
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.precomputed import number_rows
 from rkmflow.estimator.problem import Problem, Weighting, resolve_weighting
 from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.naming import make_kernels
+from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import Operator
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.parameters import NON_NEGATIVE, POSITIVE, Rule, integer, is_list, one_of, per_view
 from rkmflow.rows.blocks import Matrix
-from rkmflow.rows.store import sample_rows
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers.solve import Solver
 
 _KERNEL = Rule("a kernel's name or a Kernel object", lambda x: isinstance(x, str | Kernel))
@@ -98,11 +102,54 @@ class KernelModel(Model):
         """A fresh kernel object for each view."""
         return make_kernels(self.kernel, n_views, self.kernel_params, degree=self.degree, coef0=self.coef0)
 
-    def nonnegative_views(self, n_views: int) -> list[bool]:
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. ``kernel__name`` also reaches kernels that were given by name."""
+        if not isinstance(params.get("kernel", self.kernel), Kernel):
+            keys = [key for key in params if key.startswith("kernel__")]
+            if nested := {key.removeprefix("kernel__"): params.pop(key) for key in keys}:
+                params["kernel_params"] = {
+                    **(params.get("kernel_params", self.kernel_params) or {}),
+                    **nested,
+                }
+        return super().set_params(**params)
+
+    def _given_kernels(self, n_views: int) -> list[Kernel]:
+        """The kernel that each of the views, as given, ends up in."""
         seen = n_views if self.multiview else 1
         per_view("sigma", self.sigma, seen)
         per_view("view_weights", self.view_weights, seen)
-        return [kernel.nonnegative for kernel in self.view_kernels(seen)] * (n_views // seen)
+        return self.view_kernels(seen) * (n_views // seen)
+
+    def nonnegative_views(self, n_views: int) -> list[bool]:
+        return [kernel.nonnegative for kernel in self._given_kernels(n_views)]
+
+    def unscaled_views(self, n_views: int) -> list[bool]:
+        return [kernel.unscaled for kernel in self._given_kernels(n_views)]
+
+    def _with_positions(self, rows: RowStore, numbers: np.ndarray | None, workspace: Workspace) -> RowStore:
+        return number_rows(
+            rows, self.view_kernels(len(rows.views) if self.multiview else 1), numbers, workspace
+        )
+
+    def _stand_ins(self, means: list[np.ndarray | None]) -> list[np.ndarray | None]:
+        # A row without a precomputed view is like no other row, and has no position among its columns.
+        return [
+            np.append(np.zeros(len(mean) - 1), -1)
+            if isinstance(kernel, Precomputed) and mean is not None
+            else mean
+            for kernel, mean in zip(self._given_kernels(len(means)), means, strict=True)
+        ]
+
+    def for_view(self, view: int, n_views: int) -> Self | None:
+        model = self.for_trial().set_params(views=None)
+        if not self.multiview:
+            return model
+        if per_view("view_weights", self.view_weights, n_views)[view] == 0:
+            return None
+        kernel, sigma = self.view_kernels(n_views)[view], per_view("sigma", self.sigma, n_views)[view]
+        # One view stands where all of them stood, so that the regularisation keeps its meaning.
+        weights = None if kernel.unscaled or not self.any_view_count else [float(n_views)]
+        return model.set_params(kernel=kernel, kernel_params=None, sigma=sigma, view_weights=weights)
 
     def summed_kernel(self, data: TrainingData) -> SummedKernel:
         """The views' kernels and weights, adapted to the data."""
@@ -152,10 +199,7 @@ class KernelModel(Model):
     def problem(self, data: TrainingData, operator: Operator | None = None) -> Problem:
         """The data with its summed kernel, before any weighting scheme."""
         operator = operator or KernelOperator(data.rows, self.kernel_, data.workspace)
-        solver = self._solver(data.seed)
-        return Problem(
-            operator, data.labels, data.n_classes, len(data.widths), data.weights, data.sample_weight, solver
-        )
+        return Problem.of(data, operator, self._solver(data.seed))
 
     def _solver(self, seed: int) -> Solver:
         return Solver(seed=seed)
@@ -187,6 +231,12 @@ class KernelModel(Model):
         sigmas = self.sigma if is_list(self.sigma) else [self.sigma]
         return (self.sigma_factor * sum(1 if isinstance(sigma, str) else sigma for sigma in sigmas),)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        named = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.input_tags.pairwise = (named or isinstance(self.kernel, Precomputed)) and self.views is None
+        return tags
+
 
 class KernelClassifier(KernelModel, Classifier):
     """A classifier with a kernel on each view. Its ``learn`` calls :meth:`fit_kernel` first."""
@@ -197,11 +247,10 @@ class KernelRegressor(KernelModel, Regressor):
 
 
 def _aligned_weights(summed: SummedKernel, data: TrainingData) -> list[float]:
-    room = data.workspace.budget.matrices
-    count = int(min(alignment.ROWS, np.sqrt(room / 48), room / 6 / max(data.rows.row_bytes, 1)))
-    rows = sample_rows(len(data), count, data.seed)
+    count = data.workspace.budget.largest(alignment.ROWS, lambda n: 48 * n**2 + 6 * n * data.rows.row_bytes)
+    rows = data.sample(count)
     block = data.rows.take(rows)
     each = (summed.only(v) for v in range(len(block)))
     return alignment.aligned_weights(
-        (k.matrix(k.prepare(block)) for k in each), data.labels[rows], len(block)
+        (k.matrix(k.prepare(block)) for k in each), data.target.take(rows).matrix(), len(block)
     )

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from difflib import get_close_matches
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -101,18 +102,67 @@ def weight_array(weights: ArrayLike, count: int, name: str = "sample_weight") ->
     return array
 
 
-def class_factors(class_weight: Any, classes: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """Each class's weight. Keys may be the labels or their text, as the command line gives them."""
-    if not isinstance(class_weight, Mapping):
+def group_codes(groups: ArrayLike, count: int) -> np.ndarray:
+    """Codes from 0. A row whose group is missing is a group of its own."""
+    import pandas as pd
+
+    values = np.asarray(groups)
+    if values.shape != (count,):
+        raise InputError(f"groups has shape {values.shape} for {count} rows. Give one value for each row.")
+    codes, known = pd.factorize(values)
+    codes[codes < 0] = len(known) + np.arange(np.count_nonzero(codes < 0))
+    return codes
+
+
+def class_place(label: object, classes: np.ndarray) -> int | None:
+    """A label's place in ``classes``. Its text will do, as the command line gives it."""
+    known = classes.tolist()
+    for place, own in enumerate(known):
+        if label in (own, str(own)) or (isinstance(own, str) and own == str(label)):
+            return place
+    return None
+
+
+def usual_positive(classes: np.ndarray, labels: np.ndarray) -> int:
+    """Of two classes: the larger number, a word for yes, or the clearly rarer; else the second."""
+    if classes.dtype.kind not in "US":
+        return 1
+    says_yes = [str(label).lower() in ("yes", "y", "true", "positive", "pos", "1", "+1") for label in classes]
+    return says_yes.index(True) if any(says_yes) else int(labels.mean() <= 0.6)
+
+
+def _could_be_a_class(label: object, classes: np.ndarray) -> bool:
+    """Whether a label looks like one more class of the same series, rather than a slip."""
+    if classes.dtype.kind in "iuf":
+        return isinstance(label, Real) and classes[0] - 1 <= label <= classes[-1] + 1
+    known = [str(own).lower() for own in classes]
+    return (
+        classes.dtype.kind == "U" and isinstance(label, str) and not get_close_matches(label.lower(), known)
+    )
+
+
+def check_class_weight(class_weight: Mapping[object, float], classes: np.ndarray) -> None:
+    """A fold or a bootstrap sample may lack a class that the weights name, but a slip must not pass."""
+    places = {label: class_place(label, classes) for label in class_weight}
+    if len(set(places.values()) - {None}) == len(classes):
+        return
+    for label in (label for label, place in places.items() if place is None):
+        message = f"class_weight names the class {label!r}, but the classes are {classes.tolist()}."
+        if not _could_be_a_class(label, classes):
+            raise InputError(message)
+        warnings.warn(f"{message} That weight is not used.", stacklevel=6)
+
+
+def class_factors(
+    class_weight: str | Mapping[object, float], classes: np.ndarray, masses: np.ndarray
+) -> np.ndarray:
+    """Each class's weight."""
+    if isinstance(class_weight, str):
         return masses.sum() / (len(classes) * masses)
-    places = {key: c for c, label in enumerate(classes.tolist()) for key in (label, str(label))}
     factors = np.ones(len(classes))
     for label, factor in class_weight.items():
-        if label not in places:
-            raise InputError(
-                f"class_weight names the class {label!r}, but the classes are {classes.tolist()}."
-            )
-        factors[places[label]] = factor
+        if (place := class_place(label, classes)) is not None:
+            factors[place] = factor
     return factors
 
 

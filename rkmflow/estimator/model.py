@@ -1,80 +1,74 @@
-"""What every model shares: input checks, weights, the memory budget and saving."""
+"""What every model shares: fitting, held-out values, missing views and saving."""
 
 import copy
 import os
 from collections.abc import Collection, Iterator
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from rkmflow.errors import InputError
-from rkmflow.estimator.configurable import Configurable
-from rkmflow.estimator.labels import weight_array
+from rkmflow.errors import BudgetError, InputError
+from rkmflow.estimator import missing
+from rkmflow.estimator.blend import Blend
+from rkmflow.estimator.held_out import HeldOut, trial_splits
+from rkmflow.estimator.reading import ViewReader
 from rkmflow.estimator.space import Space
-from rkmflow.estimator.target import NoTarget, Target
-from rkmflow.estimator.training import TrainingData, as_float
-from rkmflow.estimator.views import Views, column_names, split_views
-from rkmflow.parameters import Rule, integer, is_list, one_of
+from rkmflow.estimator.target import Target
+from rkmflow.estimator.training import Queries, TrainingData, as_float
+from rkmflow.estimator.views import ViewsLike, as_views, matched_to
+from rkmflow.parameters import BOOLEAN, one_of
 from rkmflow.rows.blocks import Block, spans
-from rkmflow.rows.intake import join_views, store_views
 from rkmflow.rows.store import RowStore
-from rkmflow.runtime.budget import KEPT, memory_bytes
-from rkmflow.runtime.progress import progress
+from rkmflow.runtime.engine import Call, ship
+from rkmflow.runtime.progress import progress, trial_fits
 from rkmflow.runtime.workspace import Workspace
 
-_WIDTHS = Rule(
-    "a list of positive widths", lambda x: is_list(x) and len(x) > 0 and all(map(integer(1).accepts, x))
-)
-_GENERATOR = Rule("a RandomState", lambda x: isinstance(x, np.random.RandomState))
+if TYPE_CHECKING:
+    from rkmflow.estimator.problem import Weighting
+
+SWITCH = BOOLEAN | one_of("auto")
 
 
-class Model(Configurable):
+def _decided(block: Block, model: "Model") -> np.ndarray:
+    return model.decide(as_float(block))
+
+
+class Model(ViewReader):
     """The base of every model. A subclass writes :meth:`learn` and :meth:`decide`.
 
-    Parameters
-    ----------
-    views : list of int, default=None
-        The widths of the views, when X is one matrix that holds them side by side.
-    memory : str or int, default="auto"
-        The budget, such as "500MB". "auto" is half of what the process or worker has.
-    random_state : int, RandomState or None, default=0
-        The seed of every sample and fold.
+    Most models start from :class:`Classifier` or :class:`Regressor`, which add the target and ``predict``.
 
     Attributes
     ----------
-    n_features_in_ : int
-        The number of columns, over all views.
-    view_widths_ : list of int
-        The number of columns in each view.
-    """
+    view_models_ : list or None
+        If some training rows lacked a view, the model of each view alone.
 
-    views: list[int] | None = None
-    memory: str | int = "auto"
-    random_state: int | np.random.RandomState | None = 0
+    Examples
+    --------
+    >>> class Centre(Model):
+    ...     def learn(self, data):
+    ...         self.centre_ = np.average(data.take()[0], axis=0, weights=data.weights)
+    >>> Centre().fit([[1.0, 2.0], [3.0, 6.0]]).centre_
+    array([2., 4.])
+    """
 
     target_kind: ClassVar[str] = "none"
     """What the model learns from: "classes", "numbers" or "none"."""
     counterpart: ClassVar[str | None] = None
     """The plugin name of the model that a run takes instead when the label is of another kind."""
-    multiview: ClassVar[bool] = True
-    """If False, the views' columns are joined into one view."""
-    rules: ClassVar[dict[str, Rule]] = {
-        "views": one_of(None) | _WIDTHS,
-        "random_state": integer(0) | one_of(None) | _GENERATOR,
-    }
-    record: ClassVar[tuple[str, ...]] = (
-        "n_samples_",
-        "used_rows_",
-        "n_features_in_",
-        "view_widths_",
-        "sparse_views_",
-        "view_columns_",
-        "feature_names_in_?",
-        "replaced_parameters_?",
-    )
+    any_view_count: ClassVar[bool] = False
+    """Whether a multiview model can take a single view. If not, it is given that view in every place."""
+    values_grow_with_weight: ClassVar[bool] = True
+    """Whether the values may scale with the total weight. A fit on fewer rows then gets that of all rows."""
+    most_trial_rows: ClassVar[int] = 2000
+    """The most rows in a fit that only serves to get held-out values."""
+    record: ClassVar[tuple[str, ...]] = ("view_models_", "blend_", "replaced_parameters_")
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
     def learn(self, data: TrainingData) -> None:
         """Fit, keeping the result in attributes whose names end in an underscore."""
@@ -92,82 +86,37 @@ class Model(Configurable):
         """Among candidates that score alike, a search takes the one for which this is largest."""
         return ()
 
-    def nonnegative_views(self, n_views: int) -> list[bool]:
-        """Which of the views, as given, must hold no negative value."""
-        return [False] * n_views
-
-    def check_parameters(self) -> None:
-        super().check_parameters()
-        memory_bytes(self.memory)
+    def schemes(self) -> list["Weighting"]:
+        """The weighting schemes to apply. Their weights multiply."""
+        return []
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+        self,
+        X: ViewsLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
-        """Fit on a list of views, a :class:`Views`, or one matrix."""
-        # A fit that fails leaves the model as it was.
+        """Fit the model. A fit that fails leaves it as it was.
+
+        Parameters
+        ----------
+        X : list or dict of views, Views, or one matrix
+            Each view has shape (n, its columns). It may be a NumPy, memory-mapped, SciPy sparse or Dask
+            array, or a pandas, Dask, Arrow or polars frame. A row of NaN marks a missing view.
+        y : array-like of shape (n,) or (n, targets)
+            The labels or numbers.
+        sample_weight : array-like of shape (n,), default=None
+            Weights of at least 0. A row of weight 0 is dropped.
+        groups : array-like of shape (n,), default=None
+            Rows of one group stay on one side of every fold. Without groups, copied rows do.
+        """
         fitted = object.__new__(type(self))
         fitted.__dict__ = {name: value for name, value in self.__dict__.items() if not name.endswith("_")}
-        data = fitted.read_training(X, y, sample_weight)
-        if groups is not None:
-            data.groups = np.asarray(groups)[slice(None) if fitted.used_rows_ is None else fitted.used_rows_]
-        fitted.fit_data(data)
+        extra = {} if groups is None else {"groups": groups}
+        fitted.fit_data(fitted.read_training(X, y, sample_weight, **extra))
         self.__dict__ = fitted.__dict__
         return self
-
-    def read_target(self, y: Any) -> Target | None:
-        """Check the outcomes. None if the model learns without them."""
-        return None
-
-    def read_training(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> TrainingData:
-        """Check and store training data, and note its layout for prediction."""
-        self.check_parameters()
-        target = self.read_target(y)
-        views = split_views(X, self.views, type(self).__name__)
-        nonnegative = self.nonnegative_views(len(views))
-        if target is None:
-            target = NoTarget(len(Views(views)))
-        count = len(target)
-        if count != views[0].shape[0] and not np.isnan(views[0].shape[0]):
-            raise _label_count_error(count, views[0].shape[0])
-        weights = np.broadcast_to(1.0, count) if sample_weight is None else weight_array(sample_weight, count)
-        used = None if weights.all() else np.flatnonzero(weights)
-        if used is not None:
-            target, weights = target.take(used), weights[used]
-        target = target.for_training()
-
-        workspace = Workspace.open(self.memory)
-        outputs = getattr(target, "n_classes", max(target.n_columns, 1))
-        vectors = self._vector_bytes(len(target), outputs)
-        task = f" in {outputs} classes" if target.kind == "classes" else ""
-        workspace.budget.require(vectors / KEPT, f"Fitting {len(target):,} rows{task}")
-        workspace.budget.claim(workspace, vectors, force=True)
-        rows = store_views(views, workspace, nonnegative, copy=self.multiview or len(views) == 1)
-        if len(rows) != count:
-            raise _label_count_error(count, len(rows))
-        self.note_layout(rows, list(map(column_names, views)), used)
-        if (names := column_names(X)) is not None:
-            self.feature_names_in_ = np.array(names, dtype=object)
-        if not self.multiview:
-            rows = join_views(rows, workspace)
-        if used is not None:
-            rows = rows.subset(used, workspace)
-        return TrainingData(rows, target, weights, weights, workspace, self._seed())
-
-    def note_layout(
-        self, rows: RowStore, names: list[Any] | None = None, used: np.ndarray | None = None
-    ) -> None:
-        """Note the shape of the training views, which those to be predicted must match."""
-        self.n_samples_, self.used_rows_, self.n_features_in_ = len(rows), used, sum(rows.widths)
-        self.view_widths_, self.sparse_views_ = rows.widths, [view.sparse for view in rows.views]
-        self.view_columns_ = names or [None] * len(rows.views)
-
-    def _vector_bytes(self, n: int, n_classes: int) -> int:
-        return 8 * n * (2 + n_classes)
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, int | np.integer):
-            return int(self.random_state)
-        return int((self.random_state or np.random).randint(2**31 - 1))
 
     def class_weighted(self, data: TrainingData) -> TrainingData:
         """The data with the weights to train on. Only classifiers change them."""
@@ -179,56 +128,74 @@ class Model(Configurable):
     def fit_data(self, data: TrainingData) -> Self:
         """Fit on data from :meth:`read_training`, or on a subset of it."""
         self.check_parameters()
+        vars(self).pop("replaced_parameters_", None)
+        self.view_models_: list[Self | None] | None = None
+        self.blend_: Blend | None = None
         self.note_target(data.target)
-        self.learn(self.class_weighted(data))
+        data = self.class_weighted(data)
+        self.learn(data)
+        with trial_fits():
+            incomplete = data.present is not None and data.target.n_columns > 0
+            self.calibrate(data, missing.fit_view_models(self, data) if incomplete else None)
+        self.replaced_parameters_: dict[str, object] = {}
         return self
 
-    def as_fitted(self) -> Self:
-        """The model with the parameters that it was fitted with. Every prediction starts here."""
-        check_is_fitted(self)
-        if not (replaced := vars(self).get("replaced_parameters_")):
-            return self
-        fitted = copy.copy(self)
-        vars(fitted).update(replaced, replaced_parameters_={})
-        return fitted
+    def calibrate(self, data: TrainingData, held_out: HeldOut | None) -> None:
+        """Learn from held-out values how sure the fitted model is. They are passed if already known."""
 
-    def _read_queries(self, X: Any) -> tuple[RowStore, Workspace]:
-        check_is_fitted(self)
-        name = type(self).__name__
-        views = split_views(X, self.views, name)
-        if len(views) != len(self.view_widths_):
-            raise InputError(
-                f"{name} was fitted on {len(self.view_widths_)} view(s) of widths {self.view_widths_}, "
-                f"but got {len(views)}. Pass the same views, as a list."
-            )
-        for v, (view, width, names) in enumerate(
-            zip(views, self.view_widths_, self.view_columns_, strict=True)
-        ):
-            label = "X" if len(views) == 1 else f"view {v + 1}"
-            if view.shape[1] != width:
-                raise InputError(
-                    f"{label} has {view.shape[1]} features, but {name} is expecting {width} features "
-                    "as input."
-                )
-            if names and (given := column_names(view)) and given != names:
-                new, old = next(pair for pair in zip(given, names, strict=True) if pair[0] != pair[1])
-                raise InputError(
-                    f"{label} has the column {new!r} where training had {old!r}. The feature names should "
-                    "match those that were passed during fit, in the same order."
-                )
-        workspace = Workspace.open(self.memory)
-        workspace.budget.claim(workspace, workspace.budget.room / 2)  # the model's own rows are here too
-        rows = store_views(
-            views, workspace, self.nonnegative_views(len(views)), self.sparse_views_, copy=False
-        )
-        return rows if self.multiview else join_views(rows, workspace), workspace
+    def for_trial(self) -> Self:
+        """An unfitted copy that spends nothing on probabilities, a threshold or intervals."""
+        return clone(self)
+
+    def leave_one_out(self, data: TrainingData) -> HeldOut | None:
+        """Each row's value from a fit without it and its group, where a cheap formula gives that."""
+        return None
+
+    def held_out_decisions(self, data: TrainingData) -> HeldOut:
+        """Values for training rows from fits that did not see them. Called after :meth:`learn`."""
+        if (held_out := self.leave_one_out(data)) is not None:
+            return HeldOut(held_out.rows, self.checked(held_out.values))
+        return self._held_out_by_refits(data)
+
+    def try_held_out(self, data: TrainingData, demanded: bool) -> HeldOut | None:
+        """None where the rows, groups or budget allow no held-out fit, unless it is ``demanded``."""
+        try:
+            return self.held_out_decisions(data)
+        except (InputError, BudgetError):
+            if demanded:
+                raise
+            return None
+
+    def _held_out_by_refits(self, data: TrainingData) -> HeldOut:
+        splits, pieces = trial_splits(data, self.most_trial_rows), []
+        for train, test in progress("held-out fits", splits):
+            part = replace(data.subset(train), present=None)
+            if self.values_grow_with_weight:
+                growth = data.sample_weight.sum() / part.sample_weight.sum()
+                part.sample_weight = part.weights = part.sample_weight * growth
+            model = self._fitted_on_part(part)
+            pieces.append(model.decide_stored(data.rows.subset(test, data.workspace), data.workspace))
+        return HeldOut(np.concatenate([test for _, test in splits]), np.concatenate(pieces))
+
+    def _fitted_on_part(self, part: TrainingData) -> Self:
+        model = self.for_trial()
+        model.note_layout(part.rows)
+        return model.fit_data(part)
+
+    def for_view(self, view: int, n_views: int) -> Self | None:
+        """An unfitted copy for one of the views alone, or None if that view is to play no part."""
+        return self.for_trial().set_params(views=None)
+
+    def without_views(self, absent: list[int], workspace: Workspace) -> Self:
+        """A model for rows whose ``absent`` views hold only stand-ins. By default it takes those as real."""
+        return self
 
     def _decide_blocks(self, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
-        size = min(rows.block_limit(workspace.budget), 1024)
-        return (self.decide(as_float(rows.read(i))) for i in progress("predicting", spans(len(rows), size)))
-
-    def _decisions(self, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
-        return (self.checked(values) for values in self._decide_blocks(rows, workspace))
+        pieces = spans(len(rows), min(rows.block_limit(workspace.budget), 1024))
+        if rows.remote:
+            model = ship(self)
+            return workspace.engine.run(Call(_decided, [block, model]) for block in rows.blocks(pieces))
+        return (_decided(rows.read(piece), self) for piece in progress("predicting", pieces))
 
     def checked(self, decisions: np.ndarray) -> np.ndarray:
         """The model's values, in the shape that scikit-learn expects."""
@@ -238,16 +205,54 @@ class Model(Configurable):
             )
         return decisions
 
-    def decide_stored(self, rows: RowStore, workspace: Workspace) -> np.ndarray:
-        return np.concatenate(list(self._decisions(rows, workspace)))
+    def joint_values(self, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
+        """The values of what :meth:`learn` fitted, for one block of complete or filled rows after another."""
+        return map(self.checked, self._decide_blocks(rows, workspace))
 
-    def per_input_row(self, values: np.ndarray) -> np.ndarray:
-        """Values for the training data's rows, with zeros put back for rows of ``sample_weight`` zero."""
-        if self.used_rows_ is None:
-            return values
-        spread = np.zeros((self.n_samples_, *values.shape[1:]))
-        spread[self.used_rows_] = values
-        return spread
+    def decision_blocks(self, queries: Queries) -> Iterator[np.ndarray]:
+        """The model's final values, for one block of the rows after another."""
+        if self.blend_ is not None and self.view_models_ is not None:
+            yield missing.blended_values(self, self.view_models_, self.blend_, queries)
+        elif queries.present is not None:
+            yield missing.values_with_gaps(self, queries, queries.present)
+        else:
+            yield from self.joint_values(queries.rows, queries.workspace)
+
+    def value_blocks(self, X: ViewsLike) -> Iterator[np.ndarray]:
+        """:meth:`decision_blocks` for rows as the caller gives them."""
+        model = self.as_fitted()
+        return model.decision_blocks(model.read_queries(X))
+
+    def matched(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Any, ...]:
+        """The arguments of ``score``, with the rows in one order."""
+        views = as_views(X, self.as_fitted().views, type(self).__name__)
+        return views, *matched_to(views, y=y, sample_weight=sample_weight)
+
+    def decide_stored(
+        self, rows: RowStore, workspace: Workspace, present: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The model's values for rows that are stored as the training rows are."""
+        return np.concatenate(list(self.decision_blocks(Queries(rows, workspace, present))))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Predictions read parameters too, so a fitted model remembers the values that it was fitted with.
+        state = vars(self)
+        is_parameter = name in state and name != "memory" and "_" not in (name[0], name[-1])
+        if is_parameter and "replaced_parameters_" in state:
+            state["replaced_parameters_"] = {name: state[name]} | state["replaced_parameters_"]
+        super().__setattr__(name, value)
+
+    def as_fitted(self) -> Self:
+        """The model with the parameters that it was fitted with. Every prediction starts here."""
+        check_is_fitted(self)
+        if not self.replaced_parameters_:
+            return self
+        fitted = copy.copy(self)
+        vars(fitted).update(self.replaced_parameters_, replaced_parameters_={})
+        return fitted
+
+    def _read_queries(self, X: ViewsLike) -> tuple[RowStore, Workspace]:
+        return self.as_fitted().read_queries(X)[:2]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained file that :func:`rkmflow.load` opens."""
@@ -257,13 +262,9 @@ class Model(Configurable):
         save(self, path)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "view_widths_")
+        return "replaced_parameters_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _label_count_error(labels: int, rows: int) -> InputError:
-    return InputError(f"y has {labels} labels but the views have {rows} rows. Give one label per row.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,15 @@ def _on_block(block: Block, function: Callable[..., Any], *per_row: np.ndarray) 
     return function(as_float(block), *per_row)
 
 
+class Queries(NamedTuple):
+    """Checked rows to predict, stored as the training rows are."""
+
+    rows: RowStore
+    workspace: Workspace
+    present: np.ndarray | None = None
+    """Shape (n, views): which views each row really has, or None if all have all."""
+
+
 @dataclass(eq=False)
 class TrainingData:
     """The rows, outcomes and weights that :meth:`Model.learn` receives.
@@ -42,6 +51,8 @@ class TrainingData:
         ``sample_weight`` times the class weights. These are the ones to train with.
     seed : int
         The source of all randomness.
+    present : ndarray of shape (n, views) or None
+        Which views each row really has, if some are missing. Those hold their view's mean.
 
     Examples
     --------
@@ -58,6 +69,11 @@ class TrainingData:
     workspace: Workspace
     seed: int
     summaries: dict[int, ViewSummary] = field(default_factory=dict)
+    kernels: dict[str, Any] = field(default_factory=dict)
+    """Kernels that were learned for these rows, so that a search and the final fit learn them once."""
+    present: np.ndarray | None = None
+    given_widths: list[int] = field(default_factory=list)
+    """Beside ``present``, the views' widths before any were joined."""
     known_groups: np.ndarray | None = None
     groups_are_known: bool = False
     """False until the caller has given groups, or the rows have been searched for copies."""
@@ -167,5 +183,12 @@ class TrainingData:
             sample_weight=self.sample_weight[rows],
             weights=self.weights[rows],
             summaries={},
+            kernels={},
+            present=None if self.present is None else self.present[rows],
             known_groups=None if self.known_groups is None else self.known_groups[rows],
         )
+
+    def queries(self, rows: np.ndarray) -> Queries:
+        """Some of the rows, to be predicted."""
+        present = None if self.present is None else self.present[rows]
+        return Queries(self.rows.subset(rows, self.workspace), self.workspace, present)

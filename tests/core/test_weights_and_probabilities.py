@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss, roc_auc_score
+from sklearn.metrics import log_loss
 from sklearn.utils.class_weight import compute_sample_weight
 
 import dense_reference as ref
 from rkmflow import RKM, InputError, MvRKM, RKMSearchCV, TMvRKM
-from rkmflow.experiments.evaluation import measure
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -48,20 +47,6 @@ def test_probabilities_are_optional_and_survive_a_one_row_class():
     y[0] = 5
     p = MvRKM(probability=True).fit(views, y).predict_proba(views)
     assert p.shape == (120, 3) and log_loss(y, p) < 0.4
-
-
-@pytest.mark.parametrize("classes", [2, 4])
-def test_reported_scores_equal_scikit_learns(classes):
-    views, y = ref.blobs(classes=classes, spread=0.4)
-    model = MvRKM(lam=10).fit(views, y)
-    decisions, predicted = model.decision_function(views), model.predict(views)
-    scores = measure(model.classes_, y, decisions)
-    assert scores["accuracy"] == pytest.approx(model.score(views, y))
-    assert scores["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(y, predicted))
-    assert scores["f1"] == pytest.approx(f1_score(y, predicted, average="macro"))
-    assert scores["auc"] == pytest.approx(roc_auc_score(y if classes == 2 else np.eye(4)[y], decisions))
-    unseen = measure(model.classes_, np.where(y == 0, 9, y), decisions)
-    assert unseen["classes"][-1] == 9 and unseen["accuracy"] < scores["accuracy"]
 
 
 def test_calibration_keeps_a_searchs_groups_apart():

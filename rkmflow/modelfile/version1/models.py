@@ -1,8 +1,23 @@
 """From format 1: what every model holds."""
 
-from rkmflow.modelfile.records import State
+import numpy as np
+
+from rkmflow.modelfile.records import UNSET, State
 
 
 def upgrade(group: str, name: str, state: State) -> None:
-    if group == "model" and "sigma_factor" in state:
+    """Every model was a classifier of complete rows, with no threshold."""
+    if group != "model":
+        return
+    state.update(view_names_=None, view_means_=None, view_models_=None, blend_=None, replaced_parameters_={})
+    state.update(boundary_=0.0, threshold_=None, threshold_note_=None)
+    state["positive_place_"] = 1 if len(state["classes_"]) == 2 else None
+    state.setdefault("positive", None)
+    state.setdefault("threshold", None)
+    if "sigma_factor" in state:
         state["kernel_params"] = None
+    if (line := state.get("calibration_", UNSET)) is UNSET:
+        state["calibration_"] = None
+    else:
+        slope, intercept = line
+        state["calibration_"] = (np.array([0.0, 1.0]), np.array([intercept, intercept + slope]))

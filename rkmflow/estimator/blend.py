@@ -1,0 +1,98 @@
+"""Missing views: a model for each view joins the model of all views, each weighted by its held-out skill.
+
+With F the members' centred held-out values and Y the centred target, the rows that have the views S get
+
+    mean(Y) + sum_{m in S} w_m (f_m - mean(f_m)),     w = argmin_{w >= 0} |Y - F_S w|^2 + ridge
+
+Views that repeat one another are thus averaged, views that add something are summed, and a view of noise
+drops out. Member 0, the model of all views with the gaps filled, is in every S.
+"""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from rkmflow.estimator.held_out import HeldOut
+from rkmflow.estimator.target import NumberTarget
+from rkmflow.estimator.training import TrainingData
+
+RIDGE = 30.0
+"""In rows: few rows cannot tell alike members apart, and then these share the weight."""
+
+
+class Blend(TypedDict):
+    """The second moments from which every pattern of views gets its weights."""
+
+    widths: list[int]
+    target_mean: np.ndarray
+    member_means: np.ndarray
+    among_members: np.ndarray
+    with_target: np.ndarray
+
+
+def as_columns(values: np.ndarray) -> np.ndarray:
+    return values.reshape(len(values), -1)
+
+
+def fit_blend(data: TrainingData, members: Sequence[HeldOut | None]) -> tuple[Blend, HeldOut]:
+    """The blend of the members, and its own held-out values on the rows of member 0."""
+    assert members[0] is not None and data.present is not None
+    rows = members[0].rows
+    target, weights = data.target.take(rows), data.weights[rows] / data.weights[rows].mean()
+    outcomes = target.values if isinstance(target, NumberTarget) else target.matrix()
+    target_mean = np.average(outcomes, axis=0, weights=weights)
+    outcomes = outcomes - target_mean
+    # Numbers in different units count alike.
+    units = outcomes.std(axis=0) + 1e-300 if isinstance(target, NumberTarget) else 1.0
+
+    known = np.zeros((len(members), len(rows)), bool)
+    centred = np.zeros((len(members), *outcomes.shape))
+    means = np.zeros((len(members), outcomes.shape[1]))
+    for m, member in enumerate(members):
+        if member is not None:
+            _, places, own = np.intersect1d(rows, member.rows, return_indices=True)
+            if len(places):
+                values = as_columns(member.values)[own]
+                means[m] = np.average(values, axis=0, weights=weights[places])
+                known[m, places], centred[m, places] = True, values - means[m]
+
+    scale = np.sqrt(weights)[:, None] / units
+    flat = (centred * scale).reshape(len(members), -1)
+    together = np.maximum((known * weights) @ known.T, 1)
+    # Each pair is measured on the rows that both have, as a correlation, so that the matrix stays coherent.
+    energy = np.square(centred * scale).sum(axis=2) @ known.T
+    correlation = flat @ flat.T / np.maximum(np.sqrt(energy * energy.T), 1e-300)
+    spread = np.sqrt(energy.diagonal() / together.diagonal())
+    values, vectors = np.linalg.eigh(correlation)
+    correlation = (vectors * np.maximum(values, 0)) @ vectors.T + np.diag(RIDGE / together.diagonal())
+    blend = Blend(
+        widths=data.given_widths,
+        target_mean=target_mean,
+        member_means=means,
+        among_members=correlation * np.outer(spread, spread),
+        with_target=flat @ (outcomes * scale).ravel() / together.diagonal(),
+    )
+
+    blended = np.tile(target_mean, (len(rows), 1))
+    for m, shares in enumerate(row_weights(blend, known[1:].T).T):
+        blended += shares[:, None] * centred[m]
+    return blend, HeldOut(rows, blended.reshape(members[0].values.shape))
+
+
+def _pattern_weights(blend: Blend, members: np.ndarray) -> np.ndarray:
+    from scipy.optimize import nnls
+
+    weights, spread = np.zeros(len(members)), np.sqrt(blend["among_members"].diagonal())
+    used = np.flatnonzero(members & (spread > 0))
+    if len(used):
+        spread = spread[used]
+        lower = np.linalg.cholesky(blend["among_members"][np.ix_(used, used)] / np.outer(spread, spread))
+        weights[used] = nnls(lower.T, np.linalg.solve(lower, blend["with_target"][used] / spread))[0] / spread
+    return weights
+
+
+def row_weights(blend: Blend, present: np.ndarray) -> np.ndarray:
+    """Shape (rows, 1 + views): each member's weight, given which views each row has."""
+    patterns, places = np.unique(present, axis=0, return_inverse=True)
+    return np.array([_pattern_weights(blend, np.append(True, pattern)) for pattern in patterns])[places]

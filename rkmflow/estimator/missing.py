@@ -1,0 +1,104 @@
+"""Training and predicting, with any model, when rows lack some of their views."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rkmflow.errors import InputError
+from rkmflow.estimator.blend import Blend, as_columns, fit_blend, row_weights
+from rkmflow.estimator.held_out import HeldOut
+from rkmflow.estimator.training import Queries, TrainingData
+from rkmflow.rows.blocks import Block, Matrix
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.progress import progress
+from rkmflow.runtime.workspace import Workspace
+
+if TYPE_CHECKING:
+    from rkmflow.estimator.model import Model
+
+
+def _columns_of(columns: slice, block: Block) -> Matrix:
+    return block[0][:, columns]
+
+
+def _one_view(model: "Model", rows: RowStore, view: int, widths: list[int], workspace: Workspace) -> RowStore:
+    """One view of the rows, in the form that the model's copy for that view takes."""
+    if model.multiview:
+        return rows.only([view] * (1 if model.any_view_count else len(widths)))
+    columns = slice(sum(widths[:view]), sum(widths[: view + 1]))
+    row_bytes = rows.row_bytes * widths[view] / sum(widths)
+    return RowStore([rows.computed(partial(_columns_of, columns), row_bytes, workspace)])
+
+
+def _in_columns_of(model: "Model", member: "Model", values: np.ndarray) -> np.ndarray:
+    """The rows that have a view may lack a class. Its column is then constant, and says nothing."""
+    known, wanted = (getattr(each, "classes_", ()) for each in (member, model))
+    if len(known) == len(wanted):
+        return values
+    widened = np.zeros((len(values), len(wanted)))
+    widened[:, np.searchsorted(wanted, known)] = values if values.ndim == 2 else np.outer(values, [-1, 1])
+    return widened
+
+
+def fit_view_models(model: "Model", data: TrainingData) -> HeldOut | None:
+    """Give the model its ``view_models_`` and ``blend_``. Returns the blend's held-out values."""
+    assert data.present is not None
+    n_views = data.present.shape[1]
+    held_out: list[HeldOut | None] = [None] * (1 + n_views)
+    members: list[Model | None] = [None] * n_views
+    held_out[0] = model.try_held_out(data, demanded=False)
+    if held_out[0] is None:
+        return None  # nothing could weigh the views' models
+    groups = data.groups  # found on whole rows, since one view alone may repeat by chance
+    for view in progress("one model for each view", range(n_views)):
+        having = np.flatnonzero(data.present[:, view])
+        if not len(having) or (member := model.for_view(view, n_views)) is None:
+            continue
+        rows = _one_view(model, data.rows, view, data.given_widths, data.workspace)
+        with suppress(InputError):  # a view that too few rows have is left to the model of all views
+            own = replace(data, rows=rows, present=None, known_groups=groups).subset(having)
+            member.note_layout(own.rows)
+            found = member.fit_data(own).held_out_decisions(member.class_weighted(own))
+            held_out[1 + view] = HeldOut(having[found.rows], _in_columns_of(model, member, found.values))
+            members[view] = member
+    model.blend_, blended = fit_blend(data, held_out)
+    model.view_models_ = members
+    return blended
+
+
+def _joint_values(model: "Model", rows: RowStore, workspace: Workspace) -> np.ndarray:
+    return np.concatenate(list(model.joint_values(rows, workspace)))
+
+
+def blended_values(
+    model: "Model", members: Sequence["Model | None"], blend: Blend, queries: Queries
+) -> np.ndarray:
+    """The values of a model that was trained with gaps: each row gets those of the views that it has."""
+    rows, workspace, present = queries
+    joint, means = _joint_values(model, rows, workspace), blend["member_means"]
+    weights = row_weights(blend, np.ones((len(rows), len(members)), bool) if present is None else present)
+    total = blend["target_mean"] + weights[:, :1] * (as_columns(joint) - means[0])
+    for view, member in enumerate(members):
+        if member is not None and len(using := np.flatnonzero(weights[:, 1 + view])):
+            own = _one_view(model, rows, view, blend["widths"], workspace).subset(using, workspace)
+            values = _in_columns_of(model, member, _joint_values(member, own, workspace))
+            total[using] += weights[using, 1 + view, None] * (as_columns(values) - means[1 + view])
+    return total.reshape(joint.shape)
+
+
+def values_with_gaps(model: "Model", queries: Queries, present: np.ndarray) -> np.ndarray:
+    """The values of a model that was trained on complete rows, for each pattern of views in turn."""
+    patterns, places = np.unique(present, axis=0, return_inverse=True)
+    pieces, workspace = [], queries.workspace
+    for place, pattern in enumerate(patterns):
+        reduced = (
+            model if pattern.all() else model.without_views(np.flatnonzero(~pattern).tolist(), workspace)
+        )
+        rows = queries.rows.subset(np.flatnonzero(places == place), workspace)
+        pieces.append(_joint_values(reduced, rows, workspace))
+    order = np.argsort(places, kind="stable")
+    return np.concatenate(pieces)[np.argsort(order)]

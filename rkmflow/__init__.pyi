@@ -22,11 +22,14 @@ from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.target import ClassTarget, NoTarget, NumberTarget, Target
 from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.unsupervised import KernelClusterer, KernelTransformer
 from rkmflow.estimator.views import Views
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.hookspecs import hookimpl
-from rkmflow.kernels.base import Kernel
-from rkmflow.kernels.distance import DistanceKernel, decay
+from rkmflow.kernels.base import CompositeKernel, Kernel
+from rkmflow.kernels.builtin import RBF, Chi2, Laplacian, Linear, Matern, Polynomial
+from rkmflow.kernels.distance import DistanceKernel
+from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.modelfile import load
 from rkmflow.operator.base import Operator
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, one_of
@@ -44,25 +47,33 @@ __all__ = [
     "BOOLEAN",
     "NON_NEGATIVE",
     "POSITIVE",
+    "RBF",
     "Block",
     "BorderedClassifier",
     "BorderedModel",
     "BorderedRegressor",
     "BorderedSystem",
     "BudgetError",
+    "Chi2",
     "ClassTarget",
     "Classifier",
     "ClusterError",
+    "CompositeKernel",
     "Dataset",
     "DistanceKernel",
     "HeldOut",
     "InputError",
     "Kernel",
     "KernelClassifier",
+    "KernelClusterer",
     "KernelModel",
     "KernelRegressor",
     "KernelSum",
+    "KernelTransformer",
     "Ladder",
+    "Laplacian",
+    "Linear",
+    "Matern",
     "Matrix",
     "Model",
     "ModelFileError",
@@ -70,6 +81,8 @@ __all__ = [
     "NumberTarget",
     "Operator",
     "PluginError",
+    "Polynomial",
+    "Precomputed",
     "PreparedModel",
     "Problem",
     "RKMFlowError",
@@ -88,7 +101,6 @@ __all__ = [
     "Weighting",
     "checkpoints",
     "compare",
-    "decay",
     "dense",
     "from_sklearn",
     "hookimpl",

@@ -14,7 +14,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 from sklearn.gaussian_process import GaussianProcessClassifier
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -108,7 +108,7 @@ def test_parameters_grids_and_weights_reach_a_pipeline():
 def test_mistakes_are_named():
     neighbours = from_sklearn(KNeighborsClassifier)
     for attempt, message in [
-        (lambda: from_sklearn(Ridge), "needs a scikit-learn classifier"),
+        (lambda: from_sklearn(PolynomialFeatures), "needs a scikit-learn classifier"),
         (lambda: from_sklearn(SVC, {"gama": [1]}), "Did you mean 'gamma'"),
         (lambda: neighbours(n_neighbors=0).fit(X, Y), "n_neighbors"),
         (lambda: neighbours(weighting="robust").fit(X, Y), "takes no row weights"),

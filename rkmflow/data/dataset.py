@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from dataclasses import InitVar, dataclass, field
+from dataclasses import InitVar, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,13 @@ from rkmflow.data.labels import (
     simple_array,
     unlabelled,
 )
-from rkmflow.data.wording import as_text
+from rkmflow.data.wording import as_text, listing
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
+from rkmflow.rows.checks import absent_rows
 
 _CLASSES_SHOWN = 20
+_PATTERNS_SHOWN = 8
 
 
 class MissingDataset(InputError):
@@ -58,6 +60,8 @@ class Dataset:
     target : "auto", "classes" or "numbers"
         What the labels are. "auto" becomes "numbers" if they are plainly continuous, and else "classes".
         With no labels it becomes "none".
+    precomputed : list of int
+        The views, counted from 0, that their file declares to be kernel matrices.
     groups_settled : bool
         Whether `rkmflow.data.splitting.grouped` has already joined groups, ids and copied rows.
     training : bool
@@ -86,6 +90,7 @@ class Dataset:
     group_name: str | None = None
     target: str = "auto"
     groups_settled: bool = False
+    precomputed: list[int] = field(default_factory=list)
 
     def __post_init__(self, training: bool) -> None:
         given = [self.views] if hasattr(self.views, "shape") else list(self.views)
@@ -192,6 +197,28 @@ class Dataset:
         part._hashed = None if hashes is None else (list(part.views), hashes[rows])
         return part
 
+    def persisted(self, memory: str | float = "auto") -> Dataset:
+        """The same data with each view that is in a file read once onto scratch disk, for later passes."""
+        from rkmflow.rows.persist import persist
+
+        other = copy.copy(self)
+        other.views = [
+            replace(view, cells=persist(view.cells, memory))
+            if isinstance(view, CodedTable)
+            else persist(view, memory)
+            for view in self.views
+        ]
+        other.test = self.test and self.test.persisted(memory)
+        return other
+
+    def presence(self) -> np.ndarray:
+        """Which rows have which views, with shape (n, views). A row lacks a view that is blank throughout.
+
+        >>> Dataset([np.ones((2, 1)), [[1.0], [np.nan]]], None).presence().tolist()
+        [[True, True], [True, False]]
+        """
+        return np.column_stack([_present(view) for view in self.views])
+
     def describe(self) -> str:
         """What was understood, for the user to check before anything is trained."""
         count = len(self.views)
@@ -199,11 +226,28 @@ class Dataset:
         for v, view in enumerate(self.views):
             kind = ", sparse" if lazy.is_sparse(view) else ", read in blocks" if stays_on_disk(view) else ""
             lines.append(f"{self.title(v)}: {view.shape[1]} column{'s' * (view.shape[1] > 1)}{kind}")
+        if count > 1 and not any(map(stays_on_disk, self.views)):
+            lines += self._describe_presence()
         source = f" ({self.label_name})" if self.label_name and self.labels is not None else ""
         lines.append(f"labels{source}: {self._describe_labels()}")
         if self.test is not None:
             lines.append(f"test rows: {self.test.n_rows}, from {self.test.name}")
         return "\n  ".join([*lines, *self.notes])
+
+    def _describe_presence(self) -> list[str]:
+        if (present := self.presence()).all():
+            return []
+        names = np.array(self.view_names or [self.title(v) for v in range(len(self.views))])
+        rows = self.row_numbers + 1 if self.ids is None else self.ids
+        patterns, which, sizes = np.unique(~present, axis=0, return_inverse=True, return_counts=True)
+        lines = [f"samples with every view: {present.all(axis=1).sum()} of {self.n_rows}"]
+        partial = [p for p in np.argsort(-sizes, kind="stable") if patterns[p].any()]
+        for p in partial[:_PATTERNS_SHOWN]:
+            examples = "rows " * (self.ids is None) + listing(rows[which.ravel() == p], 4)
+            lines.append(f"samples without {' and '.join(names[patterns[p]])}: {sizes[p]} ({examples})")
+        if rest := partial[_PATTERNS_SHOWN:]:
+            lines.append(f"samples that lack other sets of views: {sizes[rest].sum()}")
+        return lines
 
     def _describe_labels(self) -> str:
         if self.labels is None:
@@ -269,6 +313,18 @@ def _take(view: Any, rows: np.ndarray) -> Any:
     if lazy.is_lazy(view):
         return lazy.take_rows(view, rows)
     return view.iloc[rows] if lazy.is_table(view) else view[rows]
+
+
+def _present(view: Any, first_row: int = 0) -> np.ndarray:
+    if lazy.is_table(view):
+        return view.notna().any(axis=1).to_numpy()
+    if isinstance(view, CodedTable):
+        return _present(view.cells)
+    if lazy.is_lazy(view):
+        from rkmflow.rows.passes import each_block
+
+        return np.concatenate(each_block(view, _present))
+    return ~absent_rows(view)
 
 
 def _check_groups(values: Any, name: str) -> np.ndarray:

@@ -2,8 +2,20 @@
 
 import numpy as np
 import pytest
+from sklearn.base import ClusterMixin, TransformerMixin
 
-from rkmflow import BorderedClassifier, BorderedSystem, Classifier, InputError, Kernel, Weighting, plugins
+from rkmflow import (
+    BorderedClassifier,
+    BorderedSystem,
+    Classifier,
+    InputError,
+    Kernel,
+    Model,
+    Precomputed,
+    Regressor,
+    Weighting,
+    plugins,
+)
 from rkmflow.testing import checks, verify
 
 BUILT_IN = [
@@ -15,11 +27,20 @@ BUILT_IN = [
 ]
 
 
+def small(plugin):
+    """Ensembles conform, or do not, at any size."""
+    parameters = plugin().get_params()
+    if "n_estimators" in parameters:
+        return plugin(n_estimators=10)
+    return plugin(max_iter=10, learning_rate=0.3) if plugin.__name__.startswith("Boosting") else plugin
+
+
 def test_every_built_in_is_covered():
-    assert len(BUILT_IN) == 13 + 4 + 5
+    assert len(BUILT_IN) == 22 + 4 + 8
 
 
-@pytest.mark.parametrize("check", checks(*BUILT_IN), ids=str)
+# A precomputed kernel takes no columns of features, and has tests of its own.
+@pytest.mark.parametrize("check", checks(*(small(p) for p in BUILT_IN if p is not Precomputed)), ids=str)
 def test_built_in(check):
     check()
 
@@ -72,6 +93,32 @@ class Bent(BorderedClassifier):
         return True
 
 
+class Mean(Regressor):
+    def learn(self, data):
+        self.mean_ = data.target.values.mean(axis=0)
+
+    def decide(self, views):
+        return np.tile(self.mean_, (views[0].shape[0], 1))
+
+
+class Projection(TransformerMixin, Model):
+    """Keeps a column of pure noise."""
+
+    def learn(self, data):
+        self.column_ = data.widths[0] - 1
+
+    def decide(self, views):
+        return views[0][:, [self.column_]]
+
+    def transform(self, X):
+        return np.concatenate(list(self.value_blocks(X)))
+
+
+class Alternating(ClusterMixin, Projection):
+    def predict(self, X):
+        return np.arange(len(X[0])) % 2
+
+
 class NeedsTheMatrix(Weighting):
     def weights(self, problem):
         return problem.kernel.dense().mean(axis=1)
@@ -98,6 +145,9 @@ class Widthless(Kernel):
     [
         (Centroids, "honours_weights", "weights are ignored"),
         (Backwards, "learns", "accuracy is"),
+        (Mean, "learns", "R2 is"),
+        (Projection, "learns", "silhouette"),
+        (Alternating, "learns", "Rand index"),
         (Unseeded, "is_repeatable", "two fits differ"),
         (HoldsAFunction, "survives_saving", "link_"),
         (WrongGrid, "can_be_searched", "gamma"),

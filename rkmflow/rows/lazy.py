@@ -55,10 +55,15 @@ def has_sparse_blocks(view: AnyView) -> bool:
     return is_sparse(view._meta if is_lazy(view) else view)
 
 
+def stored_per_row(view: AnyView) -> int:
+    """The float64 values that would fill as much memory as one of the view's rows."""
+    return math.ceil(1.5 * view.nnz / max(view.shape[0], 1)) if is_sparse(view) else view.shape[1]
+
+
 def block_spans(view: np.ndarray | csr_array) -> list[slice]:
     """The blocks of a view that is in memory."""
-    entries = math.ceil(1.5 * view.nnz / max(view.shape[0], 1)) if is_sparse(view) else view.shape[1]
-    return [slice(*span) for span in itertools.pairwise(even_bounds(view.shape[0], block_rows(entries)))]
+    bounds = even_bounds(view.shape[0], block_rows(stored_per_row(view)))
+    return [slice(*span) for span in itertools.pairwise(bounds)]
 
 
 def block_bounds(stripes: list[int], step: int) -> list[int]:

@@ -1,13 +1,17 @@
 """One pass over a view, as a Dask task for each block of rows, run where the rows are."""
 
+import math
 import uuid
 from collections.abc import Callable, Hashable
 from functools import reduce
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from rkmflow.rows import lazy
+from rkmflow.rows.blocks import Matrix, stack
 from rkmflow.rows.lazy import AnyView, LazyView
 from rkmflow.runtime.engine import Call
 from rkmflow.runtime.workspace import Workspace
@@ -60,7 +64,7 @@ def each_block(
     view: AnyView, function: Callable[..., T], *args: Any, workspace: Workspace | None = None
 ) -> list[T]:
     """``function(block, first_row, *args)`` for each block that has rows, in order. All are kept."""
-    workspace = workspace or Workspace.open()
+    workspace = workspace or Workspace.open(use_cluster=lazy.is_lazy(view))
     if lazy.is_lazy(view):
         tasks = BlockTasks()
         keys = tasks.on_blocks(view, function, *args)
@@ -80,7 +84,7 @@ def reduce_blocks(
     workspace: Workspace | None = None,
 ) -> T:
     """As :func:`each_block`, with the results merged as they come, in an order set by the blocks."""
-    workspace = workspace or Workspace.open()
+    workspace = workspace or Workspace.open(use_cluster=lazy.is_lazy(view))
     if not lazy.is_lazy(view):
         return reduce(merge, workspace.local.run(_calls(view, function, args), wave=1))
     tasks = BlockTasks()
@@ -89,3 +93,46 @@ def reduce_blocks(
         groups = [keys[first : first + FAN_IN] for first in range(0, len(keys), FAN_IN)]
         keys = [tasks.add((_merged, merge, *group), "merge") for group in groups]
     return workspace.engine.collect(tasks.graph, keys)[0]
+
+
+def map_blocks(
+    view: AnyView,
+    function: Callable[..., Matrix],
+    *args: object,
+    width: int,
+    widest: int,
+    workspace: Workspace,
+    limit: float = math.inf,
+    as_sparse: bool = False,
+) -> AnyView:
+    """The float64 view whose rows are ``function(block, first_row, *args)``, in ``width`` columns.
+
+    It is lazy if ``view`` is, or if it is dense and would take more than ``limit`` bytes. Blocks are cut so
+    that one with ``widest`` values in a row is of the usual size.
+    """
+    count, step, bound = view.shape[0], lazy.block_rows(widest), lazy.Bound(function, *args)
+    meta, key = sparse.csr_array((0, 0)) if as_sparse else np.empty((0, 0)), f"state-{uuid.uuid4().hex}"
+    if lazy.is_lazy(view):
+        # Cutting blocks that are only a little too tall would double the tasks.
+        bounds = lazy.block_bounds(np.cumsum([0, *view.chunks[0]]).tolist(), step * 3 // 2)
+        sizes = np.diff(bounds).tolist()
+        if not count:
+            return lazy.from_tasks("map", [meta.reshape(0, width)], [0], width, meta)
+        view = view.rechunk({0: tuple(sizes)})
+        tasks = [(lazy.Bound.apply, key, (view.name, i, 0), start) for i, start in enumerate(bounds[:-1])]
+        return lazy.from_tasks("map", tasks, sizes, width, meta, [view], {key: bound})
+    if count <= step:
+        return function(view, 0, *args)
+    spans = list(pairwise(bounds := lazy.even_bounds(count, step)))
+    if as_sparse:
+        return stack(list(workspace.local.run(Call(bound.apply, [], view[a:b], a) for a, b in spans)))
+    if 8 * count * width > limit:
+        tasks = [(lazy.Bound.apply, key, view[start:stop], start) for start, stop in spans]
+        return lazy.from_tasks("map", tasks, np.diff(bounds).tolist(), width, meta, shared={key: bound})
+    whole = np.empty((count, width))
+
+    def fill(start: int, stop: int) -> None:
+        whole[start:stop] = function(view[start:stop], start, *args)
+
+    list(workspace.local.run(Call(fill, [], *span) for span in spans))
+    return whole

@@ -23,7 +23,7 @@ class Workspace:
     budget: Budget
 
     @classmethod
-    def open(cls, memory: str | float = "auto") -> "Workspace":
+    def open(cls, memory: str | float = "auto", *, use_cluster: bool = True) -> "Workspace":
         """Use the active Dask client, or else threads. Work started inside a task runs serially."""
         total, on_worker = memory_bytes(memory), current_worker() is not None
         if memory == "auto" and inside_task.get() and not on_worker:
@@ -31,7 +31,7 @@ class Workspace:
         serial = inside_task.get() or on_worker or dask.config.get("scheduler", None) in SERIAL_SCHEDULERS
         threads = 1 if serial else dask.config.get("num_workers", None) or CPU_COUNT
         cluster = None
-        if not serial and (client := active_client()):
+        if use_cluster and not serial and (client := active_client()):
             from rkmflow.runtime.cluster import ClusterEngine
 
             cluster = ClusterEngine(client)

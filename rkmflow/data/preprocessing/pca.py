@@ -9,26 +9,46 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy.linalg import eigh, get_blas_funcs, qr
+from scipy.linalg.blas import dgemm
+from scipy.sparse import csr_array
 
-from rkmflow.data.preprocessing.scaling import moments
 from rkmflow.errors import BudgetError
 from rkmflow.rows import lazy
+from rkmflow.rows.blocks import Matrix, dense
+from rkmflow.rows.lazy import AnyView
+from rkmflow.rows.moments import moments
+from rkmflow.rows.passes import map_blocks, reduce_blocks
+from rkmflow.runtime.workspace import Workspace
 
 VARIANCE_KEPT = 0.95
 MAX_EXACT = 5000  # the order of the largest matrix that is decomposed whole
 MAX_ITERATED = 1000  # the most components sought beyond that
 _FIRST_RANK = 64
 _POWER_STEPS = 3
+_SUMS_AT_ONCE = 32  # partial sums that tasks may hold; a larger matrix is added to in place
 
 
-def fit_pca(view: Any, memory: float, seed: int) -> dict[str, Any]:
-    """The state that `project` needs. ``memory`` bounds the matrices held, in bytes."""
+class Components(TypedDict):
+    mean: np.ndarray
+    basis: np.ndarray
+    kept: float
+    """Their share of the variance."""
+    rows: list[np.ndarray] | None
+    """The arrays of the sparse training rows, if the basis combines those and not the columns."""
+    floor: np.ndarray | None
+    """Subtracted from the scores for a kernel that takes no negative value."""
+
+
+def fit_pca(view: AnyView, memory: float, seed: int, workspace: Workspace) -> Components:
+    """``memory`` bounds the matrices held, in bytes."""
     n_rows, width = view.shape
-    mean, variance, _, _ = moments(view)
-    total = n_rows * variance.sum()
+    spread = moments(view, workspace)
+    mean, total = spread.mean, spread.squares.sum()
     if total == 0:
         return {"mean": mean, "basis": np.eye(width, 1), "kept": 1.0, "rows": None, "floor": None}
 
@@ -37,7 +57,9 @@ def fit_pca(view: Any, memory: float, seed: int) -> dict[str, Any]:
     dtype = np.float64 if 16 * order**2 <= memory else np.float32
     if order <= MAX_EXACT and 8 * order**2 <= memory:
         by_rows = n_rows < width
-        matrix = _gram(view, mean, dtype, memory) if by_rows else _scatter(view, mean, dtype)
+        matrix = (
+            _gram(view, mean, dtype, memory) if by_rows else _scatter(view, mean, dtype, memory, workspace)
+        )
         values, basis = _decompose(matrix, overwrite=32 * order**2 > memory)
         del matrix
     else:
@@ -48,42 +70,39 @@ def fit_pca(view: Any, memory: float, seed: int) -> dict[str, Any]:
     kept = np.cumsum(values) / total
     count = min(int(np.searchsorted(kept, VARIANCE_KEPT, "right")) + 1, len(values))
     basis = np.array(basis[:, :count], order="F")
-    state = {"mean": mean, "kept": min(float(kept[count - 1]), 1.0), "rows": None, "floor": None}
+    rows = None
     if by_rows:
         basis /= np.sqrt(values[:count])  # the components are C' U / sqrt(values)
         if lazy.is_sparse(view):
             # Dense components would outweigh the data, so they stay a combination of the training rows.
             basis -= basis.mean(axis=0)
-            state["rows"] = [view.data, view.indices, view.indptr]
+            rows = [view.data, view.indices, view.indptr]
         else:
             basis = _components(view, mean, basis, memory)
     for column in basis.T:  # the sign of an eigenvector is arbitrary
         column *= np.sign(column[np.abs(column).argmax()])
-    return state | {"basis": basis}
+    return {
+        "mean": mean,
+        "basis": basis,
+        "kept": min(float(kept[count - 1]), 1.0),
+        "rows": rows,
+        "floor": None,
+    }
 
 
-def project(view: Any, state: dict[str, Any]) -> Any:
-    """The rows' scores: lazy for a lazy view, otherwise a NumPy array."""
+def project(view: AnyView, state: Components, limit: float, workspace: Workspace) -> AnyView:
+    """The rows' scores: a NumPy array, unless the view is lazy or they exceed ``limit`` bytes."""
     width = state["basis"].shape[1]
-    if lazy.is_lazy(view):
-        return lazy.map_rows(view, _scores, state, width)
     # The widest dense array that a block needs: itself, its products with the training rows, or its scores.
-    dense = len(state["basis"]) if state["rows"] else width
-    step = lazy.block_rows(dense if lazy.is_sparse(view) else view.shape[1])
-    scores = np.empty((view.shape[0], width))
-    for start in range(0, len(scores), step):
-        scores[start : start + step] = _scores(view[start : start + step], state)
-    return scores
+    widest = len(state["basis"]) if state["rows"] or not lazy.has_sparse_blocks(view) else width
+    return map_blocks(view, _scores, state, width=width, widest=widest, limit=limit, workspace=workspace)
 
 
-def _scores(block: Any, state: dict[str, Any]) -> np.ndarray:
+def _scores(block: Matrix, first_row: int, state: Components) -> np.ndarray:
     mean, basis = state["mean"], state["basis"]
     if state["rows"] is not None:
-        from scipy.sparse import csr_array
-
         rows = csr_array(tuple(state["rows"]), shape=(len(basis), len(mean)))
-        products = (rows @ block.T).T
-        products = products.toarray() if lazy.is_sparse(products) else products
+        products = dense((rows @ block.T).T)
         scores = (products - rows @ mean).astype(basis.dtype, copy=False) @ basis
     elif lazy.is_sparse(block):
         scores = block @ basis - mean @ basis
@@ -93,21 +112,28 @@ def _scores(block: Any, state: dict[str, Any]) -> np.ndarray:
     return scores if state["floor"] is None else np.maximum(scores - state["floor"], 0)
 
 
-def _centred(view: Any, mean: np.ndarray, dtype: Any) -> Iterator[tuple[slice, np.ndarray]]:
+def _centred(view: AnyView, mean: np.ndarray, dtype: DTypeLike) -> Iterator[tuple[slice, np.ndarray]]:
     start = 0
     for block in lazy.blocks(view):
         yield slice(start, start + len(block)), (block - mean).astype(dtype, copy=False)
         start += len(block)
 
 
-def _scatter(view: Any, mean: np.ndarray, dtype: Any) -> np.ndarray:
-    """The lower triangle of C'C."""
-    from scipy.linalg import get_blas_funcs
+def _block_scatter(block: np.ndarray, first_row: int, mean: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    centred = (block - mean).astype(dtype, copy=False)
+    return (centred.T @ centred).T
 
+
+def _scatter(
+    view: AnyView, mean: np.ndarray, dtype: DTypeLike, memory: float, workspace: Workspace
+) -> np.ndarray:
+    """The lower triangle of C'C."""
     if lazy.is_sparse(view):
         return _sparse_products(
             view.T.tocsr(), dtype, lambda part: view.shape[0] * np.outer(mean[part], mean)
         )
+    if lazy.is_lazy(view) and 8 * len(mean) ** 2 * _SUMS_AT_ONCE <= min(memory, workspace.budget.total):
+        return reduce_blocks(view, _block_scatter, np.add, mean, dtype, workspace=workspace)
     matrix = np.zeros((len(mean), len(mean)), dtype, order="F")
     syrk = get_blas_funcs("syrk", dtype=dtype)
     for _, block in _centred(view, mean, dtype):
@@ -115,7 +141,7 @@ def _scatter(view: Any, mean: np.ndarray, dtype: Any) -> np.ndarray:
     return matrix
 
 
-def _gram(view: Any, mean: np.ndarray, dtype: Any, memory: float) -> np.ndarray:
+def _gram(view: AnyView, mean: np.ndarray, dtype: DTypeLike, memory: float) -> np.ndarray:
     """The lower triangle of CC'. A panel of rows is held while the rest stream past it."""
     if lazy.is_sparse(view):
         offsets = view @ mean - mean @ mean / 2
@@ -134,7 +160,9 @@ def _gram(view: Any, mean: np.ndarray, dtype: Any, memory: float) -> np.ndarray:
     return matrix
 
 
-def _sparse_products(rows: Any, dtype: Any, centring: Callable[[slice], np.ndarray]) -> np.ndarray:
+def _sparse_products(
+    rows: csr_array, dtype: DTypeLike, centring: Callable[[slice], np.ndarray]
+) -> np.ndarray:
     order = rows.shape[0]
     matrix, columns, step = np.empty((order, order), dtype), rows.T.tocsr(), lazy.block_rows(order)
     for start in range(0, order, step):
@@ -145,16 +173,12 @@ def _sparse_products(rows: Any, dtype: Any, centring: Callable[[slice], np.ndarr
 
 def _decompose(matrix: np.ndarray, *, overwrite: bool) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues and vectors, largest first. The faster driver needs two more matrices of workspace."""
-    from scipy.linalg import eigh
-
     values, vectors = eigh(matrix, overwrite_a=True, check_finite=False, driver="evr" if overwrite else "evd")
     return np.maximum(values[::-1], 0).astype(np.float64), vectors[:, ::-1]
 
 
-def _components(view: Any, mean: np.ndarray, weights: np.ndarray, memory: float) -> np.ndarray:
+def _components(view: AnyView, mean: np.ndarray, weights: np.ndarray, memory: float) -> np.ndarray:
     """C' weights, in single precision if that is what fits."""
-    from scipy.linalg import get_blas_funcs
-
     cells = (len(mean) + len(weights)) * weights.shape[1]
     if 4 * cells > memory:
         raise _refusal(4 * cells, memory)
@@ -166,22 +190,20 @@ def _components(view: Any, mean: np.ndarray, weights: np.ndarray, memory: float)
     return basis
 
 
-def _scatter_product(view: Any, mean: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    from scipy.linalg.blas import dgemm
-
-    def dense(basis: np.ndarray) -> np.ndarray:
+def _scatter_product(view: AnyView, mean: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def of_dense(basis: np.ndarray) -> np.ndarray:
         result = np.zeros(basis.shape, order="F")
         for _, block in _centred(view, mean, np.float64):
             result = dgemm(1.0, block.T, block @ basis, beta=1.0, c=result, overwrite_c=True)
         return result
 
-    def sparse(columns: np.ndarray) -> np.ndarray:
+    def of_sparse(columns: np.ndarray) -> np.ndarray:
         return view.T @ (view @ columns - mean @ columns)  # the centred scores sum to zero, so X' acts as C'
 
-    return _by_columns(sparse, max(view.shape)) if lazy.is_sparse(view) else dense
+    return _by_columns(of_sparse, max(view.shape)) if lazy.is_sparse(view) else of_dense
 
 
-def _gram_product(view: Any, mean: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def _gram_product(view: AnyView, mean: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     def product(columns: np.ndarray) -> np.ndarray:
         combined = view.T @ (columns - columns.mean(axis=0))
         return view @ combined - mean @ combined
@@ -210,7 +232,6 @@ def _iterate(
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Randomised subspace iteration (Halko, Martinsson and Tropp 2011), with a rank that grows as needed."""
-    from scipy.linalg import qr
 
     def size(rank: int) -> int:
         return 16 * length * rank + 24 * rank**2

@@ -3,119 +3,169 @@
 from __future__ import annotations
 
 import math
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from rkmflow.data.coded import CodedTable, has_columns
-from rkmflow.data.dataset import Dataset, check_view
-from rkmflow.data.preprocessing.encoding import describe_encoding, encode, fit_encoding, listing
-from rkmflow.data.preprocessing.pca import MAX_ITERATED, VARIANCE_KEPT, fit_pca, project
-from rkmflow.data.preprocessing.scaling import (
-    SCALINGS,
-    apply_scaling,
-    check_finite,
-    describe_scaling,
-    fit_scaling,
-    moments,
-)
+from rkmflow.data.coded import CodedTable, coded, has_columns, stays_on_disk
+from rkmflow.data.dataset import Dataset
+from rkmflow.data.preprocessing.encoding import describe_encoding, fit_encoding, output_columns
+from rkmflow.data.preprocessing.inputs import as_dataset, matched_views
+from rkmflow.data.preprocessing.pca import MAX_ITERATED, VARIANCE_KEPT, Components, fit_pca, project
+from rkmflow.data.preprocessing.scaling import SCALINGS, describe_scaling, fit_scaling, row_scaling
+from rkmflow.data.preprocessing.steps import Step, ViewRows, find_absent
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
+from rkmflow.rows.checks import BadCell
+from rkmflow.rows.lazy import AnyView
+from rkmflow.rows.moments import moments
+from rkmflow.runtime.budget import SMALLEST, memory_bytes
+from rkmflow.runtime.workspace import Workspace
+
+T = TypeVar("T")
+OUTPUT_SHARE = 0.15
+"""Of the budget, for all the prepared views together. Larger ones are computed block by block when read."""
 
 
-class Preprocessor:
+class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     """Encodes tables, scales each view and can add the PCA second view.
 
-    Model files store ``vars(self)``, so every attribute is plain data: numbers, text, lists, dicts with
-    text keys, and NumPy arrays.
+    Its input is a Dataset, a list or dict of views, or one array or frame. Its output is a list of views,
+    which every rkmflow model takes.
 
     Parameters
     ----------
-    scaling : str or list of str
-        A name from ``SCALINGS``, or one for each view. "auto" takes the dataset's own.
-    second_view : bool
+    scaling : str or list of str, default="auto"
+        "none", "standard", "minmax", "maxabs", "l1", "l2", "sqrt_l1" or "l1_standard", or one for each
+        view. "auto" takes a Dataset's own, and otherwise "standard".
+    second_view : bool, default=False
         Add the principal components that keep 95% of the variance, when there is exactly one view.
-    nonnegative : bool or list of bool
+    nonnegative : bool or list of bool, default=False
         Views for a chi2 kernel, which are never centred. Sparse views are not either.
-    memory : int or None
-        Bytes that PCA may hold. None sets no limit.
-    seed : int
+    memory : str, int or None, default=None
+        The budget, such as "500MB". Results that are too large for it are lazy. None sets no limit.
+    seed : int, default=0
         For the iterative PCA of very large views.
+    unscaled : bool or list of bool, default=False
+        Views for a kernel that takes raw columns. "auto" does not scale their columns, and they get no
+        second view.
+
+    Attributes
+    ----------
+    steps : list of dict
+        What was learned about each view: its categories, fill values, shifts and scales.
+    pca : dict or None
+        The principal components.
+    schema : dict
+        The layout of the training files, for ``read_dataset(..., schema=)``.
 
     Examples
     --------
-    >>> data = Dataset([np.arange(12.0).reshape(4, 3)], [0, 1, 0, 1])
-    >>> [view.shape for view in Preprocessor(second_view=True).fit(data).transform(data)]
-    [(4, 3), (4, 1)]
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"size": [1.0, None, 5.0], "colour": ["red", "blue", "red"]})
+    >>> preprocessor = Preprocessor("minmax")
+    >>> preprocessor.fit_transform(table)[0].tolist()
+    [[0.0, 1.0, 0.0], [0.5, 0.0, 1.0], [1.0, 1.0, 0.0]]
+    >>> preprocessor.get_feature_names_out().tolist()
+    ['size', 'colour=red', 'colour=blue']
     """
+
+    record: ClassVar[tuple[str, ...]] = ("steps", "pca", "schema")
 
     def __init__(
         self,
         scaling: str | list[str] = "auto",
         second_view: bool = False,
         nonnegative: bool | list[bool] = False,
-        memory: int | None = None,
+        memory: str | int | None = None,
         seed: int = 0,
+        unscaled: bool | list[bool] = False,
     ) -> None:
         self.scaling = scaling
         self.second_view = second_view
         self.nonnegative = nonnegative
         self.memory = memory
         self.seed = seed
+        self.unscaled = unscaled
 
-    def fit(self, dataset: Dataset) -> Preprocessor:
-        """Learn categories, fill values, scales and components from these rows."""
-        count = len(dataset.views)
-        with_pca = self.second_view and count == 1
-        chosen, own = _per_view(self.scaling, count, "scaling"), _per_view(dataset.scaling, count, "scaling")
-        names = [default if name == "auto" else name for name, default in zip(chosen, own, strict=True)]
-        for name in names:
-            if not isinstance(name, str) or name not in SCALINGS:
-                raise InputError(f"scaling must be auto or one of {', '.join(SCALINGS)}, not {name!r}.")
-        nonnegative = _per_view(self.nonnegative, count + with_pca, "kernel")
-
-        steps, pca = [], None
-        for v, view in enumerate(dataset.views):
-            title = dataset.title(v)
-            encoding = fit_encoding(view, title) if has_columns(view) else None
-            step: dict[str, Any] = {"title": title, "width": int(view.shape[1]), "encoding": encoding}
-            numbers = _numeric(view, step, dataset.rows)
-            scaling = fit_scaling(numbers, names[v], centre=not (nonnegative[v] or lazy.is_sparse(view)))
-            if scaling["scale"] is not None and not np.isfinite(scaling["scale"]).all():
-                raise InputError(f"{title} holds values too large to scale. Rescale or remove them.")
-            if encoding is not None:
-                _spare_indicators(scaling, len(encoding["fill"]))
-            steps.append(step | {"scaling": scaling})
-            if with_pca:
-                scaled = apply_scaling(numbers, scaling)
-                pca = fit_pca(scaled, self.memory or math.inf, self.seed)
-                if nonnegative[1]:
-                    pca["floor"] = moments(project(scaled, pca)).low
-
-        self.steps: list[dict[str, Any]] = steps
-        self.pca = pca
-        self.schema: dict[str, Any] = {
-            "widths": dataset.widths,
-            "columns": [step["encoding"] and step["encoding"]["columns"] for step in steps],
-            "categories": [step["encoding"]["categories"] if step["encoding"] else {} for step in steps],
-            "text_labels": dataset.labels is not None and dataset.labels.dtype.kind == "U",
-            **(dataset.schema or {}),
-        }
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn categories, fill values, scales and components from these rows. ``y`` is not used."""
+        with _rows_as_loaded(X):
+            self._fit(as_dataset(X, y))
         return self
 
-    def transform(self, data: Any) -> list[Any]:
-        """Numeric views from a Dataset, a list of views, or one array or table that holds them all.
+    def fit_transform(self, X: Any, y: Any = None) -> list[AnyView]:
+        """As ``fit(X).transform(X)``, with one pass fewer."""
+        with _rows_as_loaded(X):
+            return self.with_second_view(
+                [rows.numbers(self._limit()) for rows in self._fit(as_dataset(X, y))]
+            )
 
-        Sparse views stay sparse and Dask views stay lazy. Table columns are matched by name.
+    def transform(self, X: Any) -> list[AnyView | None]:
+        """The numeric views. One array or table may also hold all the given ones.
+
+        Sparse views stay sparse and Dask views stay lazy. Table columns are matched by name. A row that
+        lacks one of several views is NaN there, and a view that is None, or left out of a dict, is None.
         """
-        rows = data.rows if isinstance(data, Dataset) else None
-        views = []
-        for view, step in zip(self._views(data), self.steps, strict=True):
-            views.append(apply_scaling(_numeric(view, step, rows), step["scaling"]))
-        if self.pca is not None:
-            views.append(project(views[0], self.pca))
-        return views
+        check_is_fitted(self)
+        views = matched_views(X, self.steps, self.schema["columns"])
+        workspace = self._workspace(views)
+        blank, prepared = find_absent(views, workspace)[1], []
+        for view, step in zip(views, self.steps, strict=True):
+            rows = None if view is None else ViewRows(view, step, blank, workspace)
+            if rows and rows.encoder and not isinstance(X, Dataset):  # whose reader has noted them
+                rows.encoder.warn_of_unseen()
+            with _rows_as_loaded(X):
+                prepared.append(rows and rows.numbers(self._limit()))
+        return self.with_second_view(prepared)
+
+    def with_second_view(self, views: list[AnyView]) -> list[AnyView]:
+        """Transformed views, followed by the PCA view of the first if there is one."""
+        if self.pca is None:
+            return views
+        return [views[0], project(views[0], self.pca, self._limit(), self._workspace([]))]
+
+    def input_names(self, view: int) -> list[str] | None:
+        """The names of a view's columns as it was given, if it had any."""
+        encoding = self.steps[view]["encoding"] if view < len(self.steps) else None
+        return encoding and encoding["columns"]
+
+    def sources(self, view: int) -> np.ndarray | None:
+        """For each output column of a view, the position of the column that it comes from.
+
+        A text column's indicators share one. The PCA view has None.
+        """
+        if view >= len(self.steps):
+            return None
+        encoding = self.steps[view]["encoding"]
+        return (
+            np.array([j for j, _ in output_columns(encoding)])
+            if encoding
+            else np.arange(self.steps[view]["width"])
+        )
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """The names of all output columns, view after view. Unnamed ones are numbered across the views."""
+        check_is_fitted(self)
+        names, first = [], 0
+        for step in self.steps:
+            if encoding := step["encoding"]:
+                names += [name for _, name in output_columns(encoding)]
+            else:
+                names += [f"x{first + j}" for j in range(step["width"])]
+            first += step["width"]
+        names += [f"pca{j}" for j in range(self.pca["basis"].shape[1] if self.pca else 0)]
+        return np.array(names, object)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The columns of all views together."""
+        return sum(step["width"] for step in self.steps)
 
     def describe(self) -> list[str]:
         """One line for each thing done to the views."""
@@ -134,80 +184,111 @@ class Preprocessor:
             lines.append(line + ", shifted to be non-negative" * (self.pca["floor"] is not None))
         return lines
 
-    def _views(self, data: Any) -> list[Any]:
-        """The given views, one for each fitted view and with its columns in the fitted order."""
-        given = data.views if isinstance(data, Dataset) else getattr(data, "views", data)
-        if hasattr(data, "shape") and (has_columns(data) or given is data):
-            given = [data]
-        elif len(given) and np.isscalar(next(iter(given[0]), None) if isinstance(given[0], list) else None):
-            given = [given]  # rows as plain lists
-        widths, columns = [step["width"] for step in self.steps], self.schema["columns"]
-        if len(given) == 1 < len(widths):
-            whole = check_view(given[0], "The data")
-            if has_columns(whole) and all(columns):
-                given = [whole] * len(widths)
-            elif whole.shape[1] == sum(widths):
-                given = [_columns(whole, slice(*span)) for span in pairwise(np.cumsum([0, *widths]))]
-        if len(given) != len(widths):
-            raise InputError(
-                f"The model was trained on {len(widths)} view{'s' * (len(widths) > 1)} with widths {widths}, "
-                f"but was given {len(given)} with widths {[np.shape(view)[-1] for view in given]}."
+    def _fit(self, dataset: Dataset) -> list[ViewRows]:
+        count, workspace = len(dataset.views), self._workspace(dataset.views)
+        # Settings for each of a model's views include the second view, if there is to be one.
+        unscaled = _per_view(self.unscaled, count, "unscaled", self.second_view)
+        nonnegative = _per_view(self.nonnegative, count, "kernel", self.second_view)
+        with_pca = self.second_view and count == 1 and not unscaled[0]
+        names = _scaling_names(self.scaling, dataset, unscaled)
+        views = [coded(x, dataset.title(v)) if has_columns(x) else x for v, x in enumerate(dataset.views)]
+        n_absent, blank = find_absent(views, workspace)
+
+        fitted = []
+        for v, view in enumerate(views):
+            title = dataset.title(v)
+            encoding = (
+                fit_encoding(view, title, n_absent[v], workspace) if isinstance(view, CodedTable) else None
             )
-        return [_matched(*parts) for parts in zip(given, self.steps, columns, strict=True)]
+            if encoding and (unscaled[v] or (with_pca and stays_on_disk(view))):
+                encoding["sparse"] = False  # columns are then weighed one by one, or streamed through PCA
+            step: Step = {
+                "title": title,
+                "name": dataset.view_names[v] if dataset.view_names else None,
+                "width": int(view.shape[1]),
+                "encoding": encoding,
+                "scaling": row_scaling(names[v]),
+                "may_be_absent": count > 1,
+            }
+            fitted.append(ViewRows(view, step, blank, workspace))
+            _fit_columns(fitted[v], centre=not (nonnegative[v] or lazy.has_sparse_blocks(view)))
+
+        pca = self._fit_pca(fitted[0], nonnegative[-1], workspace) if with_pca else None
+        self.steps: list[Step] = [rows.step for rows in fitted]
+        self.pca: Components | None = pca
+        self.schema: dict[str, Any] = {
+            "widths": dataset.widths,
+            "columns": [self.input_names(v) for v in range(count)],
+            "categories": [step["encoding"]["categories"] if step["encoding"] else {} for step in self.steps],
+            "text_labels": dataset.labels is not None and dataset.labels.dtype.kind == "U",
+            **(dataset.schema or {}),
+        }
+        return fitted
+
+    def _fit_pca(self, rows: ViewRows, nonnegative: bool, workspace: Workspace) -> Components:
+        limit = self._limit(views=1)
+        scaled = rows.numbers(limit)
+        pca = fit_pca(scaled, self._budget(), self.seed, workspace)
+        if nonnegative:
+            pca["floor"] = moments(project(scaled, pca, limit, workspace), workspace).low
+        return pca
+
+    def _budget(self) -> float:
+        return math.inf if self.memory is None else memory_bytes(self.memory)
+
+    def _limit(self, views: int = 0) -> float:
+        """The bytes of one prepared view that may be held."""
+        return OUTPUT_SHARE * max(self._budget(), SMALLEST) / (views or len(self.steps) + bool(self.pca))
+
+    def _workspace(self, views: Sequence[object]) -> Workspace:
+        memory = "auto" if self.memory in (None, "auto") else max(self._budget(), SMALLEST)
+        return Workspace.open(memory, use_cluster=any(map(stays_on_disk, views)))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "steps")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
 
 
-def _per_view(value: Any, count: int, name: str) -> list[Any]:
+@contextmanager
+def _rows_as_loaded(data: object) -> Iterator[None]:
+    """Name a bad cell by its row in the user's data, not in a part of it."""
+    try:
+        yield
+    except BadCell as cell:
+        raise cell.in_data(data.rows if isinstance(data, Dataset) else None) from None
+
+
+def _per_view(value: T | Sequence[T], count: int, name: str, second_view: bool = False) -> list[T]:
     if not isinstance(value, list | tuple):
-        return [value] * count
-    if len(value) not in (1, count):
+        return [value] * count  # type: ignore[list-item]
+    if len(value) not in (1, count, 2 if second_view and count == 1 else count):
         raise InputError(f"{name} has {len(value)} values for {count} views. Give one, or one for each view.")
-    return list(value) * (count // len(value))
+    return list(value) * count if len(value) == 1 else list(value)
 
 
-def _spare_indicators(scaling: dict[str, Any], first: int) -> None:
-    """Leave one-hot columns at 0 and 1: standardising would let a rare category outweigh everything else."""
-    for key, neutral in (("shift", 0.0), ("scale", 1.0)):
-        if scaling[key] is not None:
-            scaling[key][first:] = neutral
+def _scaling_names(scaling: str | list[str], dataset: Dataset, unscaled: list[bool]) -> list[str]:
+    count, names = len(dataset.views), []
+    chosen, own = _per_view(scaling, count, "scaling"), _per_view(dataset.scaling, count, "scaling")
+    for v in range(count):
+        name = own[v] if chosen[v] == "auto" else chosen[v]
+        if not isinstance(name, str) or name not in SCALINGS:
+            raise InputError(f"scaling must be auto or one of {', '.join(SCALINGS)}, not {name!r}.")
+        by_row = SCALINGS[name][0] or "none"
+        names.append(by_row if unscaled[v] and chosen[v] == "auto" else name)
+    return names
 
 
-def _columns(view: Any, places: slice | list[int]) -> Any:
-    if isinstance(view, CodedTable):
-        return view.pick(np.arange(view.shape[1])[places].tolist())
-    return (view.iloc if lazy.is_table(view) else view)[:, places]
-
-
-def _matched(view: Any, step: dict[str, Any], columns: list[str] | None) -> Any:
-    title = step["title"]
-    if step["encoding"] and lazy.is_lazy(view) and not step["encoding"]["categories"]:
-        cells = check_view(view, title)
-        view = CodedTable(cells, [str(j) for j in range(cells.shape[1])], {})
-    elif step["encoding"] and not has_columns(view):
-        import pandas as pd
-
-        view = pd.DataFrame(view.toarray() if lazy.is_sparse(view) else np.asarray(view))
-    view = check_view(view, title)
-    if has_columns(view) and columns:
-        names = [str(name) for name in view.columns]
-        unnamed = names == [str(j) for j in range(len(names))] and len(names) == len(columns)
-        if names != columns and not (unnamed and set(names) != set(columns)):
-            place = {name: j for j, name in enumerate(names)}
-            if absent := [name for name in columns if name not in place]:
-                raise InputError(f"{title} lacks columns that the model was trained on: {listing(absent)}.")
-            view = _columns(view, [place[name] for name in columns])
-    if view.shape[1] != step["width"]:
-        raise InputError(
-            f"{title} has {view.shape[1]} columns, but the model was trained on {step['width']}."
-        )
-    return view
-
-
-def _numeric(view: Any, step: dict[str, Any], rows: np.ndarray | None) -> Any:
-    if step["encoding"] is not None:
-        view = encode(view, step["encoding"], step["title"])
-    elif isinstance(view, CodedTable):
-        view = view.to_dask_array()
-    elif lazy.is_table(view):
-        view = check_view(view.to_numpy(na_value=np.nan), step["title"])
-    check_finite(view, step["title"], rows)
-    return view
+def _fit_columns(rows: ViewRows, centre: bool) -> None:
+    step, name = rows.step, rows.step["scaling"]["name"]
+    if SCALINGS[name][1] is None:
+        return rows.check()
+    if not (found := rows.moments()).mass:
+        raise InputError(f"{step['title']} has no value in any training row. Leave it out.")
+    numeric = len(step["encoding"]["fill"]) if step["encoding"] else step["width"]
+    step["scaling"] = fit_scaling(name, found, centre=centre, spare_from=numeric)
+    if not np.isfinite(step["scaling"]["scale"]).all():
+        raise InputError(f"{step['title']} holds values too large to scale. Rescale or remove them.")

@@ -14,7 +14,7 @@ from scipy import sparse
 import dense_reference as ref
 from rkmflow import BudgetError, MvRKM, StorageError, TMvRKM, load
 from rkmflow.operator.blocked import KernelOperator
-from rkmflow.rows.store import StoredView
+from rkmflow.rows.view import StoredView
 from rkmflow.runtime import scratch
 from rkmflow.runtime.budget import _container_limit
 from rkmflow.solvers import plan
@@ -111,11 +111,17 @@ def test_container_limits(tmp_path):
     for path, text in [
         ("a/memory.max", "3000"),
         ("a/b/memory.max", "max"),
+        ("a/c/memory.high", "2000"),
         ("memory/memory.limit_in_bytes", "70"),
     ]:
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(text + "\n")
-    for own, limit in [("0::/a/b\n", 3000), ("3:cpu:/x\n2:memory:/docker/1\n", 70), ("0::/\n", float("inf"))]:
+    for own, limit in [
+        ("0::/a/b\n", 3000),
+        ("0::/a/c\n", 2000),
+        ("3:cpu:/x\n2:memory:/docker/1\n", 70),
+        ("0::/\n", float("inf")),
+    ]:
         (tmp_path / "own").write_text(own)
         assert _container_limit(tmp_path, tmp_path / "own") == limit
 

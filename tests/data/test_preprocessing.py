@@ -1,14 +1,26 @@
+import tracemalloc
+
+import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler, normalize
 
+from rkmflow import MvRKM
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.preprocessing import Preprocessor, pca
+from rkmflow.data.preprocessing import Preprocessor, encoding, pca
 from rkmflow.errors import BudgetError, InputError
+from rkmflow.rows import lazy
 
 KINDS = {
     "numpy": np.asarray,
@@ -126,7 +138,8 @@ def test_tables_are_encoded_and_imputed_from_training_rows():
     train = pd.DataFrame({"colour": ["red", "blue", "red", None], "size": [1.0, np.nan, 3.0, 8.0]})
     fitted = Preprocessor("none").fit(dataset(train))
     new = pd.DataFrame({"extra": 0, "size": [None, 5, 6], "colour": ["green", " blue", None]})
-    np.testing.assert_array_equal(fitted.transform(new)[0], [[3, 0, 0], [5, 0, 1], [6, 1, 0]])
+    with pytest.warns(UserWarning, match="not seen in training, taken as none: colour=green.$"):
+        np.testing.assert_array_equal(fitted.transform(new)[0], [[3, 0, 0], [5, 0, 1], [6, 1, 0]])
     said = "\n".join(fitted.describe())
     assert "one-hot encoded: colour (2)" in said
     assert "colour (1), size (1)" in said
@@ -182,3 +195,134 @@ def test_the_fitted_state_is_plain_data(kind):
     view = KINDS[kind](low_rank(20, 30))
     view = view.assign(word=["a", None] * 10) if kind == "table" else view
     assert plain(vars(Preprocessor(second_view=True).fit(dataset(view))))
+
+
+def mixed(n=60, seed=0):
+    random = np.random.default_rng(seed)
+    columns = {
+        "age": random.normal(50, 9, n),
+        "plan": random.choice(["Basic", "Gold"], n),
+        "fee": random.random(n),
+    }
+    return pd.DataFrame(columns, index=[f"p{i}" for i in range(n)])
+
+
+def test_it_is_a_scikit_learn_transformer():
+    table = mixed()
+    assert clone(Preprocessor("l2", unscaled=[True])).get_params()["unscaled"] == [True]
+    with pytest.raises(NotFittedError):
+        Preprocessor().transform(table)
+    grid = {"preprocessor__scaling": ["none", "standard"]}
+    search = GridSearchCV(make_pipeline(Preprocessor(), MvRKM()), grid, cv=2).fit(table, table.fee > 0.5)
+    assert search.best_params_ == {"preprocessor__scaling": "standard"} and search.n_features_in_ == 3
+
+
+def test_output_columns_name_their_sources():
+    fitted = Preprocessor().fit([mixed(), np.eye(60, 2)])
+    assert fitted.sources(0).tolist() == [0, 2, 1, 1] and fitted.sources(1).tolist() == [0, 1]
+    assert fitted.input_names(0) == ["age", "plan", "fee"] and fitted.input_names(1) is None
+    assert fitted.get_feature_names_out().tolist() == ["age", "fee", "plan=Gold", "plan=Basic", "x3", "x4"]
+    assert Preprocessor(second_view=True).fit(mixed()).sources(1) is None
+
+
+def test_unscaled_views_keep_their_columns_and_get_no_second_view():
+    x = low_rank(30, 4)
+    raw, scaled = Preprocessor(unscaled=[True, False]).fit_transform([x, x])
+    assert raw is x and abs(scaled.mean()) < 1e-12
+    assert len(Preprocessor(second_view=True, unscaled=[True, True]).fit_transform(x)) == 1
+    by_rows = Dataset([abs(x)], None, scaling="l1_standard")
+    assert_allclose(Preprocessor(unscaled=True).fit_transform(by_rows)[0], normalize(abs(x), "l1"))
+    assert_allclose(Preprocessor("standard", unscaled=True).fit_transform(x)[0], scaled)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "frame", [pd.DataFrame, pa.table, lambda table: dd.from_pandas(table, 3, sort=False)]
+)
+def test_columns_and_categories_match_by_name_in_any_frame_and_case(frame):
+    table = mixed()
+    fitted = Preprocessor().fit(frame(table.reset_index(drop=True)))
+    shouted = table.assign(plan=table.plan.str.upper()).rename(columns=str.title).iloc[:, ::-1]
+    [found] = fitted.transform(frame(shouted.reset_index(drop=True)))
+    assert_allclose(found, Preprocessor().fit_transform(table)[0], atol=1e-12)
+
+
+def test_numeric_column_names_are_names_too():
+    table = pd.DataFrame(low_rank(20, 4))
+    fitted = Preprocessor().fit(table)
+    assert_array_equal(fitted.transform(table[[2, 0, 3, 1]])[0], fitted.transform(table)[0])
+
+
+def test_frames_are_paired_by_index():
+    first, second = mixed(), mixed(seed=1)
+    shuffled = second.sample(frac=1, random_state=0)
+    fitted = Preprocessor().fit({"a": first, "b": shuffled})
+    expected = np.hstack(Preprocessor().fit_transform([first, second]))
+    assert_array_equal(np.hstack(fitted.transform([first, shuffled])), expected)
+    assert_array_equal(np.hstack(fitted.transform({"b": second, "a": first})), expected)
+    with pytest.raises(InputError, match="y has the views' index in another order"):
+        Preprocessor().fit(first, shuffled.plan)
+    with pytest.raises(InputError, match="no view named c"):
+        fitted.transform({"a": first, "c": second})
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_absent_views_pass_through_and_teach_nothing(kind):
+    x, absent = low_rank(50, 3), np.arange(50) % 7 == 0
+    holed = np.where(absent[:, None], np.nan, x)
+    fitted = Preprocessor().fit({"whole": x, "partial": KINDS[kind](holed)})
+    found = dense(fitted.transform([x, KINDS[kind](holed)])[1])
+    assert np.isnan(found[absent]).all() and "imputed" not in str(fitted.describe())
+    assert_allclose(found[~absent], dense(Preprocessor().fit_transform(KINDS[kind](x[~absent]))[0]))
+    assert fitted.transform([x, None])[1] is None and fitted.transform({"whole": x})[1] is None
+    if kind != "table":
+        with pytest.raises(InputError, match="NaN in row 1, column 1"):
+            Preprocessor().fit(KINDS[kind](holed))
+
+
+def test_a_row_that_is_blank_in_every_table_is_filled_in():
+    first, second = mixed(), mixed(seed=1)
+    first.iloc[[3, 4]], second.iloc[4] = None, None
+    views = Preprocessor().fit_transform([first, second])
+    assert [np.flatnonzero(np.isnan(view).any(axis=1)).tolist() for view in views] == [[3], []]
+
+
+def many_categories(n):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({name: random.integers(0, 400, n).astype(str) for name in "ab"})
+    return table.assign(x=random.normal(5, 2, n)).mask(random.random((n, 3)) < 0.01)
+
+
+@pytest.mark.parametrize("scaling", ["standard", "minmax", "l1_standard"])
+def test_sparse_indicators_equal_dense_ones(scaling, monkeypatch):
+    table = many_categories(1500)
+    train, every = dataset(table[:1000]), dataset(table)
+    [found] = Preprocessor(scaling).fit(train).transform(every)
+    monkeypatch.setattr(encoding, "SPARSE_WIDTH", 10**6)
+    [expected] = Preprocessor(scaling).fit(train).transform(every)
+    assert sparse.issparse(found) and not sparse.issparse(expected)
+    assert_allclose(found.toarray(), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("options", [{"second_view": True}, {"unscaled": True}])
+def test_wide_one_hot_tables_keep_to_the_budget(options):
+    table = many_categories(20_000)
+    tracemalloc.start()
+    try:
+        views = Preprocessor(memory="50MB", **options).fit_transform(table)
+        assert np.isfinite(sum(block.sum() for block in lazy.blocks(views[-1])))
+        assert tracemalloc.get_traced_memory()[1] < 50e6 < 8 * views[-1].size / 2
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("kind", ["numpy", "dask"])
+def test_neither_threads_nor_budget_change_a_bit(kind, monkeypatch):
+    monkeypatch.setattr(lazy, "BLOCK_BYTES", 2000)
+    x, found = KINDS[kind](low_rank(300, 9) + 1e4), []
+    for threads, memory in [(1, "20MB"), (5, "2GB")]:
+        with dask.config.set(num_workers=threads):
+            found.append(
+                np.hstack([*map(np.asarray, Preprocessor("auto", True, memory=memory).fit_transform(x))])
+            )
+    assert_array_equal(*found)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 from rkmflow.rows.blocks import Matrix, stack
 from rkmflow.rows.lazy import AnyView, LazyView
@@ -53,9 +54,25 @@ class BlockTasks:
         return HighLevelGraph.from_collections(self._name, self._tasks, dependencies=self._views)
 
 
+def _or_refusal(block: Matrix, first_row: int, function: Callable[..., T], *args: object) -> T | InputError:
+    """Tasks run in any order, but the fault that is reported should be the first in the rows."""
+    try:
+        return function(block, first_row, *args)
+    except InputError as refusal:
+        return refusal.with_traceback(None)  # which would keep the block alive
+
+
+def _accepted(result: T | InputError) -> T:
+    if isinstance(result, InputError):
+        raise result
+    return result
+
+
 def _calls(view: AnyView, function: Callable[..., T], args: tuple[Any, ...]) -> list[Call]:
-    def on_rows(start: int, stop: int) -> T:
-        return function(view if stop - start == view.shape[0] else view[start:stop], start, *args)
+    def on_rows(start: int, stop: int) -> T | InputError:
+        return _or_refusal(
+            view if stop - start == view.shape[0] else view[start:stop], start, function, *args
+        )
 
     return [Call(on_rows, [], rows.start, rows.stop) for rows in lazy.block_spans(view)]
 
@@ -67,13 +84,13 @@ def each_block(
     workspace = workspace or Workspace.open(use_cluster=lazy.is_lazy(view))
     if lazy.is_lazy(view):
         tasks = BlockTasks()
-        keys = tasks.on_blocks(view, function, *args)
-        return workspace.engine.collect(tasks.graph, keys)
-    return list(workspace.local.run(_calls(view, function, args)))
+        keys = tasks.on_blocks(view, _or_refusal, function, *args)
+        return list(map(_accepted, workspace.engine.collect(tasks.graph, keys)))
+    return list(map(_accepted, workspace.local.run(_calls(view, function, args))))
 
 
-def _merged(merge: Callable[[T, T], T], *parts: T) -> T:
-    return reduce(merge, parts)
+def _merged(merge: Callable[[T, T], T], *parts: T | InputError) -> T | InputError:
+    return next((part for part in parts if isinstance(part, InputError)), None) or reduce(merge, parts)
 
 
 def reduce_blocks(
@@ -86,13 +103,13 @@ def reduce_blocks(
     """As :func:`each_block`, with the results merged as they come, in an order set by the blocks."""
     workspace = workspace or Workspace.open(use_cluster=lazy.is_lazy(view))
     if not lazy.is_lazy(view):
-        return reduce(merge, workspace.local.run(_calls(view, function, args), wave=1))
+        return reduce(merge, map(_accepted, workspace.local.run(_calls(view, function, args), wave=1)))
     tasks = BlockTasks()
-    keys = tasks.on_blocks(view, function, *args)
+    keys = tasks.on_blocks(view, _or_refusal, function, *args)
     while len(keys) > 1:
         groups = [keys[first : first + FAN_IN] for first in range(0, len(keys), FAN_IN)]
         keys = [tasks.add((_merged, merge, *group), "merge") for group in groups]
-    return workspace.engine.collect(tasks.graph, keys)[0]
+    return _accepted(workspace.engine.collect(tasks.graph, keys)[0])
 
 
 def map_blocks(

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import zarr
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -28,14 +29,19 @@ from rkmflow.runtime.engine import Call, Held
 from rkmflow.runtime.workspace import Workspace
 
 VIEWS, Y = ref.blobs(600, classes=3, spread=0.6)
-QUIET = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+QUIET = {
+    "protocol": "tcp://",
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "silence_logs": logging.CRITICAL,
+}
 
 
 @pytest.fixture(scope="module")
 def processes(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("workers"))
     options = {"threads_per_worker": 1, "memory_limit": "1200MB", "local_directory": folder}
-    with LocalCluster(n_workers=2, protocol="tcp://", **options, **QUIET) as cluster:
+    with LocalCluster(n_workers=2, **options, **QUIET) as cluster:
         yield cluster
 
 
@@ -60,20 +66,23 @@ def in_process(workers=2, **options):
 def traffic(monkeypatch):
     """The sizes of all that this process, which also holds the scheduler, sends and receives."""
     sizes = []
-    for name in ("read_from_fd", "write_to_fd"):
 
-        def counted(*arguments, original=getattr(IOStream, name)):
+    def counting(original):
+        def counted(*arguments):
             size = original(*arguments)
             sizes.append(size or 0)
             return size
 
-        monkeypatch.setattr(IOStream, name, counted)
+        return counted
+
+    for name in ("read_from_fd", "write_to_fd"):
+        monkeypatch.setattr(IOStream, name, counting(getattr(IOStream, name)))
     return sizes
 
 
 def test_rows_never_come_to_the_client_and_lost_ones_are_read_again(client, traffic, tmp_path):
     [X], y = ref.blobs(16_000, widths=[1000], spread=0.1)
-    da.from_array(X, chunks=(1000, -1)).to_zarr(tmp_path / "x.zarr")
+    zarr.create_array(tmp_path / "x.zarr", data=X, chunks=(1000, 1000), compressors=None)
     model = MvRKM(solver="nystrom", n_centres=20, tol=1e-9, memory="200MB")
 
     def prepared():

@@ -1,6 +1,6 @@
 defaults:
   - _self_
-  - model: tmvrkm
+  - model: mvrkm
   - data: breast_cancer
   - weighting: none
   - solver: auto
@@ -15,7 +15,17 @@ defaults:
 # train, predict, compare, sensitivity or list
 task: train
 seed: 0
+# How the score is estimated: holdout, cv or none. cv and none save a model of all rows
+evaluate: holdout
 test_size: 0.3
+cv_folds: 5
+cv_repeats: 3
+# Groups, a repeating id and copied rows stay on one side of every split and fold
+keep_together: true
+# Measure what each column and view is worth
+importance: true
+# Add this many main reasons to each prediction
+reasons: 0
 # auto is the dataset's own; also standard, none, sqrt_l1 and others
 scaling: auto
 # For each process: auto, or a size such as 2GB
@@ -26,6 +36,8 @@ scratch: null
 model_path: null
 # The folder of an interrupted run
 resume: null
+# Replace a finished run in hydra.run.dir
+overwrite: false
 # Seconds between checkpoints
 checkpoint_every: 10
 
@@ -39,8 +51,8 @@ hydra:
     dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   help:
     header: |
-      rkmflow: restricted kernel machines for multiview classification.
+      rkmflow: restricted kernel machines for multiview data.
 
-        rkmflow model=mvrkm data=file data.path=mine.csv
+        rkmflow data=file data.path=mine.csv data.label=outcome
         rkmflow task=predict model_path=RUN/model.rkm data=file data.path=new.csv
         rkmflow task=list

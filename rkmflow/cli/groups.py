@@ -7,7 +7,6 @@ from hydra import compose
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, OmegaConf
 
-from rkmflow.estimator.bordered import BorderedClassifier
 from rkmflow.registry import plugins
 
 GROUPS = {"model": "model", "data": "dataset", "weighting": "weighting"}
@@ -29,15 +28,20 @@ SET_ELSEWHERE = {
 """Parameters that the runner fills in, and the option that sets each."""
 
 
-def _is_plain(value: Any) -> bool:
+def _fits_yaml(value: Any) -> bool:
     if isinstance(value, list | tuple):
-        return all(map(_is_plain, value))
+        return all(map(_fits_yaml, value))
     return value is None or isinstance(value, bool | int | float | str)
 
 
+def shares_solvers(model: type) -> bool:
+    """Whether ``solver=`` applies, as it does to every model that can be solved exactly or by Nystrom."""
+    return {"solver", "n_centres"} <= inspect.signature(model).parameters.keys()
+
+
 def set_elsewhere(group: str, target: Any) -> dict[str, str]:
-    """A model that states no bordered system keeps any solver options of its own."""
-    own = group == "model" and not issubclass(target, BorderedClassifier)
+    """Any other model keeps any solver options of its own."""
+    own = group == "model" and not shares_solvers(target)
     return {name: to for name, to in SET_ELSEWHERE[group].items() if not (own and to.startswith("solver"))}
 
 
@@ -47,7 +51,7 @@ def options(group: str, target: Any) -> dict[str, Any]:
     for name, parameter in inspect.signature(target).parameters.items():
         default = None if parameter.default is parameter.empty else parameter.default
         variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if not variadic and name not in elsewhere and _is_plain(default):
+        if not variadic and name not in elsewhere and _fits_yaml(default):
             found[name] = list(default) if isinstance(default, tuple) else default
     return found
 

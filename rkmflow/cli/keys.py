@@ -2,29 +2,34 @@
 
 from collections.abc import Collection, Mapping
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 from omegaconf import OmegaConf
 
 from rkmflow.cli.groups import GROUPS
+from rkmflow.cli.shipped import names_in, shipped_text
 from rkmflow.errors import InputError
 from rkmflow.registry import choices
 
 DEFAULTS = {"solver": "auto", "search": "auto", "cluster": "threads"}
 """The groups whose options are in rkmflow's own YAML files, and what each is by default."""
 SECTIONS = ("compare", "sensitivity")
-READ_BY = {"model_path": "predict", "compare": "compare", "sensitivity": "sensitivity"}
+READ_BY = {
+    "model_path": ["predict"],
+    "compare": ["compare"],
+    "sensitivity": ["sensitivity"],
+    "evaluate": ["train", "compare"],
+    "cv_folds": ["train", "compare"],
+    "cv_repeats": ["train", "compare"],
+    "importance": ["train"],
+    "reasons": ["train", "predict"],
+}
+"""The tasks that read each option that not all do."""
 
 
 @cache
 def _shipped(name: str) -> Any:
-    text = files("rkmflow_conf").joinpath(f"{name}.yaml").read_text("utf-8")
-    return OmegaConf.to_container(OmegaConf.create(text))
-
-
-def names_in(group: str) -> list[str]:
-    return sorted(file.name.removesuffix(".yaml") for file in files("rkmflow_conf").joinpath(group).iterdir())
+    return OmegaConf.to_container(OmegaConf.create(shipped_text(name)))
 
 
 def _top_level() -> set[str]:
@@ -66,5 +71,9 @@ def check_config(config: dict[str, Any], unresolved: str, overridden: Collection
         for option in config[key] if key in (*DEFAULTS, *SECTIONS) else ():
             check_key(f"{key}.{option}", chosen)
     for key in sorted(overridden):
-        if (task := READ_BY.get(key.split(".")[0], config["task"])) != config["task"]:
-            raise InputError(f"{key} has no effect with task={config['task']}. It goes with task={task}.")
+        if config["task"] not in (tasks := READ_BY.get(key.split(".")[0], [config["task"]])):
+            raise InputError(f"{key} has no effect with task={config['task']}. It goes with task={tasks[0]}.")
+        if key.startswith("cv_") and config["evaluate"] != "cv":
+            raise InputError(
+                f"{key} has no effect with evaluate={config['evaluate']}. It goes with evaluate=cv."
+            )

@@ -1,20 +1,22 @@
 """From the composed configuration to a model and a dataset."""
 
+from __future__ import annotations
+
 import inspect
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rkmflow.cli.groups import options
-from rkmflow.data.dataset import Dataset
+from rkmflow.cli.groups import options, shares_solvers
+from rkmflow.cli.shipped import default_choices
 from rkmflow.errors import InputError
-from rkmflow.estimator.base import Classifier
-from rkmflow.estimator.bordered import BorderedClassifier
-from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, Rule, integer, one_of
+from rkmflow.parameters import integer
 from rkmflow.registry import choices, plugins
-from rkmflow.runtime.budget import Budget, memory_bytes
+
+if TYPE_CHECKING:
+    from rkmflow.data.dataset import Dataset
+    from rkmflow.estimator.model import Model
 
 TASKS = ("train", "predict", "compare", "sensitivity", "list")
-_METRIC = Rule("the name of one metric", lambda x: isinstance(x, str))
 
 
 @dataclass
@@ -25,15 +27,17 @@ class Settings:
     """The keys that were set on the command line, and the model's that were set in YAML."""
 
     def __post_init__(self) -> None:
+        from rkmflow.runtime.budget import Budget, memory_bytes
+
         config = self.config
         if config["task"] not in TASKS:
             raise InputError(f"There is no task called {config['task']!r}. {choices(config['task'], TASKS)}")
         integer(0).check("seed", config["seed"])
-        NON_NEGATIVE.check("checkpoint_every", config["checkpoint_every"])
-        (one_of(None) | integer(2)).check("search.folds", self.search["folds"])
-        (one_of(None) | _METRIC).check("search.scoring", self.search["scoring"])
-        BOOLEAN.check("search.halving", self.search["halving"])
         Budget(memory_bytes(config["memory"]))
+
+    @property
+    def model_chosen(self) -> bool:
+        return "model" in self.overridden or self.config["model"]["plugin"] != default_choices()["model"]
 
     @property
     def search(self) -> dict[str, Any]:
@@ -64,28 +68,33 @@ class Settings:
             if key in required or key not in defaults or repr(value) != repr(defaults[key])
         }
 
-    def build_model(self) -> Classifier:
-        config = self.config
+    def build_model(self) -> Model:
+        from rkmflow.workflow.inputs import model_named
+
+        config, name = self.config, self.config["model"]["plugin"]
         kind, params = self._plugin("model", "model")
         accepted = inspect.signature(kind).parameters
-        shared = {"memory": config["memory"], "random_state": config["seed"]}
-        params |= {name: value for name, value in shared.items() if name in accepted}
         if config["weighting"]["plugin"]:
             if "weighting" not in accepted:
-                raise InputError(f"model={config['model']['plugin']} takes no weighting. Leave it out.")
+                raise InputError(f"model={name} takes no weighting. Leave it out.")
             scheme, own = self._plugin("weighting", "weighting")
             params["weighting"] = scheme(**own)
         solver = dict(config["solver"])
-        if issubclass(kind, BorderedClassifier):
-            params |= {"solver": solver.pop("name")} | solver
+        if shares_solvers(kind):
+            params["solver"] = solver.pop("name")
+            # Only a setting that the user asked for is refused by a model that lacks it.
+            params |= {
+                key: value
+                for key, value in solver.items()
+                if value is not None and (key in accepted or f"solver.{key}" in self.overridden)
+            }
         elif solver["name"] != "auto" or any(key.startswith("solver.") for key in self.overridden):
-            raise InputError(f"model={config['model']['plugin']} has a solver of its own. Leave solver= out.")
-        model = kind(**params)
-        model.check_parameters()
-        return model
+            raise InputError(f"model={name} has a solver of its own. Leave solver= out.")
+        return model_named(name, params, memory=config["memory"], random_state=config["seed"])
 
-    def load_dataset(self, schema: dict[str, Any] | None = None) -> Dataset:
+    def load_dataset(self, target: str = "auto", schema: dict[str, Any] | None = None) -> Dataset:
+        """``target`` is the kind of label to read, unless ``data.target`` says."""
+        from rkmflow.workflow.inputs import call_loader
+
         loader, params = self._plugin("data", "dataset")
-        accepted = inspect.signature(loader).parameters
-        filled = {"seed": self.config["seed"], "schema": schema}
-        return loader(**params | {name: value for name, value in filled.items() if name in accepted})
+        return call_loader(loader, params, target, seed=self.config["seed"], schema=schema)

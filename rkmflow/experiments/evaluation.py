@@ -82,9 +82,3 @@ def trivial(like: Predictions, training_labels: np.ndarray) -> Predictions:
     counts = np.bincount(class_places(like.classes, training_labels), minlength=len(like.classes))
     shares = np.broadcast_to(counts / counts.sum(), (count, len(counts)))
     return Predictions(np.broadcast_to(counts.argmax(), count), like.classes, shares, shares, like.positive)
-
-
-def measure(classes: np.ndarray, labels: np.ndarray, decisions: np.ndarray) -> dict[str, object]:
-    from rkmflow.experiments import old_evaluation
-
-    return old_evaluation.measure(classes, labels, decisions)

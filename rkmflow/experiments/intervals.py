@@ -41,7 +41,7 @@ def _wilson(value: float, spread: float, trials: float, units: int) -> tuple[flo
 
 
 def _on_log_scale(value: float, spread: float, totals: np.ndarray) -> tuple[float, float]:
-    """For a loss. Where a few units make most of its variance, that has few degrees of freedom (Satterthwaite)."""
+    """For a loss. A variance that a few units make has few degrees of freedom (Satterthwaite)."""
     if value <= 0 or spread <= 0 or not totals.any():
         return value, value
     shares = totals**2 / (totals @ totals)

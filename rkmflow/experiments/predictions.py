@@ -7,13 +7,16 @@ from typing import Self
 import numpy as np
 
 from rkmflow.data.dataset import Dataset
-from rkmflow.errors import InputError
-from rkmflow.estimator.base import Classifier
-from rkmflow.estimator.calibration import probabilities, winners
-from rkmflow.rows.blocks import Matrix
+from rkmflow.data.labels import class_counts, match_labels
+from rkmflow.estimator.calibration import winners
+from rkmflow.estimator.classifier import Classifier
+from rkmflow.estimator.model import Model
+from rkmflow.estimator.regressor import Regressor
+from rkmflow.rows.blocks import Block
 
+INTERVAL_LEVEL = 0.9
+"""The share of new rows' numbers that ``lower`` and ``upper`` should hold."""
 _PER_ROW = ("predicted", "decisions", "probabilities", "lower", "upper")
-_NAMES_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -64,33 +67,32 @@ def joined(parts: Sequence[Predictions]) -> Predictions:
     return replace(parts[0], **fields)  # type: ignore[arg-type]
 
 
-def predict_all(model: Classifier, views: Sequence[Matrix]) -> Predictions:
-    """Everything that the model can say of these preprocessed rows, from one pass over them."""
-    decisions = model.decision_function(views)
+def predict_all(model: Model, views: Block) -> Predictions:
+    """Everything that a classifier or regressor can say of these preprocessed rows, from one pass."""
+    if isinstance(model, Regressor):
+        predicted = model.predict(views)
+        if not hasattr(model, "predict_interval"):
+            return Predictions(predicted)
+        bounds = model.interval_of(predicted, INTERVAL_LEVEL)
+        return Predictions(predicted, lower=bounds[..., 0], upper=bounds[..., 1])
+    assert isinstance(model, Classifier)
+    decisions, classes = model.decision_function(views), model.classes_
     return Predictions(
         winners(decisions),
-        model.classes_,
+        classes,
         decisions,
-        probabilities(decisions, *model.calibration_) if model.probability else None,
-        positive=1 if len(model.classes_) == 2 else None,
+        model.probabilities_of(decisions) if hasattr(model, "predict_proba") else None,
+        classes.tolist().index(model.positive_) if len(classes) == 2 else None,
     )
 
 
-def class_places(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each label's place in ``classes``. The text "1" is the number 1, as two files may read differently."""
-    places = {key: c for c, name in enumerate(classes.tolist()) for key in (str(name), name)}
-    present = np.unique(labels)
-    found = [places.get(label, places.get(str(label))) for label in present.tolist()]
-    if unknown := [label for label, place in zip(present.tolist(), found, strict=True) if place is None]:
-        raise InputError(
-            f"The rows to score have classes that the training rows lack: {_listed(unknown)}. The training "
-            f"classes are {_listed(classes.tolist())}. Spell them alike, or leave those rows out."
-        )
-    return np.array(found, np.int32)[np.searchsorted(present, labels)]
-
-
-def _listed(names: list[object]) -> str:
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + ", ..." * (len(names) > _NAMES_SHOWN)
+def class_places(classes: np.ndarray, labels: np.ndarray, name: str = "The data to score") -> np.ndarray:
+    """Each label's place in ``classes``. A class that is not among them is refused."""
+    present = class_counts(labels)[0]
+    if not np.array_equal(present, classes):
+        places = np.searchsorted(classes, match_labels(present, classes, name))
+        return places.astype(np.int32)[np.searchsorted(present, labels)]
+    return np.searchsorted(classes, labels).astype(np.int32)
 
 
 def row_columns(dataset: Dataset) -> dict[str, np.ndarray]:

@@ -1,70 +1,258 @@
-"""A model together with the preprocessing that it was trained with."""
+"""A model together with the reading and preprocessing that it was trained with."""
 
-import io
+from __future__ import annotations
+
+import copy
 import os
-import warnings
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from rkmflow.data.dataset import Dataset
+from rkmflow.data.labels import match_labels
 from rkmflow.data.preprocessing import Preprocessor
-from rkmflow.estimator.base import Classifier
-from rkmflow.modelfile import save, write
+from rkmflow.data.readers import read_dataset
+from rkmflow.estimator.model import Model
+from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.views import Views, as_views
+from rkmflow.experiments.columns import OriginalColumns, view_names
+from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.reasons import reason_columns, typical_row
+from rkmflow.modelfile import save
+from rkmflow.parameters import is_list
+from rkmflow.rows.blocks import Block
 from rkmflow.runtime.budget import memory_bytes
-from rkmflow.runtime.progress import trial_fits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RawRows = Any
+"""A path, a frame, a dict, a list of dicts, a Dataset, an array, or a list or dict of views."""
+_LEARNED_FROM_ROWS = ("widths", "columns", "categories", "text_labels")
 
 
-def preprocessor_for(model: Classifier, train: Dataset, scaling: Any = "auto", seed: int = 0) -> Preprocessor:
-    """Fitted on the training rows. A multiview model that is given one view gets the PCA view too."""
-    second_view = model.multiview and len(train.views) == 1
-    nonnegative = model.nonnegative_views(len(train.views) + second_view)
-    return Preprocessor(scaling, second_view, nonnegative, memory_bytes(model.memory), seed).fit(train)
+def _offers(method: str) -> Callable[[PreparedModel], bool]:
+    return lambda self: hasattr(self.model, method)
 
 
-@dataclass(eq=False)
-class PreparedModel:
-    """What a training run saves. It takes raw views: a Dataset, a list of views, or one table."""
+class PreparedModel(BaseEstimator):
+    """What a run saves: a scikit-learn estimator on raw rows.
 
-    preprocessor: Preprocessor
-    model: Classifier
+    It takes a path, a DataFrame, a dict of columns, one row as a dict, a list of dicts, an array, or a
+    list or dict of views. Columns are found by name, and read by the rules that read the training rows.
+    It has whichever of ``predict``, ``decision_function``, ``predict_proba``, ``predict_interval`` and
+    ``transform`` its model has.
+
+    Parameters
+    ----------
+    preprocessor : Preprocessor
+        Encodes, fills and scales the columns.
+    model : Model
+        Takes the preprocessed views. ``model__lam`` and the like name its parameters.
+    layout : dict, default=None
+        How the training rows were read. A clone keeps it, and so divides a table into the same views and
+        leaves out the same label, id and dropped columns. None has it worked out by the first fit.
+
+    Examples
+    --------
+    >>> import rkmflow
+    >>> table = {"dose": [1, 2, 3, 4, 11, 12, 13, 14], "ward": list("abababab"), "ill": list("nnnnyyyy")}
+    >>> model = rkmflow.train(table, label="ill", evaluate="none", search="none").model
+    >>> model.predict({"ward": "B", "dose": 12.5}).tolist()
+    ['y']
+    """
+
+    record: ClassVar[tuple[str, ...]] = ("typical_row_?", "relevance_?")
+
+    def __init__(self, preprocessor: Preprocessor, model: Model, layout: Json | None = None) -> None:
+        self.preprocessor = preprocessor
+        self.model = model
+        self.layout = layout
+
+    def fit(
+        self,
+        X: RawRows,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Preprocess and fit afresh, with no search. Without y, X holds the label column."""
+        train = self._training_rows(X, y)
+        fresh = PreparedModel(clone(self.preprocessor), clone(self.model), self.layout)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[train.row_numbers]
+        if groups is not None:
+            train.groups = np.asarray(groups)[train.row_numbers]
+        fresh.model.fit_data(fresh.read_training(train, fresh.preprocess(train), weights))
+        fresh.note_typical_row(train)
+        vars(self).update(vars(fresh), layout=self.layout)
+        return self
+
+    def preprocess(self, train: Dataset) -> Block:
+        """Fit the preprocessor, note the layout, and give the training rows as the model takes them."""
+        views = self.preprocessor.fit_transform(train)
+        self.layout = {
+            "schema": self.preprocessor.schema,
+            "scaling": train.scaling,
+            "views": view_names(train),
+        }
+        return views
+
+    def read_training(self, train: Dataset, views: Block, weights: np.ndarray | None = None) -> TrainingData:
+        """Hand the preprocessed rows to the model, which stores them for a search and a fit."""
+        labels = None if self.model.target_kind == "none" else train.labels
+        return self.model.read_training(Views(views, train.row_numbers), labels, weights, train.groups)
+
+    def note_typical_row(self, train: Dataset) -> None:
+        """Keep what :meth:`explain` compares rows with."""
+        if self.model.target_kind != "none":
+            self.typical_row_, self.relevance_ = typical_row(self.model, self.columns(), train)
+
+    def columns(self) -> OriginalColumns:
+        count = len(self.preprocessor.steps)
+        names = self.layout["views"] if self.layout else [f"view {v + 1}" for v in range(count)]
+        return OriginalColumns(self.preprocessor, names)
+
+    def _training_rows(self, X: RawRows, y: ArrayLike | None) -> Dataset:
+        kind = self.model.target_kind
+        if isinstance(X, Dataset):
+            train = (
+                copy.copy(X) if y is None else Dataset(X.views, np.asarray(y), scaling=X.scaling, target=kind)
+            )
+            return train.with_target(kind)
+        if self.layout is None:
+            return read_dataset(X, labels=y, target=kind)
+        schema = self.layout["schema"]
+        if _needs_reading(X):
+            train = _read(X, y, schema)
+        else:
+            train = Dataset(as_views(X, schema["widths"]).views, y, target=kind)  # type: ignore[arg-type]
+        train.scaling, train.view_names = self.layout["scaling"], self.layout["views"]
+        train.schema = {key: value for key, value in schema.items() if key not in _LEARNED_FROM_ROWS}
+        return train
+
+    def _rows(self, X: RawRows) -> RawRows:
+        check_is_fitted(self)
+        return _read(X, None, self.preprocessor.schema) if _needs_reading(X) else X
+
+    def _views(self, X: RawRows) -> Block:
+        rows = self._rows(X)
+        return self.preprocessor.transform(rows)
+
+    @available_if(_offers("predict"))
+    def predict(self, X: RawRows) -> np.ndarray:
+        """Each row's class, number or cluster."""
+        return self.model.predict(self._views(X))  # type: ignore[attr-defined]
+
+    @available_if(_offers("decision_function"))
+    def decision_function(self, X: RawRows) -> np.ndarray:
+        """Shape (n,) for two classes, where positive means ``classes_[1]``; else (n, classes)."""
+        return self.model.decision_function(self._views(X))  # type: ignore[attr-defined]
+
+    @available_if(_offers("predict_proba"))
+    def predict_proba(self, X: RawRows) -> np.ndarray:
+        """Calibrated probabilities, of shape (n, classes)."""
+        return self.model.predict_proba(self._views(X))  # type: ignore[attr-defined]
+
+    @available_if(_offers("predict_interval"))
+    def predict_interval(self, X: RawRows, level: float = 0.9) -> np.ndarray:
+        """The lower and upper bounds that hold this share of new rows' numbers."""
+        return self.model.predict_interval(self._views(X), level)  # type: ignore[attr-defined]
+
+    @available_if(_offers("transform"))
+    def transform(self, X: RawRows) -> np.ndarray:
+        """Each row's scores, of shape (n, components)."""
+        return self.model.transform(self._views(X))  # type: ignore[attr-defined]
+
+    @available_if(_offers("score"))
+    def score(self, X: RawRows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Accuracy for classes, and R2 for numbers."""
+        check_is_fitted(self)
+        if _needs_reading(X):
+            X = _read(X, y, self.preprocessor.schema)
+            y = X.labels
+            sample_weight = None if sample_weight is None else np.asarray(sample_weight)[X.row_numbers]
+            if self.model.target_kind == "classes":
+                y = match_labels(X.labels, self.classes_, "y")
+        return self.model.score(self._views(X), y, sample_weight)  # type: ignore[attr-defined]
+
+    def explain(self, X: RawRows, top: int = 3) -> pd.DataFrame:
+        """Each prediction's main reasons.
+
+        Parameters
+        ----------
+        X : raw rows, as for ``predict``.
+        top : int, default=3
+            The number of reasons for each row.
+
+        Returns
+        -------
+        DataFrame
+            ``reason_1`` names an original column, and ``effect_1`` is by how much the prediction would
+            fall if that column had its typical training value: the decision value for the predicted
+            class, or the predicted number. So on to ``top``, largest first.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self.reason_columns(self._views(X), top))
+
+    def reason_columns(self, views: Block, top: int) -> dict[str, np.ndarray]:
+        """The columns of :meth:`explain`, for preprocessed rows."""
+        basis = getattr(self, "typical_row_", None), getattr(self, "relevance_", None)
+        return reason_columns(self.model, self.columns(), *basis, views, top)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained file that :func:`rkmflow.load` opens."""
+        check_is_fitted(self)
+        save(self, path)
 
     @property
     def classes_(self) -> np.ndarray:
-        return self.model.classes_
+        return self.model.classes_  # type: ignore[attr-defined]
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        return self.model.decision_function(self.preprocessor.transform(X))
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self.preprocessor, "steps") and self.model.__sklearn_is_fitted__()
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self.model.predict(self.preprocessor.transform(X))
-
-    @available_if(lambda self: self.model.probability)
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return self.model.predict_proba(self.preprocessor.transform(X))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return self.model.score(self.preprocessor.transform(X), y, sample_weight)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        save(self, path)
+    def __sklearn_tags__(self) -> Tags:
+        tags = copy.deepcopy(get_tags(self.model))
+        tags.input_tags.allow_nan = tags.input_tags.categorical = True
+        tags.input_tags.string = tags.input_tags.dict = True
+        return tags
 
 
-def check_saveable(prepared: PreparedModel, train: Dataset) -> None:
-    """Raise :class:`ModelFileError` now if the model could not be saved once trained.
+def _needs_reading(X: RawRows) -> bool:
+    """Whether it has names, text or a place on disk. Plain arrays go to the preprocessor as they are."""
+    if isinstance(X, Dataset):
+        return False
+    items = X.views if isinstance(X, Views) else X[:64] if isinstance(X, list | tuple) else [X]
+    return any(isinstance(item, str | os.PathLike | Mapping) or hasattr(item, "columns") for item in items)
 
-    Only a fitted model shows what it holds, so a copy is fitted on a few rows.
-    """
-    labels = np.asarray(train.labels)
-    firsts = [np.flatnonzero(labels == label)[:12] for label in np.unique(labels)[:3]]
-    few = train.take(np.sort(np.concatenate(firsts)))
-    model = clone(prepared.model).set_params(probability=False, class_weight=None)
-    views = prepared.preprocessor.transform(few)
-    # So few rows may not suit the model, and then only its parameters are checked.
-    with warnings.catch_warnings(action="ignore"), trial_fits(), suppress(ValueError):
-        model.fit(views, few.labels)
-    write(model, io.BytesIO())
+
+def _read(X: RawRows, y: ArrayLike | None, schema: Json) -> Dataset:
+    if y is not None:
+        schema = schema | {"text_labels": isinstance(np.asarray(y).flat[0], str)}
+    return read_dataset(X, labels=y, schema=schema)
+
+
+def preprocessor_of(
+    model: Model, n_views: int, scaling: str | list[str] = "auto", seed: int = 0
+) -> Preprocessor:
+    """Not fitted. A multiview classifier with one view gets the PCA view too, unless it wants raw columns."""
+    second_view = model.target_kind == "classes" and model.multiview and n_views == 1
+    kernel = getattr(model, "kernel", None)
+    named = len(kernel) if second_view and is_list(kernel) else n_views  # a second kernel is the PCA view's
+    unscaled = model.unscaled_views(named)
+    second_view = second_view and not unscaled[0]
+    nonnegative = model.nonnegative_views(n_views + second_view)
+    return Preprocessor(
+        scaling, second_view, nonnegative, memory_bytes(model.memory), seed, unscaled[:n_views]
+    )
+
+
+def preprocessor_for(model: Model, train: Dataset, scaling: Any = "auto", seed: int = 0) -> Preprocessor:
+    return preprocessor_of(model, len(train.views), scaling, seed).fit(train)

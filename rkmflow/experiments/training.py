@@ -4,25 +4,29 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
+from rkmflow.advice import either
 from rkmflow.data.dataset import Dataset
-from rkmflow.estimator.base import Classifier
-from rkmflow.estimator.labels import stratified_folds
+from rkmflow.estimator.model import Model
 from rkmflow.estimator.training import TrainingData
-from rkmflow.experiments.prepared import PreparedModel, preprocessor_for
+from rkmflow.experiments.prepared import PreparedModel, preprocessor_of
 from rkmflow.experiments.provenance import Json, json_ready
+from rkmflow.parameters import BOOLEAN, Rule, integer, one_of
 from rkmflow.search.estimator import RKMSearchCV
+
+_METRIC = Rule("the name of one metric", lambda x: isinstance(x, str))
 
 
 @dataclass(frozen=True)
 class Recipe:
     """All that decides what is trained on given rows."""
 
-    model: Classifier
+    model: Model
     """Not fitted, and never changed: a clone is trained."""
     search: str | Mapping[str, Any] = "auto"
     """The name of a search, "none", or a grid."""
@@ -33,15 +37,24 @@ class Recipe:
     halving: bool = False
     scaling: str | list[str] = "auto"
     seed: int = 0
+    final: Mapping[str, object] = field(default_factory=dict)
+    """Parameters that the final fit gets and the search's candidates do not, such as ``probability``."""
+
+    def __post_init__(self) -> None:
+        integer(0).check("seed", self.seed)
+        (one_of(None) | integer(2)).check(either("search.folds", "folds"), self.folds)
+        (one_of(None) | _METRIC).check(either("search.scoring", "scoring"), self.scoring)
+        BOOLEAN.check(either("search.halving", "halving"), self.halving)
 
     def searcher(self) -> RKMSearchCV | None:
         """None if there is nothing to tune. Settings that are not valid are refused here."""
-        if self.search == "none":
+        if self.search == "none" or self.model.target_kind == "none":
             return None
         searcher = RKMSearchCV(
             clone(self.model),
             self.search,
             fixed=tuple(self.fixed),
+            cv=self.folds,
             scoring=self.scoring,
             halving=self.halving,
             random_state=self.seed,
@@ -79,28 +92,30 @@ def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
     seconds[stage] = round(seconds.get(stage, 0) + time.perf_counter() - start, 3)
 
 
-def fit_recipe(recipe: Recipe, train: Dataset, observer: Observer | None = None) -> Trained:
+def fit_recipe(
+    recipe: Recipe, train: Dataset, observer: Observer | None = None, seconds: dict[str, float] | None = None
+) -> Trained:
     """Train on all of these rows. ``train.groups`` stay together in every fold of search and calibration."""
-    observer, seconds = observer or Observer(), dict[str, float]()
-    model, searcher, search = clone(recipe.model), recipe.searcher(), None
+    observer, seconds = observer or Observer(), {} if seconds is None else seconds
+    searcher, search = recipe.searcher(), None
+    model = clone(recipe.model)
     with timed(seconds, "load"):
-        prepared = PreparedModel(preprocessor_for(model, train, recipe.scaling, recipe.seed), model)
+        prepared = PreparedModel(preprocessor_of(model, len(train.views), recipe.scaling, recipe.seed), model)
+        views = prepared.preprocess(train)
         observer.preprocessed(prepared)
-        data = model.read_training(prepared.preprocessor.transform(train), train.labels)
-    with timed(seconds, "search"):
-        if searcher:
-            search = observer.searching(lambda: _search(searcher, recipe.folds, model, data, train))
-            model.set_params(**search["best_params"])
+        data = prepared.read_training(train, views)
+        del views
+    if searcher:
+        with timed(seconds, "search"):
+            search = observer.searching(partial(_search, searcher, model, data, train))
+        model.set_params(**search["best_params"])
     with timed(seconds, "fit"), observer.fitting():
-        model.fit_data(data)
+        model.set_params(**recipe.final).fit_data(data)
     return Trained(prepared, search, seconds)
 
 
-def _search(
-    searcher: RKMSearchCV, folds: int | None, model: Classifier, data: TrainingData, train: Dataset
-) -> Json:
-    searcher.cv = folds and stratified_folds(data.labels, folds, searcher.random_state)
-    searcher.search(model, data, np.asarray(train.labels), train.groups)
+def _search(searcher: RKMSearchCV, model: Model, data: TrainingData, train: Dataset) -> Json:
+    searcher.search(model, data, np.asarray(train.labels))
     sample, last = searcher.sample_results_, searcher.cv_results_
     return json_ready(
         {

@@ -1,0 +1,171 @@
+"""The original columns behind a model's input, and the model's answers when some of them are replaced."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from rkmflow.data.dataset import Dataset
+from rkmflow.data.preprocessing import Preprocessor
+from rkmflow.estimator.model import Model
+from rkmflow.rows.blocks import Block, Matrix
+from rkmflow.runtime.budget import memory_bytes
+
+_MOST_BATCH_BYTES = 32e6
+_BATCHES_IN_BUDGET = 20
+
+
+def view_names(dataset: Dataset) -> list[str]:
+    """Distinct names for the views as they were read."""
+    names = dataset.view_names or [f"view {v + 1}" for v in range(len(dataset.views))]
+    uses = Counter(names)
+    return [name if uses[name] == 1 else f"{name} (view {v + 1})" for v, name in enumerate(names)]
+
+
+@dataclass(eq=False)
+class OriginalColumns:
+    """The columns as they were read, numbered through all views."""
+
+    preprocessor: Preprocessor
+    view_names: list[str]
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The number of each view's first column, and lastly the count of all."""
+        return np.cumsum([0, *(step["width"] for step in self.preprocessor.steps)])
+
+    @cached_property
+    def sources(self) -> list[np.ndarray]:
+        """For each view, the original column of each preprocessed one. A category's indicators share one."""
+        return [self.preprocessor.sources(v) + start for v, start in enumerate(self.starts[:-1])]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A name that several views use is told apart by its view, and a nameless column by its position."""
+        each = [self.preprocessor.input_names(v) for v in range(len(self.view_names))]
+        uses = Counter(name for names in each if names is not None for name in names)
+        found = []
+        for v, (view, names) in enumerate(zip(self.view_names, each, strict=True)):
+            if names is None:
+                prefix = f"{view}: " if len(each) > 1 else ""
+                found += [f"{prefix}column {j}" for j in range(len(self.of_view(v)))]
+            else:
+                found += [name if uses[name] == 1 else f"{view}: {name}" for name in names]
+        return found
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def of_view(self, view: int) -> np.ndarray:
+        return np.arange(self.starts[view], self.starts[view + 1])
+
+    def view_of(self, column: int) -> int:
+        return int(np.searchsorted(self.starts, column, side="right")) - 1
+
+    def in_memory(self, dataset: Dataset) -> Block:
+        """A few rows, preprocessed."""
+        return self.rows_of(self.preprocessor.transform(dataset), slice(0, dataset.n_rows))
+
+    def rows_of(self, views: Block, rows: slice) -> Block:
+        """Part of the preprocessor's output in memory, without any PCA view. A view left out is all NaN."""
+        block = []
+        for view, sources in zip(views, self.sources, strict=False):
+            part = np.full((rows.stop - rows.start, len(sources)), np.nan) if view is None else view[rows]
+            part = part.compute() if hasattr(part, "compute") else part
+            block.append(sparse.csr_array(part) if sparse.issparse(part) else np.asarray(part))
+        return block
+
+    def totals(self, values: Iterable[np.ndarray]) -> np.ndarray:
+        """By original column, the sum of values that are given for each view's preprocessed columns."""
+        return np.bincount(np.concatenate(self.sources), np.concatenate(list(values)), len(self))
+
+
+def has_view(view: Matrix) -> np.ndarray:
+    """Which rows have this view. Preprocessing leaves NaN only in those that lack it."""
+    return ~np.isnan(np.asarray(view.sum(axis=1)).ravel())
+
+
+def row_bytes(block: Block) -> float:
+    sizes = (12 * view.nnz / view.shape[0] if sparse.issparse(view) else 8 * view.shape[1] for view in block)
+    return max(sum(sizes), 8)
+
+
+def stacked(parts: list[Matrix]) -> Matrix:
+    if sparse.issparse(parts[0]):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.vstack(parts)
+
+
+class Swap(NamedTuple):
+    """Some rows, each with some original columns taken from another row, its donor."""
+
+    rows: np.ndarray
+    donors: np.ndarray
+    columns: np.ndarray
+
+
+class Probe:
+    """A fitted model and a few preprocessed rows in memory. It needs nothing of the model but its answers."""
+
+    def __init__(self, model: Model, columns: OriginalColumns, block: Block, seed: int = 0) -> None:
+        self.model, self.columns, self.block = model, columns, block
+        self.present = [has_view(view) for view in block]
+        random = np.random.default_rng(seed)
+        self._stand_ins = [_stand_ins(present, random) for present in self.present]
+        room = min(_MOST_BATCH_BYTES, memory_bytes(model.memory) / _BATCHES_IN_BUDGET)
+        self._batch_rows = room / (row_bytes(block) + 8 * len(getattr(model, "classes_", ())))
+
+    def answer(self, block: Block) -> np.ndarray:
+        """Decision values or predicted numbers, of shape (rows, outputs)."""
+        views = self.columns.preprocessor.with_second_view(block)
+        ask = getattr(self.model, "decision_function", None) or self.model.predict  # type: ignore[attr-defined]
+        return ask(views).reshape(block[0].shape[0], -1)
+
+    def answers(self, swaps: Iterable[Swap]) -> Iterator[np.ndarray]:
+        """One array for each swap. Several go to the model at once, since each call has a fixed cost."""
+        batch: list[Swap] = []
+        count = 0
+        for swap in swaps:
+            if batch and count + len(swap.rows) > self._batch_rows:
+                yield from self._answer_batch(batch)
+                batch, count = [], 0
+            batch.append(swap)
+            count += len(swap.rows)
+        if batch:
+            yield from self._answer_batch(batch)
+
+    def _answer_batch(self, batch: list[Swap]) -> list[np.ndarray]:
+        block = [stacked([self._swapped(v, swap) for swap in batch]) for v in range(len(self.block))]
+        return np.split(self.answer(block), np.cumsum([len(swap.rows) for swap in batch])[:-1])
+
+    def _swapped(self, v: int, swap: Swap) -> Matrix:
+        view, donors = self.block[v], self._stand_ins[v][swap.donors]
+        chosen = np.zeros(len(self.columns), bool)
+        chosen[swap.columns] = True
+        taken = chosen[self.columns.sources[v]]
+        if not taken.any():
+            return view[swap.rows]
+        if taken.all():
+            return view[donors]
+        if sparse.issparse(view):
+            return _only(view[swap.rows], ~taken) + _only(view[donors], taken)
+        mixed = view[swap.rows]
+        mixed[:, taken] = view[np.ix_(donors, taken)]
+        return mixed
+
+
+def _stand_ins(present: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each row, itself if it has the view, and else a row that has."""
+    rows = np.arange(len(present))
+    if present.any():
+        rows[~present] = random.choice(rows[present], np.count_nonzero(~present))
+    return rows
+
+
+def _only(rows: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array:
+    rows.data[~columns[rows.indices]] = 0
+    return rows

@@ -1,0 +1,87 @@
+"""Repeated cross-validation in which every fold preprocesses, searches and fits for itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from rkmflow.data.dataset import Dataset
+from rkmflow.data.splitting import strata_of
+from rkmflow.experiments.importance import Importance, averaged, measure_importance
+from rkmflow.experiments.predictions import Predictions, joined, predict_all
+from rkmflow.experiments.training import Recipe, fit_recipe
+from rkmflow.rows.folds import make_folds
+from rkmflow.runtime.progress import progress, trial_fits
+
+
+@dataclass
+class HeldOutRows:
+    """Rows, and what models that had not seen them said."""
+
+    dataset: Dataset
+    repeats: list[Predictions]
+    """One for a single split; else one from each repeat."""
+    columns: dict[str, np.ndarray]
+    """More columns for predictions.csv: folds and reasons."""
+    importance: Importance | None
+
+
+def cv_splits(
+    dataset: Dataset, folds: int, repeats: int, seed: int
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """The repeat, and the positions of the training and test rows. ``dataset.groups`` stay whole."""
+    strata = strata_of(dataset)
+    for repeat in range(repeats):
+        for train, test in make_folds(strata, folds, seed + repeat, dataset.groups):
+            yield repeat, train, test
+
+
+def cross_validate(
+    recipe: Recipe, dataset: Dataset, folds: int, repeats: int, importance: bool = False, reasons: int = 0
+) -> HeldOutRows:
+    """Predict each row once in each repeat. Importance and reasons come from the first repeat's models.
+
+    The only row or group of a class is never held out, and so is not among the result's rows.
+    """
+    tested: list[list[np.ndarray]] = [[] for _ in range(repeats)]
+    said: list[list[Predictions]] = [[] for _ in range(repeats)]
+    extras, importances = [], []
+    splits = list(cv_splits(dataset, folds, repeats, recipe.seed))
+    for repeat, train_rows, test_rows in progress("cross-validating", splits):
+        train, test = dataset.take(train_rows), dataset.take(test_rows)
+        with trial_fits():
+            prepared = fit_recipe(recipe, train).prepared
+        views = prepared.preprocessor.transform(test)
+        tested[repeat].append(test_rows)
+        said[repeat].append(predict_all(prepared.model, views))
+        if repeat == 0:
+            extras.append({"fold": np.full(len(test_rows), len(tested[0]))})
+            if reasons:
+                prepared.note_typical_row(train)
+                extras[-1] |= prepared.reason_columns(views, reasons)
+            if importance:
+                importances.append(measure_importance(prepared, train, test, recipe.seed))
+
+    orders = [np.concatenate(rows) for rows in tested]
+    scored = reduce(np.intersect1d, orders, orders[0])
+    places = [np.intersect1d(order, scored, return_indices=True)[1] for order in orders]
+    return HeldOutRows(
+        dataset.take(scored),
+        [joined(parts).take(own) for parts, own in zip(said, places, strict=True)],
+        {name: np.concatenate([extra[name] for extra in extras])[places[0]] for name in extras[0]},
+        averaged(importances) if importances else None,
+    )
+
+
+def validation_score(recipe: Recipe, train: Dataset) -> float:
+    """The mean of ``recipe.scoring`` over folds of the training rows, with no tuning. Higher is better."""
+    from sklearn.metrics import check_scoring
+
+    scores = []
+    for _, own, others in progress("validating", list(cv_splits(train, recipe.folds or 5, 1, recipe.seed))):
+        with trial_fits():
+            prepared = fit_recipe(replace(recipe, search="none"), train.take(own)).prepared
+        rows = train.take(others)
+        scores.append(check_scoring(prepared, recipe.scoring)(prepared, rows, rows.labels))
+    return float(np.nanmean(scores))

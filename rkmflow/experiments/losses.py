@@ -1,0 +1,104 @@
+"""What a fitted model loses on held-out rows when some columns are unknown.
+
+The score is R2: the share of the label's variance that the model's values explain. Classes are indicator
+columns, and the decision values are put on their scale by one slope, so no probabilities are needed.
+An unknown column is averaged over: with e_k the error when it comes from donor k, the mean of e_k e_l over
+k != l is an unbiased estimate of the squared error of that average.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rkmflow.estimator.model import Model
+from rkmflow.experiments.columns import Probe, Swap
+from rkmflow.experiments.intervals import group_totals, variance
+from rkmflow.experiments.predictions import class_places
+from rkmflow.rows.folds import stratified_sample
+
+
+class Loss(NamedTuple):
+    lost: float
+    variance: float
+    change: float
+    """The mean square by which the answers move. It uses no label, so choosing by it biases nothing."""
+
+
+def balanced_sample(strata: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Half of it is shared equally among the strata, so that a rare class is seen well."""
+    return stratified_sample(strata, size, seed, least=max(1, size // (2 * len(np.unique(strata)))))
+
+
+def label_matrix(model: Model, labels: np.ndarray) -> np.ndarray:
+    """The labels with one column for each of the fitted model's outputs."""
+    if (classes := getattr(model, "classes_", None)) is None:
+        return labels.reshape(len(labels), -1).astype(np.float64)
+    columns = [1] if len(classes) == 2 else np.arange(len(classes))
+    return (class_places(classes, labels)[:, None] == columns).astype(np.float64)
+
+
+class LossMeter:
+    """Measures losses on the probe's rows, a sample of held-out rows that have ``counts`` per stratum."""
+
+    def __init__(
+        self,
+        probe: Probe,
+        targets: np.ndarray,
+        strata: np.ndarray,
+        counts: np.ndarray,
+        groups: np.ndarray | None,
+        seed: int,
+    ) -> None:
+        self.probe, self.strata, self.counts, self.groups, self.seed = probe, strata, counts, groups, seed
+        self.intact = probe.answer(probe.block)
+        self.weights = weights = self._weights(np.arange(len(strata)))
+        deviations = targets - weights @ targets
+        spreads = weights @ deviations**2
+        if probe.model.target_kind == "classes":
+            centred = self.intact - weights @ self.intact
+            slope = max(_quotient((weights @ (centred * deviations)).sum(), (weights @ centred**2).sum()), 0)
+            unit = np.sqrt(_quotient(1, spreads.sum()))
+            self._scale, self._errors = slope * unit, (slope * centred - deviations) * unit
+        else:  # each target counts alike, whatever its units
+            self._scale = np.sqrt([_quotient(1, spread * len(spreads)) for spread in spreads])
+            self._errors = (self.intact - targets) * self._scale
+
+    def _weights(self, rows: np.ndarray) -> np.ndarray:
+        """What each row of a sample stands for among all held-out rows."""
+        strata = self.strata[rows]
+        weights = self.counts[strata] / np.bincount(strata)[strata]
+        return weights / weights.sum()
+
+    def measure(self, sets: Sequence[np.ndarray], size: int, draws: int) -> Iterator[Loss]:
+        """For each set of one view's columns, on about ``size`` rows with ``draws`` donors each."""
+        rows = balanced_sample(self.strata, size, self.seed)
+        weights = self._weights(rows)
+        donors = np.random.default_rng(self.seed).choice(len(self.strata), (draws, len(rows)), p=self.weights)
+        affected = [self.probe.present[self.probe.columns.view_of(columns[0])][rows] for columns in sets]
+        answers = self.probe.answers(
+            Swap(np.tile(rows[own], draws), donors[:, own].ravel(), columns)
+            for columns, own in zip(sets, affected, strict=True)
+            if own.any()
+        )
+        for own in affected:
+            moves = np.zeros((draws, len(rows), self.intact.shape[1]))
+            if own.any():
+                moved = next(answers).reshape(draws, -1, self.intact.shape[1])
+                moves[:, own] = (moved - self.intact[rows[own]]) * self._scale
+            yield self._loss(moves, rows, weights)
+
+    def _loss(self, moves: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> Loss:
+        draws = len(moves)
+        total, squares = moves.sum(axis=0), (moves**2).sum(axis=0)
+        # (e + m_k)(e + m_l) - e^2, averaged over the pairs of different donors
+        extra = (2 * self._errors[rows] * total / draws + (total**2 - squares) / (draws * (draws - 1))).sum(
+            axis=1
+        )
+        lost = float(weights @ extra)
+        totals = group_totals(weights * (extra - lost), None if self.groups is None else self.groups[rows])
+        return Loss(lost, variance(totals), float(weights @ squares.sum(axis=1)) / draws)
+
+
+def _quotient(numerator: float, denominator: float) -> float:
+    return numerator / denominator if denominator > 0 else 0.0

@@ -1,0 +1,50 @@
+"""What a run settles once it has seen the data: the model for its label, and what the final fit adds."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import clone
+
+from rkmflow.advice import setting
+from rkmflow.data.dataset import Dataset
+from rkmflow.data.labels import class_counts
+from rkmflow.estimator.model import Model
+from rkmflow.experiments.training import Recipe
+from rkmflow.search.candidates import changed_parameters
+from rkmflow.workflow.inputs import suited_to
+
+_THRESHOLD_FOR = {
+    "accuracy": None,
+    "balanced_accuracy": "balanced_accuracy",
+    "f1": "f1",
+    "matthews_corrcoef": "mcc",
+}
+"""A search that aims at one of these scorers gets the threshold for it."""
+
+
+def adapted(recipe: Recipe, dataset: Dataset) -> tuple[Recipe, Dataset]:
+    """The recipe for this data, and the data with a note of any change of model."""
+    model, dataset = suited_to(recipe.model, dataset), copy.copy(dataset)
+    if type(model) is not type(recipe.model):
+        kind, asked = "continuous" if dataset.target == "numbers" else "classes", recipe.model.target_kind
+        note = f"the labels are {kind}, so the model is {type(model).__name__}"
+        dataset.notes = [*dataset.notes, f"{note} ({setting('data.target', asked)} takes them as {asked})"]
+    known = model.get_params(deep=False).keys()
+    unset = known - changed_parameters(model) - set(recipe.fixed)
+    if dataset.precomputed and "kernel" in unset:
+        model = _with_declared_kernels(model, dataset)
+    final: dict[str, object] = {"probability": "auto", "intervals": "auto"}
+    if dataset.target == "classes" and len(class_counts(np.asarray(dataset.labels))[0]) == 2:
+        final["threshold"] = _THRESHOLD_FOR.get(recipe.scoring or "", "auto")
+    final = {name: value for name, value in final.items() if name in unset and not getattr(model, name)}
+    return replace(
+        recipe, model=model, fixed=[name for name in recipe.fixed if name in known], final=final
+    ), dataset
+
+
+def _with_declared_kernels(model: Model, dataset: Dataset) -> Model:
+    """A file may say that it holds kernel values, as LIBSVM's can."""
+    usual = model.get_params(deep=False)["kernel"]
+    kernels = ["precomputed" if v in dataset.precomputed else usual for v in range(len(dataset.views))]
+    return clone(model).set_params(kernel=kernels[0] if len(kernels) == 1 else kernels)

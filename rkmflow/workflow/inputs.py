@@ -1,0 +1,98 @@
+"""From what a caller names to a model and a dataset that suit each other."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rkmflow.advice import setting
+from rkmflow.data.dataset import Dataset
+from rkmflow.data.readers import read_dataset
+from rkmflow.errors import InputError
+from rkmflow.estimator.model import Model
+from rkmflow.registry import choices, plugins
+from rkmflow.search.candidates import changed_parameters
+
+DEFAULT_MODEL = "mvrkm"
+Loader = Callable[..., Dataset]
+
+
+def loader_for(data: object) -> Loader:
+    """The plugin's loader for a dataset's name, and else the reader of files and frames."""
+    if isinstance(data, str) and data in plugins().entries("dataset") and not os.path.exists(data):
+        return plugins().get("dataset", data)
+    return read_dataset
+
+
+def call_loader(
+    loader: Loader, options: Mapping[str, Any], target: str = "auto", **offered: object
+) -> Dataset:
+    """``target`` and what is ``offered``, such as the seed, go to a loader that takes them."""
+    accepted = inspect.signature(loader).parameters
+    if options.get("target", "auto") == "auto":
+        offered["target"] = target
+    else:
+        target = options["target"]
+    dataset = loader(**{**options, **{name: value for name, value in offered.items() if name in accepted}})
+    return dataset if dataset.labels is None else dataset.with_target(target)
+
+
+def as_dataset(data: object, target: str = "auto", seed: int = 0, **options: Any) -> Dataset:
+    """A Dataset, a dataset's name, or whatever `read_dataset` takes, with that loader's options."""
+    if isinstance(data, Dataset):
+        if options:
+            raise InputError(
+                f"{next(iter(options))}= does not apply to a Dataset, which has been read already."
+            )
+        return data if data.labels is None else data.with_target(target)
+    loader = loader_for(data)
+    return call_loader(
+        loader, options | ({"path": data} if loader is read_dataset else {}), target, seed=seed
+    )
+
+
+def model_named(name: str, params: Mapping[str, Any], **offered: object) -> Model:
+    """What is ``offered``, such as the budget and the seed, goes to a model that takes it."""
+    kind = plugins().get("model", name)
+    accepted = inspect.signature(kind).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
+        for key in params.keys() - accepted.keys():
+            raise InputError(f"{setting('model', name)} has no option {key!r}. {choices(key, accepted)}")
+    model = kind(**{key: value for key, value in offered.items() if key in accepted} | dict(params))
+    model.check_parameters()
+    return model
+
+
+def plugin_name(model: Model) -> str:
+    entry = plugins().find("model", lambda target: target is type(model))
+    return entry.name if entry else type(model).__name__
+
+
+def target_to_read(model: Model, chosen: bool = True) -> str:
+    """The kind of label to ask of the reader: "auto" where a counterpart can take a continuous one.
+
+    Whoever names the default model, and could have left it out, means that classifier.
+    """
+    if model.target_kind != "classes" or model.counterpart is None:
+        return model.target_kind
+    return "classes" if chosen and plugin_name(model) == DEFAULT_MODEL else "auto"
+
+
+def suited_to(model: Model, dataset: Dataset) -> Model:
+    """The model, or its counterpart with the same parameters if the label is of the other kind."""
+    if "none" in (model.target_kind, dataset.target) or model.target_kind == dataset.target:
+        return model
+    name = plugin_name(model)
+    if model.counterpart is None:
+        raise InputError(
+            f"{setting('model', name)} predicts {model.target_kind}, but the labels of {dataset.name} are "
+            f"{dataset.target}. Choose another model, or set {setting('data.target', model.target_kind)}."
+        )
+    params = {key: getattr(model, key) for key in changed_parameters(model)}
+    accepted = inspect.signature(plugins().get("model", model.counterpart)).parameters
+    for key in params.keys() - accepted.keys():
+        raise InputError(
+            f"The labels of {dataset.name} are {dataset.target}, so the model is {model.counterpart}, which "
+            f"has no option {key!r}. Leave that out, or set {setting('data.target', model.target_kind)}."
+        )
+    return model_named(model.counterpart, params)

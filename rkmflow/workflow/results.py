@@ -1,0 +1,120 @@
+"""The contents of results.json."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from rkmflow.data.dataset import Dataset
+from rkmflow.estimator.model import Model
+from rkmflow.experiments.columns import view_names
+from rkmflow.experiments.cross_validation import HeldOutRows
+from rkmflow.experiments.evaluation import metrics_for
+from rkmflow.experiments.importance import importance_results
+from rkmflow.experiments.intervals import assess
+from rkmflow.experiments.predictions import INTERVAL_LEVEL
+from rkmflow.experiments.prepared import PreparedModel
+from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.training import Trained
+from rkmflow.rows.view import sample_rows
+from rkmflow.workflow.inputs import plugin_name
+from rkmflow.workflow.options import StudyOptions
+
+TASKS = {"classes": "classification", "numbers": "regression"}
+UNEVEN = 0.8
+"""Where one class has this share of the rows, accuracy says little, and balanced accuracy leads."""
+
+
+def data_results(dataset: Dataset) -> Json:
+    groups = dataset.n_rows if dataset.groups is None else len(np.unique(dataset.groups))
+    return {
+        "dataset": dataset.name,
+        "label": dataset.label_name,
+        "views": dataset.widths,
+        "data_view_names": view_names(dataset),
+        "n_groups": groups if groups < dataset.n_rows else None,
+        "view_presence": _view_presence(dataset),
+        "notes": list(dataset.notes),
+    }
+
+
+def _view_presence(dataset: Dataset) -> list[Json] | None:
+    """How many rows have each combination of views, commonest first."""
+    if len(dataset.views) == 1 or (present := dataset.presence()).all():
+        return None
+    patterns, counts = np.unique(present, axis=0, return_counts=True)
+    names = np.array(view_names(dataset))
+    return [{"views": names[patterns[p]], "rows": counts[p]} for p in np.argsort(-counts, kind="stable")]
+
+
+def model_results(trained: Trained, train: Dataset, test: Dataset | None) -> Json:
+    """What is known of the saved model, however it was scored."""
+    model, preprocessor = trained.prepared.model, trained.prepared.preprocessor
+    names = view_names(train) + ["PCA"] * (preprocessor.pca is not None)
+    results = {
+        "model": plugin_name(model),
+        "model_class": type(model).__name__,
+        "task": TASKS.get(model.target_kind),
+        "n_train": train.n_rows,
+        "n_test": 0,
+        "view_names": names if model.multiview else [" + ".join(names)],
+        "params": model.get_params(deep=False),
+        "sigma": getattr(model, "sigma_", None),
+        "converged": getattr(model, "converged_", True),
+        "solves": [asdict(report) for report in getattr(model, "reports_", [])],
+        "search": trained.search,
+        "view_weights": getattr(model, "view_weights_", None),
+        "view_shares": None if test is None else _view_shares(trained.prepared, test),
+        "preprocessing": preprocessor.describe(),
+        "seconds": trained.seconds,
+    }
+    return results | class_results(model)
+
+
+def class_results(model: Model) -> Json:
+    if (classes := getattr(model, "classes_", None)) is None:
+        return {}
+    if len(classes) > 2:
+        return {"classes": classes}
+    kept = {name: getattr(model, f"{name}_") for name in ("positive", "threshold", "threshold_note")}
+    return {"classes": classes} | kept
+
+
+def _view_shares(prepared: PreparedModel, test: Dataset) -> np.ndarray | None:
+    """How much of the decision value's variation over some test rows comes from each view."""
+    model = prepared.model
+    if not hasattr(model, "view_shares") or len(model.view_weights_) < 2 or model.view_models_:  # type: ignore[attr-defined]
+        return None
+    sample = test.take(sample_rows(test.n_rows, 200, 0))
+    if len(sample.views) > 1 and not sample.presence().all():
+        return None
+    shares = model.view_shares(prepared.preprocessor.transform(sample)).shares
+    sizes = np.abs(shares - shares.mean(axis=0)).reshape(*shares.shape[:2], -1).mean(axis=(0, 2))
+    return sizes / sizes.sum() if sizes.any() else None
+
+
+def score_results(
+    held_out: HeldOutRows, training_labels: np.ndarray | None, scoring: str | None = None
+) -> Json:
+    """The scores, their intervals and baselines, and which one leads."""
+    rows, first = held_out.dataset, held_out.repeats[0]
+    results = assess(held_out.repeats, rows.labels, rows.groups, training_labels)
+    aimed_at = (
+        name for name, metric in metrics_for(first.target).items() if scoring and scoring == metric.scorer
+    )
+    if first.target == "numbers":
+        usual = "r2" if results["r2"] is not None else "rmse"
+    else:
+        usual = "balanced_accuracy" if results["baseline"]["accuracy"] >= UNEVEN else "accuracy"
+    results |= {"n_test": rows.n_rows, "metric": next((n for n in aimed_at if results[n] is not None), usual)}
+    return results | ({} if first.lower is None else {"interval_level": INTERVAL_LEVEL})
+
+
+def held_out_results(
+    held_out: HeldOutRows, prepared: PreparedModel, train: Dataset, scoring: str | None, options: StudyOptions
+) -> Json:
+    results = score_results(held_out, train.labels, scoring)
+    if options.evaluate == "cv":
+        results["cv"] = {"folds": held_out.columns["fold"].max(), "repeats": options.cv_repeats}
+    if held_out.importance:
+        results |= importance_results(held_out.importance, prepared.columns(), train.target)
+    return results

@@ -1,0 +1,162 @@
+"""A training run, from a dataset to a model, its scores and what mattered. Both front doors lead here."""
+
+import io
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rkmflow.data.dataset import Dataset
+from rkmflow.data.splitting import check_trainable, grouped, split, strata_of
+from rkmflow.experiments.cross_validation import HeldOutRows, cross_validate, validation_score
+from rkmflow.experiments.importance import measure_importance
+from rkmflow.experiments.predictions import predict_all, prediction_columns, row_columns
+from rkmflow.experiments.prepared import PreparedModel
+from rkmflow.experiments.provenance import Json, json_ready, versions
+from rkmflow.experiments.training import Observer, Recipe, Trained, fit_recipe, timed
+from rkmflow.modelfile import write
+from rkmflow.rows.blocks import Block
+from rkmflow.runtime.progress import log, trial_fits
+from rkmflow.workflow.adapting import adapted
+from rkmflow.workflow.folder import RunFolder
+from rkmflow.workflow.inputs import target_to_read
+from rkmflow.workflow.options import StudyOptions
+from rkmflow.workflow.results import data_results, held_out_results, model_results
+from rkmflow.workflow.run import MODEL_FILE, Run
+from rkmflow.workflow.summary import search_line
+from rkmflow.workflow.unlabelled import unlabelled_output
+
+
+def conduct(
+    recipe: Recipe,
+    load: Callable[[str], Dataset],
+    options: StudyOptions,
+    config: Json,
+    folder: RunFolder | None = None,
+) -> Run:
+    """``load(target)`` reads the data. With a folder, the run writes its files there and can be resumed."""
+    seconds: dict[str, float] = {}
+    recipe.searcher()  # settings that are not valid are refused before any data is read
+    with timed(seconds, "load"):
+        dataset = load(target_to_read(recipe.model, options.model_chosen)).persisted(recipe.model.memory)
+        recipe, dataset = adapted(recipe, dataset)
+        checksum = dataset.checksum()
+        if supervised := recipe.model.target_kind != "none":
+            check_trainable(dataset)
+            dataset = grouped(dataset, options.keep_together)
+        log.info("%s", dataset.describe())
+        options.check_against(recipe.model, dataset)
+        if folder:
+            folder.check_data(checksum)
+            folder.file("predictions.csv")  # a user's own file of that name stops the run now, not at its end
+        results = data_results(dataset) | {"evaluate": options.evaluate if supervised else "none"}
+        train, test = dataset, None
+        if results["evaluate"] == "holdout":
+            train, test = split(dataset, options.test_size, recipe.seed)
+        del dataset
+
+    observer = _RunObserver(train, test, folder, options.checkpoint_every)
+    trained = fit_recipe(recipe, train, observer, seconds)
+    prepared = trained.prepared
+    with timed(seconds, "fit"):
+        prepared.note_typical_row(train)
+        if folder:
+            prepared.save(folder.file(MODEL_FILE))
+
+    columns = None
+    if not supervised:
+        with timed(seconds, "predict"):
+            columns, found = unlabelled_output(
+                prepared.model, train, lambda: prepared.preprocessor.transform(train), fitted_on=True
+            )
+        results |= found
+    elif held_out := _held_out(recipe, trained, train, test, observer.test_views, options):
+        results |= held_out_results(held_out, prepared, train, recipe.scoring, options)
+        columns = prediction_columns(held_out.repeats[0], held_out.dataset) | held_out.columns
+    results = model_results(trained, train, test) | results
+    results["validation_score"] = trained.search and trained.search["best_score"]
+    if options.validate and results["validation_score"] is None:
+        results["validation_score"] = validation_score(replace(recipe, model=prepared.model), train)
+    results |= {"seed": recipe.seed, "checksum": checksum, "versions": versions(), "config": config}
+    run = Run(json_ready(results), prepared, columns, _weight_columns(prepared, train))
+    if folder:
+        run.write_results(folder)
+    return run
+
+
+@dataclass
+class _RunObserver(Observer):
+    train: Dataset
+    test: Dataset | None
+    folder: RunFolder | None
+    checkpoint_every: float
+    test_views: Block | None = None
+
+    def preprocessed(self, prepared: PreparedModel) -> None:
+        log.info("%s", "\n".join(f"  {line}" for line in prepared.preprocessor.describe()))
+        if self.test is not None:
+            self.test_views = prepared.preprocessor.transform(
+                self.test
+            )  # refuses bad rows before any solving
+        if self.folder:
+            _check_saveable(prepared, self.train)
+
+    def searching(self, search: Callable[[], Json]) -> Json:
+        if not (found := self.folder and self.folder.get("search")):
+            found = search()
+            if self.folder:
+                self.folder.note("search", found)
+        log.info("%s", search_line(found))
+        return found
+
+    def fitting(self) -> AbstractContextManager[object]:
+        return self.folder.checkpoints(self.checkpoint_every) if self.folder else nullcontext()
+
+
+def _check_saveable(prepared: PreparedModel, train: Dataset) -> None:
+    """Raise :class:`ModelFileError` now if the model could not be saved once trained.
+
+    Only a fitted model shows what it holds, so a copy is fitted on a few rows.
+    """
+    strata = strata_of(train)
+    few = train.take(np.sort(np.concatenate([np.flatnonzero(strata == code)[:12] for code in range(3)])))
+    trial = PreparedModel(prepared.preprocessor, prepared.model.for_trial())
+    views = prepared.preprocessor.transform(few)
+    # So few rows may not suit the model, and then only its parameters are checked.
+    with warnings.catch_warnings(action="ignore"), trial_fits(), suppress(ValueError):
+        trial.model.fit_data(trial.read_training(few, views))
+    write(trial.model, io.BytesIO())
+
+
+def _held_out(
+    recipe: Recipe,
+    trained: Trained,
+    train: Dataset,
+    test: Dataset | None,
+    test_views: Block | None,
+    options: StudyOptions,
+) -> HeldOutRows | None:
+    prepared, seconds = trained.prepared, trained.seconds
+    if options.evaluate == "cv":
+        with timed(seconds, "cv"):
+            return cross_validate(
+                recipe, train, options.cv_folds, options.cv_repeats, options.importance, options.reasons
+            )
+    if test is None or test_views is None:
+        return None
+    with timed(seconds, "predict"):
+        said = predict_all(prepared.model, test_views)
+        reasons = prepared.reason_columns(test_views, options.reasons) if options.reasons else {}
+    if not options.importance:
+        return HeldOutRows(test, [said], reasons, None)
+    with timed(seconds, "importance"):
+        return HeldOutRows(test, [said], reasons, measure_importance(prepared, train, test, recipe.seed))
+
+
+def _weight_columns(prepared: PreparedModel, train: Dataset) -> dict[str, np.ndarray] | None:
+    if getattr(prepared.model, "row_weights_", None) is None:
+        return None
+    labels = {"label": train.labels} if train.labels is not None and train.labels.ndim == 1 else {}
+    return row_columns(train) | labels | {"weight": prepared.model.weights_}  # type: ignore[attr-defined]

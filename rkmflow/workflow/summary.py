@@ -1,0 +1,119 @@
+"""A run's results as a few lines of text."""
+
+from rkmflow.experiments.evaluation import METRICS
+from rkmflow.experiments.provenance import Json
+from rkmflow.report.numbers import counted, short
+
+_COLUMNS_SHOWN, _VIEWS_SHOWN, _SIZES_SHOWN = 5, 10, 12
+_SHOWN = {
+    "two classes": ("accuracy", "balanced_accuracy", "f1", "auc", "precision", "recall"),
+    "classification": ("accuracy", "balanced_accuracy", "f1", "auc"),
+    "regression": ("r2", "rmse", "mae", "coverage"),
+}
+
+
+def search_line(search: Json) -> str:
+    best = ", ".join(f"{name}={short(value)}" for name, value in search["best_params"].items())
+    score = search["best_score"]
+    validation = "" if score is None else f" (validation {search['scoring']} {score:.4f})"
+    tried = f"{counted(len(search['candidates']), 'candidate')} on {search['rows']:,} rows"
+    return f"Search: {search.get('description') or tried}; best {best}{validation}"
+
+
+def summary(results: Json, notes: bool = False) -> str:
+    """With ``notes``, also what was done to the data, which the command line has shown on reading it."""
+    lines = [_heading(results), *(results["notes"] if notes else ()), *_scores(results)]
+    if results.get("threshold_note"):
+        lines.append(results["threshold_note"])
+    lines += [*_without_labels(results), *_what_mattered(results), *_solving(results)]
+    if seconds := results.get("seconds"):
+        lines.append("seconds: " + ", ".join(f"{stage} {value:.1f}" for stage, value in seconds.items()))
+    return "\n  ".join(lines)
+
+
+def _heading(results: Json) -> str:
+    label = f", label '{results['label']}'" if results["label"] else ""
+    if "n_train" not in results:
+        return f"Predicted {counted(results['n_test'], 'row')} of {results['dataset']}{label}"
+    rows, scored = results["n_train"], results["n_test"]
+    if results["evaluate"] == "holdout":
+        sizes = f"{rows:,} training rows, {scored:,} held out"
+    elif results["evaluate"] == "cv":
+        sizes = f"trained on all {rows:,} rows, and scored by {results['cv']['folds']}-fold cross-validation"
+        sizes += f", {results['cv']['repeats']} times" * (results["cv"]["repeats"] > 1)
+        sizes += f" (without {rows - scored:,} that a class could not spare)" * (scored < rows)
+    else:
+        sizes = f"trained on all {rows:,} rows" + ", and not scored" * (results["task"] in _SHOWN)
+    return f"{results['model_class']} on {results['dataset']}{label}: {sizes}"
+
+
+def _scores(results: Json) -> list[str]:
+    if "metric" not in results:
+        return []
+    shown = _SHOWN["two classes" if "positive" in results else results["task"]]
+    names = [name for name in dict.fromkeys([results["metric"], *shown]) if results[name] is not None]
+    titles = {name: _title(name, results) for name in names}
+    width = max(map(len, titles.values()))
+    lines = []
+    for name, title in titles.items():
+        style = "z.4f" if METRICS[name].scale != "loss" else "#.5g"
+        beside = []
+        if (bounds := results["intervals"].get(name)) and None not in bounds:
+            beside.append(f"95% interval {bounds[0]:{style}} to {bounds[1]:{style}}")
+        if name in results["baseline"]:
+            beside.append(f"baseline {results['baseline'][name]:{style}}")
+        lines.append(f"{title:{width}} {results[name]:{style}}" + f"  ({'; '.join(beside)})" * bool(beside))
+    return lines
+
+
+def _title(name: str, results: Json) -> str:
+    if name in ("precision", "recall") and "positive" in results:
+        return f"{name} for {results['positive']!r}"
+    return (
+        f"inside the {results['interval_level']:.0%} intervals" if name == "coverage" else METRICS[name].title
+    )
+
+
+def _without_labels(results: Json) -> list[str]:
+    lines = []
+    if sizes := results.get("cluster_sizes"):
+        shown = ", ".join(map(str, sizes[:_SIZES_SHOWN])) + ", ..." * (len(sizes) > _SIZES_SHOWN)
+        lines.append(f"{counted(len(sizes), 'cluster')}, of {shown} rows")
+    elif count := results.get("n_components"):
+        share = f", with {sum(results['explained']):.1%} of the variance" if results["explained"] else ""
+        lines.append(counted(count, "component") + share)
+    if "nmi" in results:
+        lines.append(
+            f"against the labels, which it did not see: NMI {results['nmi']:.4f}, ARI {results['ari']:.4f}"
+        )
+    return lines
+
+
+def _what_mattered(results: Json) -> list[str]:
+    lines = []
+    leading = list(results.get("importance", {}).items())[:_COLUMNS_SHOWN]
+    if shown := [f"{name} {lost:.3f}" for name, lost in leading if lost >= 0.0005]:
+        lines.append(f"R2 lost without each column: {', '.join(shown)}")
+    if len(views := results.get("view_importance", {})) > 1:
+        order = sorted(views, key=views.get, reverse=True)[:_VIEWS_SHOWN]
+        alone = results["view_alone"]
+        lines.append(
+            "R2 lost without each view: " + ", ".join(f"{view} {views[view]:z.3f}" for view in order)
+        )
+        each = (f"{view} {alone[view]:z.3f}" for view in order if view in alone)
+        lines.append(f"{METRICS[results['alone_metric']].title} of each view alone: {', '.join(each)}")
+    elif len(weights := results.get("view_weights") or []) > 1 and set(weights) != {1}:
+        each = (f"{view} {weight:.2f}" for view, weight in zip(results["view_names"], weights, strict=True))
+        lines.append(f"view weights: {', '.join(each)}")
+    return lines
+
+
+def _solving(results: Json) -> list[str]:
+    converged = results.get("converged", True)
+    state = "converged" if converged else "NOT CONVERGED"
+    if not (solves := results.get("solves")):
+        return [] if converged else [f"solver: {state}"]
+    solvers = "/".join(sorted({solve["solver"] for solve in solves}))
+    steps = sum(solve["iterations"] for solve in solves)
+    residual = max(float("inf") if solve["residual"] is None else solve["residual"] for solve in solves)
+    return [f"solver {solvers}: {f'{steps} iterations, ' * bool(steps)}residual {residual:.1e}, {state}"]

@@ -208,6 +208,7 @@ class ClusterEngine(Engine):
 
         for ref in refs:
             if isinstance(ref, Shipped) and absent(ref):
+                self.nodes.look_if_due()  # an adaptive cluster may have let its last worker go
                 parcel = _Parcel(spill_if(ref.load(), ref.spill))
                 [ref.future] = self.client.scatter([parcel], hash=False, timeout=self.nodes.patience)
         if held := [ref for ref in refs if isinstance(ref, Held) and absent(ref)]:

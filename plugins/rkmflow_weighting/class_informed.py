@@ -33,7 +33,17 @@ def _farthest_classmate(tile: np.ndarray, left: list[np.ndarray], right: list[np
 class ClassInformed(Weighting):
     """Rows far from their class's centre count for less: w_i = 1 - dist_i / (radius + xi).
 
-    ``radius`` is the class's largest distance to its "centre", or its "diameter".
+    Parameters
+    ----------
+    radius : "centre" or "diameter", default="centre"
+        The class's largest distance to its centre, or its largest between two rows, which is milder.
+
+    Examples
+    --------
+    >>> from rkmflow import RKM
+    >>> X, y = np.array([[0, 1, 2, 6, 3, 7, 8, 9]]).T, [1, 1, 1, 1, 0, 0, 0, 0]
+    >>> RKM(sigma=2, weighting=ClassInformed()).fit(X, y).weights_[:4].round(2)
+    array([0.43, 0.59, 0.49, 0.  ])
     """
 
     radius: str = "centre"

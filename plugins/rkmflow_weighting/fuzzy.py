@@ -24,7 +24,19 @@ class IntuitionisticFuzzy(Weighting):
 
         score = mu if nu = 0,   else 0 if mu <= nu,   else (1 - nu) / (2 - mu - nu)
 
-    The weight is ``score ** power``. A class whose scores are all zero keeps its memberships.
+    A class whose scores are all zero keeps its memberships.
+
+    Parameters
+    ----------
+    power : float, default=1.0
+        The weight is ``score ** power``.
+
+    Examples
+    --------
+    >>> from rkmflow import RKM
+    >>> X, y = np.array([[0, 1, 2, 7.5, 6, 7, 8, 9]]).T, [1, 1, 1, 1, 0, 0, 0, 0]
+    >>> int(RKM(weighting=IntuitionisticFuzzy()).fit(X, y).weights_[:4].argmin())
+    3
     """
 
     power: float = 1.0

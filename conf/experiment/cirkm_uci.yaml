@@ -6,6 +6,8 @@ defaults:
 task: compare
 scaling: standard
 test_size: 0.3
+# The papers split by row, copies or not.
+keep_together: false
 compare:
   title: CI-RKM on the UCI sets
   published: cirkm_uci

@@ -6,6 +6,8 @@ defaults:
 task: compare
 scaling: l1_standard
 test_size: 0.3
+# The papers split by row, copies or not.
+keep_together: false
 compare:
   title: TMvRKM on Animals with Attributes
   published: tmvrkm_awa

@@ -55,6 +55,7 @@ class _Boosting(Model):
     min_samples_leaf: int | str = "auto"
 
     multiview = False
+    values_grow_with_weight = False
     rules: ClassVar[dict[str, Rule]] = {
         "learning_rate": POSITIVE,
         "max_iter": integer(1) | one_of("auto"),
@@ -124,6 +125,9 @@ class Boosting(_Boosting, Classifier):
     def decide(self, views: Block) -> np.ndarray:
         with openmp_threads(1):
             return self.estimators_[0].decision_function(dense(views[0]))
+
+    def decision_scale(self) -> str:
+        return "log_odds"
 
 
 class BoostingRegressor(_Boosting, Regressor):

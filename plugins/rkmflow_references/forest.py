@@ -40,6 +40,7 @@ class _Forest(Model):
     max_depth: int | None = None
 
     multiview = False
+    values_grow_with_weight = False
     rules: ClassVar[dict[str, Rule]] = {
         "n_estimators": integer(1),
         "max_features": one_of("sqrt", "wide") | integer(1) | _SHARE,
@@ -97,6 +98,9 @@ class Forest(_Forest, Classifier):
     def decide(self, views: Block) -> np.ndarray:
         half_a_vote = 0.5 / self.n_estimators
         return np.log(self.estimator_.predict_proba(for_sklearn(views[0])) + half_a_vote)
+
+    def decision_scale(self) -> str:
+        return "log_odds"
 
 
 class ForestRegressor(_Forest, Regressor):

@@ -63,6 +63,9 @@ class Logistic(_Linear, Classifier):
         self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
         self.converged_ = bool(fitted.n_iter_.max() < MOST_ITERATIONS)
 
+    def decision_scale(self) -> str:
+        return "log_odds"
+
 
 class LinearRegressor(_Linear, Regressor):
     """scikit-learn's Ridge, with alpha = 1 / C, on the joined views, which should be standardised.

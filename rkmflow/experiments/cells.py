@@ -1,138 +1,208 @@
 """One cell of a comparison: a model tuned on the training rows of one split, and scored on the rest."""
 
+import copy
 import hashlib
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import f1_score, recall_score
+from dask.base import tokenize
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import split
-from rkmflow.errors import ClusterError, RKMFlowError
-from rkmflow.estimator.base import Classifier
-from rkmflow.estimator.labels import stratified_folds
-from rkmflow.experiments.comparison_plan import Column, Method
+from rkmflow.errors import BudgetError, ClusterError, RKMFlowError
+from rkmflow.estimator.model import Model
+from rkmflow.experiments.comparison_plan import USUAL_METRIC, Method
+from rkmflow.experiments.contenders import Contender
+from rkmflow.experiments.cross_validation import cv_splits
+from rkmflow.experiments.evaluation import METRICS
+from rkmflow.experiments.intervals import assess, group_totals
 from rkmflow.experiments.noise import flip_labels
-from rkmflow.experiments.prepared import preprocessor_for
+from rkmflow.experiments.predictions import Predictions, predict_all
+from rkmflow.experiments.provenance import Json, json_ready
+from rkmflow.experiments.training import Recipe, fit_recipe
+from rkmflow.rows.blocks import Block
+from rkmflow.rows.folds import Fold
 from rkmflow.runtime.progress import log
 from rkmflow.search.candidates import spaces
-from rkmflow.search.estimator import RKMSearchCV
+from rkmflow.search.scoring import Scoring
+
+EDITION = 2
+"""Raise it when the same settings come to mean another split, search or model: no stored cell outlives it."""
+MOST_UNITS = 1000
+"""Test rows or groups are pooled into at most so many independent units, whose influences are stored."""
+_OF_RANKING = ("auc", "average_precision", "log_loss", "brier")
 
 
 @dataclass(frozen=True)
 class Cell:
     dataset: str
-    checksum: str
-    column: Column
+    fingerprint: str
+    """Of the data and of its groups."""
+    contender: Contender
     method: Method
     seed: int
     noise: float
+    fold: int | None = None
+    """From 1, under cross-validation."""
 
     @property
     def key(self) -> str:
         """Stands for all that decides the outcome, so that no stored cell outlives its data or settings."""
-        column = {
-            name: value for name, value in asdict(self.column).items() if name not in ("title", "ranked")
-        }
-        parts = [self.checksum, column, asdict(self.method), self.seed, self.noise]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:32]
+        model = [
+            getattr(self.contender, name) for name in ("model", "params", "search", "halving", "scaling")
+        ]
+        parts = [EDITION, self.fingerprint, model, asdict(self.method), self.seed, self.noise, self.fold]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True, default=tokenize).encode()).hexdigest()[:32]
 
     def __str__(self) -> str:
+        fold = f", fold {self.fold}" if self.fold else ""
         flipped = f", {100 * self.noise:g}% flipped" if self.noise else ""
-        return f"{self.column.title} on {self.dataset} (seed {self.seed}{flipped})"
+        return f"{self.contender.title} on {self.dataset} (seed {self.seed}{fold}{flipped})"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CellScores:
     scores: dict[str, float]
-    """On the held-out rows, by metric."""
-    best_fold_mean: float | None
-    """The search's best mean over its folds. Being the best of many, it is optimistic."""
-    params: dict[str, Any]
+    """On the held-out rows, by metric. One that is not defined there is left out."""
+    n_train: int
+    n_test: int
     seconds: float
     """For the search, the final fit and prediction."""
-    converged: bool
-    halved: bool
-    surface: list[tuple[dict[str, Any], float]] | None = None
+    interval: list[float] | None = None
+    """For the comparison's metric, as are ``baseline`` and ``influences``."""
+    baseline: float | None = None
+    influences: list[float] | None = None
+    converged: bool = True
+    halved: bool = False
+    params: Json = field(default_factory=dict)
+    """What the search chose."""
+    best_fold_mean: float | None = None
+    """The search's best mean over its folds. Being the best of many, it is optimistic."""
+    search: Json | None = None
+    """Its ``scoring``, and the numbers of ``candidates``, ``folds`` and ``rows``."""
+    surface: list[Json] | None = None
 
 
 @dataclass(frozen=True)
 class Failure:
     message: str
+    over_budget: bool = False
 
 
-def attempt(dataset: Dataset, model: Classifier, cell: Cell) -> Outcome | Failure:
+def outer_folds(dataset: Dataset, count: int, seed: int) -> list[Fold]:
+    return [(train, test) for _, train, test in cv_splits(dataset, count, 1, seed)]
+
+
+def attempt(dataset: Dataset, model: Model, cell: Cell) -> CellScores | Failure:
     """Whatever a plugin raises fails its own cell and no other."""
     try:
-        return evaluate(dataset, model, cell)
+        return _evaluate(dataset, model, cell)
     except ClusterError:
         raise
     except RKMFlowError as error:
-        return Failure(str(error))
+        return Failure(str(error), isinstance(error, BudgetError))
     except Exception as error:
         log.debug("%s failed", cell, exc_info=True)
         return Failure(f"{type(error).__name__}: {error}")
 
 
-def evaluate(dataset: Dataset, model: Classifier, cell: Cell) -> Outcome:
-    train, test = split(dataset, cell.method.test_size, cell.seed)
-    assert train.labels is not None and test.labels is not None
-    labels = flip_labels(train.labels, cell.noise, cell.seed) if cell.noise else train.labels
-    preprocessor = preprocessor_for(model, train, cell.column.scaling, cell.seed)
-    views, queries = preprocessor.transform(train), preprocessor.transform(test)
-
+def _evaluate(dataset: Dataset, model: Model, cell: Cell) -> CellScores:
+    train, test = _parts(dataset, cell)
+    recipe = _recipe(model, cell, train)
+    trained = fit_recipe(recipe, train)
+    model, queries = trained.prepared.model, trained.prepared.preprocessor.transform(test)
     start = time.perf_counter()
-    if search := _search(model, cell, labels):
-        model = search.fit(views, labels).best_estimator_
+    said = predict_all(model, queries)
+    seconds = time.perf_counter() - start + trained.seconds.get("search", 0) + trained.seconds["fit"]
+
+    metric = cell.method.metric
+    found = _scored(said, metric, train, test)
+    if metric not in METRICS:
+        found["scores"][metric], found["baseline"] = _by_scorer(metric, model, queries, train, test)
+    if search := trained.search:
+        found |= {
+            "halved": recipe.halving,
+            "params": search["best_params"],
+            "best_fold_mean": search["best_score"],
+            "search": {name: search[name] for name in ("scoring", "folds", "rows")}
+            | {"candidates": len(search["candidates"])},
+            "surface": search["candidates"] if cell.method.keep_surface else None,
+        }
+    found["converged"] = bool(getattr(model, "converged_", True))
+    return CellScores(n_train=train.n_rows, n_test=test.n_rows, seconds=seconds, **json_ready(found))
+
+
+def _parts(dataset: Dataset, cell: Cell) -> tuple[Dataset, Dataset]:
+    if cell.fold and cell.method.cv_folds:
+        train, test = map(dataset.take, outer_folds(dataset, cell.method.cv_folds, cell.seed)[cell.fold - 1])
     else:
-        model.fit(views, labels)
-    predicted = model.predict(queries)
-    return Outcome(
-        seconds=time.perf_counter() - start,
-        scores=_scores(test.labels, predicted),
-        best_fold_mean=search.best_score_ if search else None,
-        params=_plain(search.best_params_) if search else {},
-        converged=bool(getattr(model, "converged_", True)),
-        halved=bool(search and search.halving),
-        surface=_surface(search.cv_results_) if search and cell.method.keep_surface else None,
-    )
+        train, test = split(dataset, cell.method.test_size, cell.seed)
+    if cell.noise:
+        train = copy.copy(train)
+        train.labels = flip_labels(np.asarray(train.labels), cell.noise, cell.seed)
+    return train, test
 
 
-def _search(model: Classifier, cell: Cell, labels: np.ndarray) -> RKMSearchCV | None:
-    column, method = cell.column, cell.method
-    if (grid := column.search) == "none":
-        return None
-    if grid == "paper" and method.relative_sigma:
-        [space] = spaces(model, "paper", column.params)
-        grid = {"sigma_factor" if name == "sigma" else name: axis for name, axis in space.items()}
-    halving = column.halving if isinstance(column.halving, bool) else len(labels) > column.halving
-    codes = np.unique(labels, return_inverse=True)[1]
-    return RKMSearchCV(
+def _recipe(model: Model, cell: Cell, train: Dataset) -> Recipe:
+    contender, method = cell.contender, cell.method
+    search, halving = contender.search, contender.halving
+    if search == "paper" and method.relative_sigma:
+        [space] = spaces(model, "paper", contender.params)
+        search = {"sigma_factor" if name == "sigma" else name: axis for name, axis in space.items()}
+    if _needs_probabilities(method.scoring):
+        model.set_params(probability=True)
+    if not isinstance(halving, bool):
+        halving = train.n_rows > halving
+    return Recipe(
         model,
-        grid,
-        fixed=tuple(column.params),
-        cv=method.folds and stratified_folds(codes, method.folds, cell.seed),
-        scoring=method.scoring,
-        halving=halving and grid != "auto",
-        random_state=cell.seed,
+        search,
+        fixed=tuple(contender.params),
+        folds=method.folds,
+        scoring=method.scoring or _aim(method.metric, train),
+        halving=halving and search not in ("auto", "grid"),
+        scaling=contender.scaling,
+        seed=cell.seed,
+        final={"probability": True} if _needs_probabilities(method.metric) else {},
     )
 
 
-def _scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    return {
-        "accuracy": float(np.mean(truth == predicted)),
-        "balanced_accuracy": float(recall_score(truth, predicted, labels=np.unique(truth), average="macro")),
-        "f1": float(f1_score(truth, predicted, average="macro")),
+def _needs_probabilities(metric: str | None) -> bool:
+    if metric in METRICS:
+        return METRICS[metric].needs_probabilities
+    return metric is not None and Scoring(metric, weighted=False).needs_probabilities
+
+
+def _aim(metric: str, train: Dataset) -> str | None:
+    """The scorer for the search: the nearest to the metric that needs no candidate to be calibrated."""
+    if metric in _OF_RANKING or _needs_probabilities(metric):
+        return "roc_auc" if len(np.unique(np.asarray(train.labels))) == 2 else None
+    if metric == USUAL_METRIC[train.target]:
+        return None
+    return METRICS[metric].scorer if metric in METRICS else metric
+
+
+def _scored(said: Predictions, metric: str, train: Dataset, test: Dataset) -> dict[str, Any]:
+    found = assess([said], test.labels, test.groups, train.labels)
+    scored: dict[str, Any] = {
+        "scores": {name: value for name, value in found.items() if name in METRICS and value is not None},
+        "interval": found["intervals"].get(metric),
+        "baseline": found["baseline"].get(metric),
     }
+    if metric in METRICS and (estimate := METRICS[metric].estimate(said, said.truth(test.labels))):
+        units = group_totals(estimate.influence, test.groups)
+        scored["influences"] = np.bincount(np.arange(len(units)) % MOST_UNITS, units)
+    return scored
 
 
-def _surface(results: dict[str, Any]) -> list[tuple[dict[str, Any], float]]:
-    return list(zip(_plain(list(results["params"])), map(float, results["mean_test_score"]), strict=True))
+def _by_scorer(name: str, model: Model, queries: Block, train: Dataset, test: Dataset) -> tuple[float, float]:
+    """The model's and the trivial baseline's scores, by one of scikit-learn's scorers."""
+    from sklearn.dummy import DummyClassifier, DummyRegressor
+    from sklearn.metrics import get_scorer
 
-
-def _plain(value: Any) -> Any:
-    """The value as it will be after being stored."""
-    return json.loads(json.dumps(value, default=lambda x: x.tolist() if hasattr(x, "tolist") else repr(x)))
+    trivial = DummyClassifier() if train.target == "classes" else DummyRegressor()
+    trivial.fit(np.zeros((train.n_rows, 1)), train.labels)
+    scorer = get_scorer(name)
+    return scorer(model, queries, test.labels), scorer(trivial, np.zeros((test.n_rows, 1)), test.labels)

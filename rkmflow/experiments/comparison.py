@@ -1,18 +1,20 @@
 """Running a comparison: every model on every split of every dataset, with the cells spread over Dask."""
 
+import hashlib
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
+from rkmflow.data.splitting import check_trainable, grouped
 from rkmflow.errors import InputError, RKMFlowError
-from rkmflow.experiments.cells import Cell, Failure, Outcome, attempt
-from rkmflow.experiments.comparison_plan import Plan
+from rkmflow.experiments.cells import Cell, CellScores, Failure, attempt, outer_folds
+from rkmflow.experiments.comparison_plan import ComparisonPlan, DatasetSource
 from rkmflow.experiments.papers import Published, published
 from rkmflow.experiments.store import CellStore
 from rkmflow.runtime.budget import SMALLEST
@@ -24,63 +26,85 @@ from rkmflow.search.scoring import candidates_unheard
 LARGE_ROWS = 10_000
 """From here on a dataset's cells take turns, and each spreads its own work over Dask."""
 
-Result = Outcome | Failure
+Result = CellScores | Failure
+
+
+@dataclass
+class DatasetFacts:
+    """What the report says of a dataset that was loaded."""
+
+    rows: int
+    widths: list[int]
+    checksum: str
+    seeds: list[int]
+    note: str = ""
+    description: str = ""
+    groups: int | None = None
+    """Their number, if some rows had to stay together."""
+    own_test: bool = False
 
 
 @dataclass
 class Comparison:
-    plan: Plan
+    plan: ComparisonPlan
     published: Published | None = None
-    datasets: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Each dataset's size, checksum, seeds and note, by title."""
+    datasets: dict[str, DatasetFacts] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
     """Why a dataset could not be loaded, by title."""
     results: list[tuple[Cell, Result]] = field(default_factory=list)
     reused: int = 0
     """How many of the results an earlier run had stored."""
+    target: str = "classes"
 
     @property
     def failures(self) -> list[tuple[Cell, Failure]]:
         return [(cell, result) for cell, result in self.results if isinstance(result, Failure)]
 
     @property
-    def outcomes(self) -> list[tuple[Cell, Outcome]]:
-        return [(cell, result) for cell, result in self.results if isinstance(result, Outcome)]
+    def outcomes(self) -> list[tuple[Cell, CellScores]]:
+        return [(cell, result) for cell, result in self.results if isinstance(result, CellScores)]
+
+    def absence(self, dataset: str, model: str) -> str:
+        """Why a table has no entry here: a cell failed, or the metric is not defined for its predictions."""
+        failed = any((cell.dataset, cell.contender.title) == (dataset, model) for cell, _ in self.failures)
+        return "failed" if failed else "n/a"
 
 
-def compare(plan: Plan, folder: Path) -> Comparison:
-    """Run the cells that ``folder`` does not hold yet. Those that fail are tried again by the next run."""
+def run_comparison(plan: ComparisonPlan, store: CellStore | None = None) -> Comparison:
+    """Run the cells that ``store`` does not hold yet. Those that fail are tried again by the next run."""
     comparison = Comparison(plan, published(plan.published) if plan.published else None)
     datasets = _load(comparison)
-    cells = [
-        Cell(title, about["checksum"], column, plan.method, seed, float(noise))
-        for title, about in comparison.datasets.items()
-        for noise, seed, column in product(plan.noise, about["seeds"], plan.columns)
-    ]
-    store = CellStore(folder / "cells")
-    results: dict[str, Result] = {cell.key: found for cell in cells if (found := store.get(cell.key))}
-    comparison.reused = sum(cell.key in results for cell in cells)
-    for title in store.changed({title: about["checksum"] for title, about in comparison.datasets.items()}):
-        log.warning("%s has changed since the last run, so none of that run's cells for it are used.", title)
+    comparison.target = _one_target(datasets)
+    plan = comparison.plan = plan.suited_to(comparison.target)
+    cells = [cell for title, dataset in datasets.items() for cell in _cells(comparison, title, dataset)]
+    keys = [cell.key for cell in cells]
+    results: dict[str, Result] = {}
+    if store:
+        results = {key: found for key in keys if (found := store.get(key))}
+        for title in store.changed({title: facts.checksum for title, facts in comparison.datasets.items()}):
+            log.warning(
+                "%s has changed since the last run, so none of that run's cells for it are used.", title
+            )
+    comparison.reused = sum(key in results for key in keys)
     log.info("%d cells%s", len(cells), f", of which {comparison.reused} are stored" * bool(comparison.reused))
-    waiting = list({cell.key: cell for cell in cells if cell.key not in results}.values())
+    waiting = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in results}
     lock, said = threading.Lock(), set()
 
     # Most warnings come from a search's hopeless candidates. Each outcome says if its final fit converged.
     with progress("comparing", total=len(waiting)) as bar, candidates_unheard():
 
-        def finish(cell: Cell, result: Result) -> None:
-            if isinstance(result, Outcome):
-                store.put(cell.key, result)
+        def finish(key: str, result: Result) -> None:
+            if store and isinstance(result, CellScores):
+                store.put(key, result)
             with lock:
-                results[cell.key] = result
+                results[key] = result
                 bar.update()
                 if isinstance(result, Failure) and result not in said:
                     said.add(result)
-                    log.warning("%s failed: %s", cell, result.message)
+                    log.warning("%s failed: %s", waiting[key], result.message)
 
         _run(waiting, datasets, plan.memory, finish)
-    comparison.results = [(cell, results[cell.key]) for cell in cells]
+    comparison.results = [(cell, results[key]) for key, cell in zip(keys, cells, strict=True)]
     return comparison
 
 
@@ -89,33 +113,74 @@ def _load(comparison: Comparison) -> dict[str, Dataset]:
     first_with: dict[str, str] = {}
     for source in progress("loading", plan.sources):
         try:
-            dataset = source.load()
-            checksum = dataset.checksum()
+            dataset, facts = _load_one(source, plan)
         except RKMFlowError as error:
             comparison.missing[source.title] = str(error)
             continue
-        datasets[source.title] = dataset
-        twin = first_with.setdefault(checksum, source.title)
-        notes = [
-            source.note or (twin != source.title and f"The same data as {twin}."),
-            dataset.test is not None and "Has its own test rows, so there is one split.",
-        ]
-        comparison.datasets[source.title] = {
-            "rows": dataset.n_rows,
-            "widths": dataset.widths,
-            "checksum": checksum,
-            "seeds": [plan.seed + i for i in range(plan.splits if dataset.test is None else 1)],
-            "note": " ".join(str(note) for note in notes if note),
-            "description": dataset.describe(),
-        }
+        title = dataset.name if source.provisional_title else source.title
+        if (twin := first_with.setdefault(facts.checksum, title)) != title and not source.note:
+            facts.note = f"The same data as {twin}. {facts.note}".strip()
+        datasets[title], comparison.datasets[title] = dataset, facts
         if dataset.schema and not plan.published:  # a file whose layout had to be worked out
-            log.info("%s", dataset.describe())
+            log.info("%s", facts.description)
     lines = [f"{', '.join(titles)}: {why}" for why, titles in by_reason(comparison.missing).items()]
     if not datasets:
         raise InputError("\n  ".join(["No dataset could be loaded.", *lines]))
     for line in lines:
         log.warning("Left out %s", line)
     return datasets
+
+
+def _load_one(source: DatasetSource, plan: ComparisonPlan) -> tuple[Dataset, DatasetFacts]:
+    as_read = source.load(plan.target).persisted(plan.memory)
+    check_trainable(as_read)
+    checksum = as_read.checksum()
+    dataset = grouped(as_read, plan.keep_together)
+    own_test, groups = dataset.test is not None, len(np.unique(np.asarray(dataset.groups)))
+    if plan.method.cv_folds and not own_test:
+        outer_folds(dataset, plan.method.cv_folds, plan.seed)  # refuses rows that cannot be divided
+    notes = [source.note] if source.note else []
+    notes += [f"{note[0].upper()}{note[1:]}." for note in dataset.notes[len(as_read.notes) :]]
+    notes += ["Has its own test rows, so there is one split."] * own_test
+    return dataset, DatasetFacts(
+        rows=dataset.n_rows,
+        widths=dataset.widths,
+        checksum=checksum,
+        seeds=[plan.seed + i for i in range(1 if own_test else plan.splits)],
+        note=" ".join(map(str, notes)),
+        description=dataset.describe(),
+        groups=groups if groups < dataset.n_rows else None,
+        own_test=own_test,
+    )
+
+
+def _one_target(datasets: dict[str, Dataset]) -> str:
+    kinds = by_reason({title: dataset.target for title, dataset in datasets.items()})
+    if len(kinds) > 1:
+        found = "; ".join(f"{kind} in {', '.join(titles)}" for kind, titles in kinds.items())
+        raise InputError(
+            f"The labels are of two kinds, which no one metric scores: {found}. Compare them separately, or "
+            "name a metric, and all are read as it needs."
+        )
+    return next(iter(kinds))
+
+
+def _cells(comparison: Comparison, title: str, dataset: Dataset) -> list[Cell]:
+    plan, facts = comparison.plan, comparison.datasets[title]
+    # An id that repeats is no part of the checksum, and neither is whether groups were honoured.
+    held_out = dataset.test.row_numbers if dataset.test else []
+    layout = np.concatenate([np.asarray(dataset.groups), held_out]).astype("<i8").tobytes()
+    fingerprint = hashlib.sha256(f"{facts.checksum} {dataset.target} {dataset.scaling}".encode() + layout)
+    count = None if facts.own_test else plan.method.cv_folds
+    splits = [
+        (seed, fold)
+        for seed in facts.seeds
+        for fold in (range(1, len(outer_folds(dataset, count, seed)) + 1) if count else [None])
+    ]
+    return [
+        Cell(title, fingerprint.hexdigest(), contender, plan.method, seed, float(noise), fold)
+        for noise, (seed, fold), contender in product(plan.noise, splits, plan.contenders)
+    ]
 
 
 def by_reason(reasons: dict[str, str]) -> dict[str, list[str]]:
@@ -127,43 +192,54 @@ def by_reason(reasons: dict[str, str]) -> dict[str, list[str]]:
 
 
 def _run(
-    cells: list[Cell], datasets: dict[str, Dataset], memory: Any, finish: Callable[[Cell, Result], None]
+    cells: dict[str, Cell],
+    datasets: dict[str, Dataset],
+    memory: str | int,
+    finish: Callable[[str, Result], None],
 ) -> None:
     workspace = Workspace.open(memory)
     engine = workspace.engine
     share = workspace.budget.total // engine.threads
     refs = {title: ship(dataset) for title, dataset in datasets.items()}
 
-    def is_small(cell: Cell) -> bool:
-        dataset = datasets[cell.dataset]
+    def is_small(key: str) -> bool:
+        dataset = datasets[cells[key].dataset]
         if dataset.n_rows >= LARGE_ROWS or any(map(stays_on_disk, dataset.views)):
             return False
         # Room for the matrices that a search or a dense model works on.
         return share >= max(SMALLEST, 64 * dataset.n_rows**2)
 
-    def run_as_task(cell: Cell) -> None:
-        call = Call(attempt, [refs[cell.dataset]], cell.column.build(cell.seed, share), cell)
-        finish(cell, *engine.run([call]))
+    in_turn = [key for key in cells if not is_small(key)]
+
+    def run_as_task(key: str) -> None:
+        cell = cells[key]
+        [result] = engine.run(
+            [Call(attempt, [refs[cell.dataset]], cell.contender.build(cell.seed, share), cell)]
+        )
+        if isinstance(result, Failure) and result.over_budget and engine.threads > 1:
+            in_turn.append(key)  # the whole budget may do
+        else:
+            finish(key, result)
 
     # The longest start first, so that no slot is left alone with one at the end.
-    small = sorted(filter(is_small, cells), key=lambda cell: -datasets[cell.dataset].n_rows)
+    small = sorted(filter(is_small, cells), key=lambda key: -datasets[cells[key].dataset].n_rows)
     _side_by_side(run_as_task, small, engine.slots)
-    for cell in cells:
-        if not is_small(cell):
-            finish(cell, attempt(datasets[cell.dataset], cell.column.build(cell.seed, memory), cell))
+    for key in in_turn:
+        cell = cells[key]
+        finish(key, attempt(datasets[cell.dataset], cell.contender.build(cell.seed, memory), cell))
 
 
-def _side_by_side(run: Callable[[Cell], None], cells: Sequence[Cell], slots: int) -> None:
+def _side_by_side(run: Callable[[str], None], keys: Sequence[str], slots: int) -> None:
     """Keep every slot busy. Waves of cells would wait for their slowest before any was stored."""
-    queue = deque(cells)
+    queue = deque(keys)
 
     def drain() -> None:
         while True:
             try:
-                cell = queue.popleft()
+                key = queue.popleft()
             except IndexError:
                 return
-            run(cell)
+            run(key)
 
     try:
         list(Engine(slots).run(Call(drain) for _ in range(slots)))

@@ -1,18 +1,27 @@
 """A comparison's cells summed up: one table for each noise level, with its ranks and tests."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
 from statistics import fmean, stdev
 
+import numpy as np
+
 from rkmflow.experiments import statistics
-from rkmflow.experiments.cells import Outcome
+from rkmflow.experiments.cells import CellScores, Failure
 from rkmflow.experiments.comparison import Comparison
+from rkmflow.experiments.comparison_plan import higher_is_better
+from rkmflow.experiments.evaluation import METRICS
+from rkmflow.experiments.overlapping_splits import Difference, corrected_t_test, mean_interval, paired_on_rows
+
+_COUNTING_ROWS = ("accuracy", "balanced_accuracy", "f1", "precision", "recall", "f1_positive")
+_RANGES = {"proportion": (0, 1), "loss": (0, np.inf), "explained": (-np.inf, 1)}
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One model on one dataset, or its mean over datasets. Scores are fractions."""
+    """One model on one dataset, or its mean over datasets. Scores are fractions, not percentages."""
 
     mean: float
     spread: float | None
@@ -20,10 +29,15 @@ class Entry:
     seconds: float
     best_fold_mean: float | None
     published: float | None
+    low: float | None = None
+    """With ``high``, the 95% interval of the mean."""
+    high: float | None = None
+    baseline: float | None = None
+    """The score of always answering the commonest class, or the mean."""
 
 
 @dataclass(frozen=True)
-class Tests:
+class TestsOverDatasets:
     friedman: statistics.Friedman
     critical_difference: float
     cliques: list[tuple[float, float]]
@@ -32,95 +46,166 @@ class Tests:
 
 
 @dataclass(frozen=True)
-class Table:
+class PairedTest:
+    """Two models on one dataset. The difference is the first's score minus the second's."""
+
+    first: str
+    second: str
+    mean_difference: float
+    low: float
+    high: float
+    p: float
+    holm_p: float
+
+
+@dataclass
+class ScoreTable:
     noise: float
+    metric: str
     entries: dict[str, dict[str, Entry]]
     """By dataset and model. A model that failed on any split of a dataset has no entry there."""
     common: list[str]
     """The datasets that the means, ranks and tests cover: those that every working model finished."""
-    means: dict[str, Entry]
-    ranks: dict[str, float]
-    published_ranks: dict[str, float]
+    means: dict[str, Entry] = field(default_factory=dict)
+    ranks: dict[str, float] = field(default_factory=dict)
+    published_ranks: dict[str, float] = field(default_factory=dict)
     """Worked out from the published rows, for the same datasets and models."""
-    tests: Tests | None
+    tests: TestsOverDatasets | None = None
+    paired: list[PairedTest] = field(default_factory=list)
+    """Where there is one dataset. The first of a pair is the better, and the best model's pairs lead."""
+    paired_splits: int = 0
+
+    @property
+    def sign(self) -> int:
+        """Times this, a higher score is better."""
+        return 1 if higher_is_better(self.metric) else -1
 
     def best(self, row: Mapping[str, Entry]) -> list[str]:
-        """The ranked models with the highest score in a row."""
-        scores = {title: round(row[title].mean, 10) for title in self.ranks if title in row}
+        """The ranked models with the best score in a row."""
+        scores = {title: round(self.sign * row[title].mean, 10) for title in self.ranks if title in row}
         return [title for title, score in scores.items() if score == max(scores.values())]
+
+    def baseline(self, row: Mapping[str, Entry]) -> float | None:
+        return next((entry.baseline for entry in row.values()), None)
 
     @property
     def has_published(self) -> bool:
         return any(entry.published is not None for row in self.entries.values() for entry in row.values())
 
 
-def tables(comparison: Comparison) -> list[Table]:
+def tables(comparison: Comparison) -> list[ScoreTable]:
     return [_table(comparison, float(noise)) for noise in sorted(comparison.plan.noise)]
 
 
-def _table(comparison: Comparison, noise: float) -> Table:
+def _table(comparison: Comparison, noise: float) -> ScoreTable:
     plan = comparison.plan
-    outcomes = defaultdict(list)
-    for cell, outcome in comparison.outcomes:
-        if cell.noise == noise:
-            outcomes[cell.dataset, cell.column.title].append(outcome)
     printed = comparison.published.accuracies if comparison.published else {}
+    scored = {dataset: _complete(comparison, dataset, noise) for dataset in comparison.datasets}
     entries = {
         dataset: {
-            column.title: _entry(own, plan.metric, printed.get((noise, dataset, column.title)))
-            for column in plan.columns
-            # A mean over fewer splits than the other models' would not be comparable.
-            if len(own := outcomes[dataset, column.title]) == len(about["seeds"])
+            title: _entry(own, plan.metric, printed.get((noise, dataset, title)))
+            for title, own in row.items()
         }
-        for dataset, about in comparison.datasets.items()
+        for dataset, row in scored.items()
     }
-    working = [column for column in plan.columns if any(column.title in row for row in entries.values())]
-    common = [d for d, row in entries.items() if row and all(column.title in row for column in working)]
+    working = [own for own in plan.contenders if any(own.title in row for row in entries.values())]
+    common = [d for d, row in entries.items() if row and all(own.title in row for own in working)]
+    table = ScoreTable(noise, plan.metric, entries, common)
     if not common:
-        return Table(noise, entries, common, {}, {}, {}, None)
+        return table
+    table.means = {own.title: _mean([entries[d][own.title] for d in common]) for own in working}
+    if len(ranked := [own.title for own in working if own.ranked]) < 2:
+        return table
 
-    means = {column.title: _mean([entries[d][column.title] for d in common]) for column in working}
-    ranked = [column.title for column in working if column.ranked]
-    ranks, published_ranks, tests = {}, {}, None
-    if len(ranked) > 1:
-        scores = [[entries[d][title].mean for title in ranked] for d in common]
-        ranks = dict(zip(ranked, statistics.average_ranks(scores).tolist(), strict=True))
-        if all(means[title].published is not None for title in ranked):
-            theirs = [[printed[noise, d, title] for title in ranked] for d in common]
-            published_ranks = dict(zip(ranked, statistics.average_ranks(theirs).tolist(), strict=True))
-        if len(common) > 1:  # the splits of one dataset overlap, so they cannot stand in for datasets
-            values = list(ranks.values())
-            difference = statistics.critical_difference(len(ranked), len(common), plan.alpha)
-            tests = Tests(
-                statistics.friedman(values, len(common)),
-                difference,
-                statistics.cliques(values, difference),
-                statistics.pairwise(scores),
-            )
-    return Table(noise, entries, common, means, ranks, published_ranks, tests)
+    scores = np.array([[entries[d][title].mean for title in ranked] for d in common])
+    table.ranks = dict(zip(ranked, statistics.average_ranks(table.sign * scores).tolist(), strict=True))
+    if all(table.means[title].published is not None for title in ranked):
+        theirs = [[printed[noise, d, title] for title in ranked] for d in common]
+        table.published_ranks = dict(zip(ranked, statistics.average_ranks(theirs).tolist(), strict=True))
+    if len(common) == 1:
+        in_order = {title: scored[common[0]][title] for title in sorted(ranked, key=table.ranks.__getitem__)}
+        table.paired, table.paired_splits = _paired_tests(in_order, plan.metric), len(in_order[ranked[0]])
+        return table
+    ranks = list(table.ranks.values())
+    difference = statistics.critical_difference(len(ranked), len(common), plan.alpha)
+    table.tests = TestsOverDatasets(
+        statistics.friedman(ranks, len(common)),
+        difference,
+        statistics.cliques(ranks, difference),
+        statistics.pairwise(scores, higher_is_better(plan.metric)),
+    )
+    return table
 
 
-def _entry(outcomes: list[Outcome], metric: str, published: float | None) -> Entry:
-    scores = [outcome.scores[metric] for outcome in outcomes]
+def _complete(comparison: Comparison, dataset: str, noise: float) -> dict[str, list[CellScores]]:
+    """The cells of each model that has a score on every split. A mean over fewer would not be comparable.
+
+    A split that scores no model, as one whose test rows are of one class has no AUC, does not count.
+    """
+    metric, by_model, scoring, failed = comparison.plan.metric, defaultdict(list), set(), set()
+    for cell, result in comparison.results:
+        if (cell.dataset, cell.noise) != (dataset, noise):
+            continue
+        if isinstance(result, Failure):
+            failed.add(cell.contender.title)
+        elif result.scores.get(metric) is not None:
+            by_model[cell.contender.title].append(result)
+            scoring.add((cell.seed, cell.fold))
+    return {title: own for title, own in by_model.items() if len(own) == len(scoring) and title not in failed}
+
+
+def _test_share(splits: list[CellScores]) -> float:
+    return fmean(own.n_test / (own.n_train + own.n_test) for own in splits)
+
+
+def _entry(splits: list[CellScores], metric: str, published: float | None) -> Entry:
+    scores = [own.scores[metric] for own in splits]
+    bounds = mean_interval(scores, [own.interval for own in splits], _test_share(splits))
+    if bounds and metric in METRICS:
+        bounds = np.clip(bounds, *_RANGES[METRICS[metric].scale]).tolist()
+    low, high = bounds or (None, None)
     return Entry(
-        fmean(scores),
-        stdev(scores) if len(scores) > 1 else None,
-        fmean(outcome.seconds for outcome in outcomes),
-        _mean_of_all([outcome.best_fold_mean for outcome in outcomes]),
-        published,
+        mean=fmean(scores),
+        spread=stdev(scores) if len(scores) > 1 else None,
+        seconds=fmean(own.seconds for own in splits),
+        best_fold_mean=_mean_of_all(own.best_fold_mean for own in splits),
+        published=published,
+        low=low,
+        high=high,
+        baseline=_mean_of_all(own.baseline for own in splits),
     )
 
 
 def _mean(entries: list[Entry]) -> Entry:
     return Entry(
-        fmean(entry.mean for entry in entries),
-        None,
-        fmean(entry.seconds for entry in entries),
-        _mean_of_all([entry.best_fold_mean for entry in entries]),
-        _mean_of_all([entry.published for entry in entries]),
+        mean=fmean(entry.mean for entry in entries),
+        spread=None,
+        seconds=fmean(entry.seconds for entry in entries),
+        best_fold_mean=_mean_of_all(entry.best_fold_mean for entry in entries),
+        published=_mean_of_all(entry.published for entry in entries),
+        baseline=_mean_of_all(entry.baseline for entry in entries),
     )
 
 
-def _mean_of_all(values: list[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if len(known) == len(values) else None
+def _mean_of_all(values: Iterable[float | None]) -> float | None:
+    given = list(values)
+    known = [value for value in given if value is not None]
+    return fmean(known) if len(known) == len(given) else None
+
+
+def _paired_tests(splits: dict[str, list[CellScores]], metric: str) -> list[PairedTest]:
+    pairs = combinations(splits, 2)
+    found = {pair: test for pair in pairs if (test := _difference(splits[pair[0]], splits[pair[1]], metric))}
+    adjusted = statistics.holm([test.p for test in found.values()]).tolist()
+    return [
+        PairedTest(*pair, *test, holm_p) for (pair, test), holm_p in zip(found.items(), adjusted, strict=True)
+    ]
+
+
+def _difference(first: list[CellScores], second: list[CellScores], metric: str) -> Difference | None:
+    gaps = [a.scores[metric] - b.scores[metric] for a, b in zip(first, second, strict=True)]
+    if len(gaps) > 1:
+        rows = fmean(own.n_test for own in first) if metric in _COUNTING_ROWS else None
+        return corrected_t_test(gaps, _test_share(first), rows)
+    ours, theirs = first[0].influences, second[0].influences
+    return paired_on_rows(gaps[0], np.subtract(ours, theirs)) if ours and theirs and len(ours) > 1 else None

@@ -11,9 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from rkmflow.advice import either
 from rkmflow.errors import InputError
 from rkmflow.experiments.comparison import Comparison
-from rkmflow.experiments.comparison_plan import Column, Plan, as_list
+from rkmflow.experiments.comparison_plan import ComparisonPlan
+from rkmflow.experiments.contenders import Contender, as_list
+from rkmflow.experiments.provenance import json_ready
 from rkmflow.registry import choices
 from rkmflow.search.candidates import axis_values, spaces
 
@@ -26,39 +29,45 @@ class Surface:
     """The parameter of the rows and then that of the columns, with their values."""
     scores: np.ndarray
     """The mean over folds and splits. NaN where the model cannot be fitted."""
+    scoring: str
 
 
-def over_grid(plan: Plan, axes: Mapping[str, Any]) -> Plan:
+def over_grid(plan: ComparisonPlan, axes: Mapping[str, Any]) -> ComparisonPlan:
     """The plan with every search replaced by the grid of two parameters. Values of None are the papers'."""
     if len(axes) != 2:
-        raise InputError("sensitivity.rows and sensitivity.columns must name two different parameters.")
-    columns = [replace(column, search=_grid(column, axes), halving=False) for column in plan.columns]
-    return replace(plan, columns=columns, method=replace(plan.method, keep_surface=True))
+        where = either("sensitivity.rows and sensitivity.columns", "sensitivity=")
+        raise InputError(f"{where} must name two different parameters.")
+    contenders = [replace(own, search=_grid(own, axes), halving=False) for own in plan.contenders]
+    return replace(plan, contenders=contenders, method=replace(plan.method, keep_surface=True))
 
 
-def _grid(column: Column, axes: Mapping[str, Any]) -> dict[str, list[Any]]:
-    model, grid = column.build(), {}
+def _grid(contender: Contender, axes: Mapping[str, Any]) -> dict[str, list[Any]]:
+    model, grid = contender.build(), {}
     paper, known = model.search_space("paper", ()), model.get_params()
     for (name, values), side in zip(axes.items(), ("row", "column"), strict=True):
+        where = either(f"sensitivity.{side}_values", f"sensitivity={{{name!r}: [...]}}")
         if name not in known:
-            raise InputError(
-                f"sensitivity.{side}s={name}, which {column.title} does not have. {choices(name, known)}"
-            )
-        if name in column.params:
-            raise InputError(f"{name} is set, and also varies. Give its values as sensitivity.{side}_values.")
+            raise InputError(f"{contender.title} has no parameter {name!r} to vary. {choices(name, known)}")
+        if name in contender.params:
+            raise InputError(f"{name} is set, and also varies. Give its values as {where}.")
         if values is None and name not in paper:
-            raise InputError(f"{column.title} has no grid for {name}. Give sensitivity.{side}_values.")
+            raise InputError(f"{contender.title} has no grid for {name}. Give {where}.")
         grid[name] = axis_values(paper[name]) if values is None else as_list(values)
     spaces(model, grid, ())
     return grid
 
 
 def surfaces(comparison: Comparison) -> list[Surface]:
-    found, axes = defaultdict(list), {column.title: column.search for column in comparison.plan.columns}
+    found, scorings = defaultdict(list), {}
+    axes = {own.title: own.search for own in comparison.plan.contenders}
     for cell, outcome in comparison.outcomes:
-        if outcome.surface:
-            (down, rows), (across, columns) = axes[cell.column.title].items()
-            scores = {repr([params[down], params[across]]): score for params, score in outcome.surface}
-            grid = [[scores[repr([row, column])] for column in columns] for row in rows]
-            found[cell.dataset, cell.column.title].append(grid)
-    return [Surface(d, model, axes[model], np.mean(grids, axis=0)) for (d, model), grids in found.items()]
+        if outcome.surface and outcome.search:
+            (down, rows), (across, columns) = axes[cell.contender.title].items()
+            scores = {repr([at["params"][down], at["params"][across]]): at["score"] for at in outcome.surface}
+            grid = [[scores[repr(json_ready([row, column]))] for column in columns] for row in rows]
+            found[cell.dataset, cell.contender.title].append(np.array(grid, float))
+            scorings[cell.dataset] = outcome.search["scoring"]
+    return [
+        Surface(d, model, axes[model], np.mean(grids, axis=0), scorings[d])
+        for (d, model), grids in found.items()
+    ]

@@ -1,4 +1,4 @@
-"""Tests that compare classifiers over several datasets, as set out by Demsar (JMLR 7, 2006).
+"""Tests that compare models over several datasets, as set out by Demsar (JMLR 7, 2006).
 
 ``scores`` has one row per dataset and one column per model, and higher is better.
 """
@@ -82,13 +82,15 @@ def holm(p_values: ArrayLike) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
-def pairwise(scores: ArrayLike) -> list[Pair]:
+def pairwise(scores: ArrayLike, higher_is_better: bool = True) -> list[Pair]:
     """Every pair of models. Datasets on which a pair ties are left out of its Wilcoxon test."""
     scores = np.asarray(scores, float)
     pairs = list(combinations(range(scores.shape[1]), 2))
     gaps = [np.round(scores[:, a] - scores[:, b], _DIGITS) for a, b in pairs]
     p = [float(stats.wilcoxon(gap[gap != 0]).pvalue) if gap.any() else 1.0 for gap in gaps]
-    return [
-        Pair(a, b, int(sum(gap > 0)), int(sum(gap == 0)), int(sum(gap < 0)), float(gap.mean()), raw, adjusted)
-        for (a, b), gap, raw, adjusted in zip(pairs, gaps, p, holm(p).tolist(), strict=True)
-    ]
+    found = []
+    for pair, gap, raw, adjusted in zip(pairs, gaps, p, holm(p).tolist(), strict=True):
+        lead = gap if higher_is_better else -gap
+        wins, ties, losses = int(sum(lead > 0)), int(sum(lead == 0)), int(sum(lead < 0))
+        found.append(Pair(*pair, wins, ties, losses, float(gap.mean()), raw, adjusted))
+    return found

@@ -1,68 +1,65 @@
-"""The reports of comparisons and sensitivity runs: one page, and its tables and figures as files."""
+"""The page of a comparison or a sensitivity run, and its figures."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from rkmflow.experiments.comparison import Comparison, by_reason
-from rkmflow.experiments.comparison_plan import METRICS
-from rkmflow.experiments.comparison_tables import Table
+from rkmflow.experiments.comparison_tables import ScoreTable
+from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.sensitivity import Surface
-from rkmflow.files import write_text
-from rkmflow.report import figures
-from rkmflow.report.exports import write_exports, write_surfaces
+from rkmflow.report import figures, protocol
+from rkmflow.report.numbers import in_percent
 from rkmflow.report.page import render
 
 
-def write_comparison_report(
-    folder: Path,
-    comparison: Comparison,
-    tables: Sequence[Table],
-    run: Mapping[str, Any],
-    surfaces: Sequence[Surface] = (),
-) -> Path:
-    """Return the page's path. ``run`` holds the ``versions`` and the ``config`` to record."""
-    write_exports(folder, comparison, tables, run)
-    write_surfaces(folder / "sensitivity.csv", surfaces)
-    plan, metric = comparison.plan, METRICS[comparison.plan.metric]
-    into = folder / "figures"
-    diagrams, timings = {}, {}
-    with figures.style():
-        for table in tables:
-            level = f"_noise_{100 * table.noise:g}" if table.noise else ""
-            if table.tests and len(table.ranks) > 2:
-                figure = figures.critical_difference(table.ranks, table.tests)
-                diagrams[table.noise] = figures.save(figure, into, f"critical_difference{level}")
-        if len(tables[0].means) > 1 and not surfaces:
-            figure = figures.score_against_time(tables[0].means, metric)
-            timings[tables[0].noise] = figures.save(figure, into, f"{plan.metric}_against_time")
-        curves = None
-        if len(tables) > 1 and any(row for table in tables for row in table.entries.values()):
-            curves = figures.save(figures.noise_curves(tables, metric), into, "noise")
-        scoring = f"cross-validated {plan.method.scoring or 'accuracy'}"
-        maps = [
-            (surface, figures.save(figures.heat_map(surface, scoring), into, f"sensitivity_{number}"))
-            for number, surface in enumerate(surfaces, 1)
-        ]
-    halved: dict[str, dict[str, None]] = {}
-    for cell, outcome in comparison.outcomes:
-        if outcome.halved:
-            halved.setdefault(cell.column.title, {})[cell.dataset] = None
+class ComparisonReport(NamedTuple):
+    page: str
+    drawings: dict[str, figures.Drawing]
+    """By the name of their files."""
+
+
+def comparison_report(
+    comparison: Comparison, tables: Sequence[ScoreTable], record: Json, surfaces: Sequence[Surface] = ()
+) -> ComparisonReport:
+    """``record`` holds the ``versions`` and the ``config`` to show."""
+    drawings = _draw(tables, surfaces)
     page = render(
         "comparison",
-        run=run,
+        run=record,
         comparison=comparison,
-        plan=plan,
-        metric=metric,
+        plan=comparison.plan,
+        metric=comparison.plan.metric,
+        in_percent=in_percent(comparison.plan.metric),
         tables=tables,
+        surfaces=surfaces,
+        protocol=protocol,
         missing=by_reason(comparison.missing),
         failures=by_reason({str(cell): failure.message for cell, failure in comparison.failures}),
-        unconverged=[str(cell) for cell, outcome in comparison.outcomes if not outcome.converged],
-        halved=halved,
-        diagrams=diagrams,
-        timings=timings,
-        curves=curves,
-        maps=maps,
+        unconverged=[str(cell) for cell, scores in comparison.outcomes if not scores.converged],
+        images={name: drawing.address for name, drawing in drawings.items()},
+        figure_name=_figure_name,
     )
-    write_text(folder / "report.html", page)
-    return folder / "report.html"
+    return ComparisonReport(page, drawings)
+
+
+def _figure_name(kind: str, table: ScoreTable) -> str:
+    return f"{kind}_noise_{100 * table.noise:g}" if table.noise else kind
+
+
+def _draw(tables: Sequence[ScoreTable], surfaces: Sequence[Surface]) -> dict[str, figures.Drawing]:
+    drawn, first = {}, tables[0]
+    with figures.style():
+        for table in tables:
+            if table.tests and len(table.ranks) > 2:
+                drawn[_figure_name("critical_difference", table)] = figures.critical_difference(
+                    table.ranks, table.tests
+                )
+            elif table.paired and len(tables) == 1:
+                drawn["intervals"] = figures.intervals(table)
+        if len(first.means) > 1 and not surfaces:
+            drawn[f"{first.metric}_against_time"] = figures.score_against_time(first)
+        if len(tables) > 1 and any(row for table in tables for row in table.entries.values()):
+            drawn["noise"] = figures.noise_curves(tables)
+        for number, surface in enumerate(surfaces, 1):
+            drawn[f"sensitivity_{number}"] = figures.heat_map(surface)
+        return {name: figures.Drawing.of(figure) for name, figure in drawn.items()}

@@ -1,21 +1,19 @@
-"""A comparison as JSON, CSV and LaTeX. JSON and CSV hold fractions, and LaTeX percentages."""
+"""A comparison as JSON, CSV and LaTeX. JSON and CSV hold fractions, where LaTeX has percentages."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from rkmflow.data.csv_output import write_csv
-from rkmflow.experiments.cells import Outcome
+from rkmflow.experiments.cells import CellScores
 from rkmflow.experiments.comparison import Comparison
-from rkmflow.experiments.comparison_plan import METRICS
-from rkmflow.experiments.comparison_tables import Entry, Table
+from rkmflow.experiments.comparison_tables import Entry, ScoreTable
+from rkmflow.experiments.evaluation import metrics_for
+from rkmflow.experiments.provenance import Json, json_ready
 from rkmflow.experiments.sensitivity import Surface
-from rkmflow.files import write_text
-from rkmflow.report.numbers import percent
+from rkmflow.report import protocol
+from rkmflow.report.numbers import in_percent, metric_title, score
 
 _LATEX = str.maketrans(
     {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
@@ -23,90 +21,101 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
 )
+_OF_A_CELL = ("best_fold_mean", "seconds", "converged", "halved", "params", "error", "n_train", "n_test")
 
 
-def write_exports(
-    folder: Path, comparison: Comparison, tables: Sequence[Table], run: Mapping[str, Any]
-) -> None:
-    cells = _cell_rows(comparison)
-    results = {
-        "metric": comparison.plan.metric,
-        "datasets": comparison.datasets,
-        "missing": comparison.missing,
-        "tables": [asdict(table) for table in tables],
-        "cells": cells,
-        **run,
-    }
-    # JSON has no NaN or infinity.
-    plain = json.loads(json.dumps(results, default=str), parse_constant=lambda _: None)
-    write_text(folder / "results.json", json.dumps(plain, indent=1))
-    _write_rows(folder / "cells.csv", [row | {"params": json.dumps(row["params"])} for row in cells])
-    _write_rows(
-        folder / "table.csv",
-        [
+def results(comparison: Comparison, tables: Sequence[ScoreTable], record: Json) -> Json:
+    """The contents of results.json."""
+    plan = comparison.plan
+    return json_ready(
+        {
+            "metric": plan.metric,
+            "protocol": {
+                "splits": protocol.splitting(comparison),
+                "tuning": {own.title: protocol.tuning(comparison, own) for own in plan.contenders},
+            },
+            "datasets": {title: asdict(facts) for title, facts in comparison.datasets.items()},
+            "missing": comparison.missing,
+            "tables": [asdict(table) for table in tables],
+            "cells": _cell_rows(comparison),
+            **record,
+        }
+    )
+
+
+def sheets(
+    comparison: Comparison, tables: Sequence[ScoreTable], surfaces: Sequence[Surface]
+) -> dict[str, list[Json]]:
+    """The rows of each CSV file, by its name. Some may have none."""
+    return {
+        "table": [
             {"dataset": dataset, "model": model, "noise": table.noise, **asdict(entry)}
             for table in tables
             for dataset, row in table.entries.items()
             for model, entry in row.items()
         ],
+        "cells": [row | {"params": json.dumps(row["params"])} for row in _cell_rows(comparison)],
+        "pairs": [{"noise": table.noise, **row} for table in tables for row in _pair_rows(table)],
+        "sensitivity": [row for surface in surfaces for row in _surface_rows(surface)],
+    }
+
+
+def _cell_rows(comparison: Comparison) -> list[Json]:
+    scored = {name for _, outcome in comparison.outcomes for name in outcome.scores}
+    metrics = dict.fromkeys(
+        [*(name for name in metrics_for(comparison.target) if name in scored), comparison.plan.metric]
     )
-    _write_rows(folder / "pairs.csv", [row for table in tables for row in _pair_rows(table)])
-    write_text(folder / "table.tex", "\n".join(_latex(table, comparison) for table in tables))
-
-
-def write_surfaces(path: Path, surfaces: Sequence[Surface]) -> None:
-    rows = []
-    for surface in surfaces:
-        (down, row_values), (across, column_values) = surface.axes.items()
-        for (i, j), score in np.ndenumerate(surface.scores):
-            point = {down: row_values[i], across: column_values[j]}
-            rows.append({"dataset": surface.dataset, "model": surface.model, **point, "score": score})
-    _write_rows(path, rows)
-
-
-def _write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    if rows:
-        write_csv(path, {name: [row[name] for row in rows] for name in rows[0]})
-    else:
-        path.unlink(missing_ok=True)  # left by an earlier run in this folder
-
-
-def _cell_rows(comparison: Comparison) -> list[dict[str, Any]]:
     rows = []
     for cell, result in comparison.results:
-        row = {"dataset": cell.dataset, "model": cell.column.title, "noise": cell.noise, "seed": cell.seed}
-        known = vars(result) | result.scores if isinstance(result, Outcome) else {"error": result.message}
-        names = (*METRICS, "best_fold_mean", "seconds", "converged", "halved", "params", "error")
-        rows.append(row | {name: known.get(name) for name in names})
+        row = {"dataset": cell.dataset, "model": cell.contender.title, "noise": cell.noise, "seed": cell.seed}
+        row |= {"fold": cell.fold} if cell.method.cv_folds else {}
+        known = vars(result) | result.scores if isinstance(result, CellScores) else {"error": result.message}
+        rows.append(row | {name: known.get(name) for name in (*metrics, *_OF_A_CELL)} | {"key": cell.key})
     return rows
 
 
-def _pair_rows(table: Table) -> list[dict[str, Any]]:
+def _pair_rows(table: ScoreTable) -> list[Json]:
+    if table.tests is None:
+        return list(map(asdict, table.paired))
     titles = list(table.ranks)
     return [
-        {"noise": table.noise, **asdict(pair), "first": titles[pair.first], "second": titles[pair.second]}
-        for pair in (table.tests.pairs if table.tests else ())
+        asdict(pair) | {"first": titles[pair.first], "second": titles[pair.second]}
+        for pair in table.tests.pairs
     ]
 
 
-def _latex(table: Table, comparison: Comparison) -> str:
-    plan = comparison.plan
-    titles = [column.title for column in plan.columns]
+def _surface_rows(surface: Surface) -> list[Json]:
+    (down, rows), (across, columns) = surface.axes.items()
+    return [
+        {
+            "dataset": surface.dataset,
+            "model": surface.model,
+            down: rows[i],
+            across: columns[j],
+            "score": value,
+        }
+        for (i, j), value in np.ndenumerate(surface.scores)
+    ]
+
+
+def latex(table: ScoreTable, comparison: Comparison) -> str:
+    titles, metric = [contender.title for contender in comparison.plan.contenders], table.metric
 
     def cell(row: Mapping[str, Entry], title: str) -> str:
         if (entry := row.get(title)) is None:
             return "--"
-        text = percent(entry.mean)
+        text = score(entry.mean, metric)
         text = rf"\textbf{{{text}}}" if title in table.best(row) else text
-        text += "" if entry.spread is None else rf" $\pm$ {percent(entry.spread)}"
-        return text + ("" if entry.published is None else f" ({percent(entry.published)})")
+        text += "" if entry.spread is None else rf" $\pm$ {score(entry.spread, metric)}"
+        return text + ("" if entry.published is None else f" ({score(entry.published, metric)})")
 
     def line(name: str, cells: Sequence[str]) -> str:
         return " & ".join([name.translate(_LATEX), *cells]) + r" \\"
 
     lines = [
-        f"% Held-out {METRICS[plan.metric]} in percent; {100 * table.noise:g}% of training labels flipped."
-        + (" Published values are in brackets." if comparison.published else ""),
+        f"% Held-out {metric_title(metric)}{' in percent' * in_percent(metric)}"
+        + f"; {100 * table.noise:g}% of training labels flipped" * bool(table.noise)
+        + (". Published values are in brackets." if comparison.published else "."),
         r"% Needs \usepackage{booktabs}.",
         rf"\begin{{tabular}}{{l{'r' * len(titles)}}}",
         r"\toprule",

@@ -8,21 +8,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import cycle
 from math import ceil
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from rkmflow.experiments.comparison_tables import Entry, Table, Tests
+from rkmflow.experiments.comparison_tables import ScoreTable, TestsOverDatasets
 from rkmflow.experiments.sensitivity import Surface
-from rkmflow.files import atomic_write
-from rkmflow.report.numbers import short
+from rkmflow.report.charts import COLOURS
+from rkmflow.report.numbers import in_percent, metric_title, short
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
 _MARKERS = "os^DvPX*<>h"
 _STYLE = {
     "text.parse_math": False,  # a dollar sign in a name stays one
@@ -44,14 +41,26 @@ def style() -> Iterator[None]:
         yield
 
 
-def save(figure: Figure, folder: Path, name: str) -> str:
-    """Write the figure as SVG and PDF, and return an address that holds the SVG itself."""
-    for kind in ("pdf", "svg"):
-        image = io.BytesIO()
-        figure.savefig(image, format=kind, bbox_inches="tight")
-        with atomic_write(folder / f"{name}.{kind}") as file:
-            file.write(image.getvalue())
-    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+class Drawing(NamedTuple):
+    svg: bytes
+    pdf: bytes
+
+    @classmethod
+    def of(cls, figure: Figure) -> "Drawing":
+        images = {kind: io.BytesIO() for kind in cls._fields}
+        for kind, image in images.items():
+            figure.savefig(image, format=kind, bbox_inches="tight")
+        return cls(*(image.getvalue() for image in images.values()))
+
+    @property
+    def address(self) -> str:
+        """One that holds the SVG itself."""
+        return f"data:image/svg+xml;base64,{base64.b64encode(self.svg).decode()}"
+
+
+def _scale(metric: str) -> tuple[int, str]:
+    """What a metric's values are multiplied by on an axis, and its name there."""
+    return (100, f"{metric_title(metric)} (%)") if in_percent(metric) else (1, metric_title(metric))
 
 
 def _name(title: str, width: int = 48) -> str:
@@ -59,10 +68,10 @@ def _name(title: str, width: int = 48) -> str:
 
 
 def _looks(titles: Sequence[str]) -> dict[str, dict[str, Any]]:
-    return {t: {"color": c, "marker": m} for t, c, m in zip(titles, cycle(_COLOURS), cycle(_MARKERS))}
+    return {t: {"color": c, "marker": m} for t, c, m in zip(titles, cycle(COLOURS), cycle(_MARKERS))}
 
 
-def critical_difference(ranks: Mapping[str, float], tests: Tests) -> Figure:
+def critical_difference(ranks: Mapping[str, float], tests: TestsOverDatasets) -> Figure:
     """Demsar's diagram: models on an axis of average rank, with a bar under those not told apart."""
     k, difference = len(ranks), tests.critical_difference
     left, first = ceil(k / 2), 0.7 + 0.35 * len(tests.cliques)
@@ -82,22 +91,49 @@ def critical_difference(ranks: Mapping[str, float], tests: Tests) -> Figure:
         label, gap = f"{_name(title)} ({rank:.2f})", (4 if side == "left" else -4, 0)
         axes.annotate(label, (edge, first + y), gap, textcoords="offset points", ha=side, va="center")
     for row, (low, high) in enumerate(tests.cliques):
-        axes.plot([low - 0.02, high + 0.02], [0.4 + 0.35 * row] * 2, color=_COLOURS[0], linewidth=3.5)
+        axes.plot([low - 0.02, high + 0.02], [0.4 + 0.35 * row] * 2, color=COLOURS[0], linewidth=3.5)
     return figure
 
 
-def score_against_time(means: Mapping[str, Entry], metric: str) -> Figure:
+def intervals(table: ScoreTable) -> Figure:
+    """Each model's mean and 95% interval on the one dataset, the best on top."""
+    entries, (factor, label) = table.entries[table.common[0]], _scale(table.metric)
+    titles = sorted(entries, key=lambda title: table.sign * entries[title].mean)
+    figure = Figure(figsize=(6, 0.7 + 0.3 * len(titles)))
+    axes = figure.subplots()
+    for place, entry in enumerate(entries[title] for title in titles):
+        if entry.low is not None and entry.high is not None:
+            axes.plot([factor * entry.low, factor * entry.high], [place] * 2, color=COLOURS[0], linewidth=2)
+        axes.plot(factor * entry.mean, place, "o", color=COLOURS[0])
+    axes.set_yticks(range(len(titles)), list(map(_name, titles)))
+    axes.set(xlabel=f"{label}, with its 95% interval", ylim=(-0.6, len(titles) - 0.4))
+    left, right = axes.get_xlim()
+    # A baseline that is far off would squeeze the intervals into a corner.
+    if (
+        baseline := table.baseline(entries)
+    ) is not None and 2 * left - right < factor * baseline < 2 * right - left:
+        axes.axvline(factor * baseline, color="#5a6575", linestyle="--", linewidth=1)
+        axes.text(
+            factor * baseline, len(titles) - 0.35, "baseline", ha="center", va="bottom", color="#5a6575"
+        )
+    axes.grid(axis="x", alpha=0.3)
+    return figure
+
+
+def score_against_time(table: ScoreTable) -> Figure:
+    means, (factor, label) = table.means, _scale(table.metric)
     figure = Figure(figsize=(6, 3.4))
     axes = figure.subplots()
     looks = _looks(list(means))
+    seconds = {title: max(entry.seconds, 1e-4) for title, entry in means.items()}
     points = [
-        axes.plot(entry.seconds, 100 * entry.mean, linestyle="none", markersize=8, **looks[title])[0]
+        axes.plot(seconds[title], factor * entry.mean, linestyle="none", markersize=8, **looks[title])[0]
         for title, entry in means.items()
     ]
-    seconds = [entry.seconds for entry in means.values()]
-    axes.set(xscale="log", xlim=(min(seconds) / 2, max(seconds) * 2), ylabel=f"mean {metric} (%)")
+    least, most = min(seconds.values()), max(seconds.values())
+    axes.set(xscale="log", xlim=(least / 2, most * 2), ylabel=f"mean {label}")
     axes.set_xlabel("mean seconds to tune, fit and predict")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(seconds) < 100 * min(seconds) else (1,)))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < 100 * least else (1,)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.margins(y=0.12)
@@ -106,9 +142,9 @@ def score_against_time(means: Mapping[str, Entry], metric: str) -> Figure:
     return figure
 
 
-def noise_curves(tables: Sequence[Table], metric: str) -> Figure:
+def noise_curves(tables: Sequence[ScoreTable]) -> Figure:
     """A panel for each dataset, after one for the mean of those that are complete at every level."""
-    datasets = list(tables[0].entries)
+    datasets, (factor, label) = list(tables[0].entries), _scale(tables[0].metric)
     titles = list(dict.fromkeys(t for table in tables for row in table.entries.values() for t in row))
     common = [d for d in datasets if all(d in table.common for table in tables)]
     panels = [(f"mean of {len(common)} datasets", common)] * (len(common) > 1) + [(d, [d]) for d in datasets]
@@ -120,21 +156,23 @@ def noise_curves(tables: Sequence[Table], metric: str) -> Figure:
         axes = figure.add_subplot(down, across, place, xticks=levels)
         for title in titles:
             curve = [
-                100 * np.mean([t.entries[d][title].mean if title in t.entries[d] else np.nan for d in some])
+                factor
+                * np.mean([t.entries[d][title].mean if title in t.entries[d] else np.nan for d in some])
                 for t in tables
             ]
             [lines[title]] = axes.plot(levels, curve, markersize=4, linewidth=1.3, **looks[title])
         axes.set_title(_name(name, 30), fontsize=9.5, fontweight="bold" if len(some) > 1 else None)
         axes.grid(alpha=0.3)
     figure.supxlabel("training labels flipped (%)", fontsize=9.5)
-    figure.supylabel(f"held-out {metric} (%)", fontsize=9.5)
+    figure.supylabel(f"held-out {label}", fontsize=9.5)
     figure.legend(lines.values(), list(map(_name, lines)), loc="outside upper center", ncols=across)
     return figure
 
 
-def heat_map(surface: Surface, scoring: str) -> Figure:
+def heat_map(surface: Surface) -> Figure:
     (down, rows), (across, columns) = surface.axes.items()
-    scores = 100 * surface.scores
+    factor, label = _scale(surface.scoring)
+    scores = factor * surface.scores
     figure = Figure(figsize=(2 + 0.5 * len(columns), 1.3 + 0.3 * len(rows)), layout="constrained")
     axes = figure.subplots()
     mesh = axes.pcolormesh(np.ma.masked_invalid(scores), cmap="viridis")
@@ -143,10 +181,17 @@ def heat_map(surface: Surface, scoring: str) -> Figure:
             colour = "black" if np.asarray(mesh.norm(score)) > 0.55 else "white"
             weight = "bold" if score == np.nanmax(scores) else None
             axes.text(
-                j + 0.5, i + 0.5, f"{score:.1f}", ha="center", va="center", size=7.5, c=colour, weight=weight
+                j + 0.5,
+                i + 0.5,
+                f"{score:#.3g}".rstrip("."),
+                ha="center",
+                va="center",
+                size=7.5,
+                c=colour,
+                weight=weight,
             )
     axes.set_xticks(np.arange(len(columns)) + 0.5, [_name(short(v)) for v in columns], rotation=45)
     axes.set_yticks(np.arange(len(rows)) + 0.5, [_name(short(v)) for v in rows])
     axes.set(xlabel=across, ylabel=down, title=_name(f"{surface.model} on {surface.dataset}", 60))
-    figure.colorbar(mesh, label=f"{scoring} (%)")
+    figure.colorbar(mesh, label=f"cross-validated {label}")
     return figure

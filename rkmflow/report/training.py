@@ -1,6 +1,5 @@
 """The report of a training run: the answer first, and how it was reached further down."""
 
-import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from rkmflow.experiments.evaluation import METRICS
 from rkmflow.experiments.provenance import Json
-from rkmflow.files import write_text
 from rkmflow.report.fit_details import convergence, search_map
 from rkmflow.report.page import render
 from rkmflow.report.prediction_charts import prediction_charts
@@ -63,7 +61,3 @@ def _commonest_mistakes(results: Json) -> list[tuple[object, object, int]] | Non
     np.fill_diagonal(wrong, 0)
     places = sorted(zip(*np.nonzero(wrong), strict=True), key=lambda place: -wrong[place])
     return [(classes[i], classes[j], int(wrong[i, j])) for i, j in places[:MOST_CLASSES]]
-
-
-def write_training_report(path: str | os.PathLike[str], results: Json) -> None:
-    write_text(path, training_page(results))

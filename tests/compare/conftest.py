@@ -3,7 +3,7 @@ import pytest
 
 import rkmflow
 from rkmflow.data.dataset import Dataset
-from rkmflow.experiments.comparison_plan import Source
+from rkmflow.experiments.comparison_plan import DatasetSource
 
 
 @pytest.fixture
@@ -17,7 +17,9 @@ def blobs():
 
 @pytest.fixture
 def sources(blobs):
-    return lambda count: [Source(f"set{seed}", lambda seed=seed: blobs(seed)) for seed in range(count)]
+    return lambda count: [
+        DatasetSource(f"set{seed}", lambda _, seed=seed: blobs(seed)) for seed in range(count)
+    ]
 
 
 @pytest.fixture
@@ -27,14 +29,13 @@ def spy():
     class Spy(rkmflow.Classifier):
         tag: str = ""
 
-        def fit(self, X, y, sample_weight=None):
+        def learn(self, data):
+            X, y = data.take()[0], data.classes[data.labels]
             Spy.before_fit(self, X, y)
-            Spy.fits.append((self, np.array(X[0]), np.array(y)))
-            self.classes_ = np.unique(y)
-            return self
+            Spy.fits.append((self, X, y))
 
-        def predict(self, X):
-            return np.full(X[0].shape[0], self.classes_[0])
+        def decide(self, views):
+            return np.tile(-np.arange(len(self.classes_), dtype=float), (views[0].shape[0], 1))
 
     Spy.fits, Spy.before_fit = [], lambda model, X, y: None
 

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from omegaconf import OmegaConf
 
-from rkmflow.experiments.comparison_plan import Plan, parse_columns
-from rkmflow.experiments.comparison_sources import parse_sources
+from rkmflow.experiments.comparison_plan import ComparisonPlan
+from rkmflow.experiments.contenders import parse_contenders
 from rkmflow.experiments.papers import CREDITS, published
+from rkmflow.workflow.comparison_sources import parse_sources
 
 PLUGIN = """
 import os
@@ -103,21 +104,23 @@ def experiment(name):
         OmegaConf.create((files("rkmflow_conf") / "experiment" / f"{name}.yaml").read_text())
     )
     own = own["compare"]
-    return Plan(parse_columns(own["models"]), parse_sources(own["datasets"], own.get("data_options")))
+    return ComparisonPlan(
+        parse_contenders(own["models"]), parse_sources(own["datasets"], own.get("data_options"))
+    )
 
 
 @pytest.mark.parametrize("name", CREDITS)
 def test_experiments_cover_their_published_tables(name):
     plan, keys = experiment(name), published(name).accuracies
     assert [source.title for source in plan.sources] == list(dict.fromkeys(key[1] for key in keys))
-    assert [c.title for c in plan.columns if c.ranked] == list(dict.fromkeys(key[2] for key in keys))
-    assert all(source.load.keywords.get("url") is None for source in plan.sources)
+    assert [c.title for c in plan.contenders if c.ranked] == list(dict.fromkeys(key[2] for key in keys))
+    assert all(source.load.args[1].get("url") is None for source in plan.sources)
     marked = {source.title for source in plan.sources if source.note}
     assert marked == {"checkerboard_Data", "congressional_voting"} & {key[1] for key in keys}
 
 
 def test_an_awa_pair_has_240_images_of_each_class(real_data, monkeypatch):
     monkeypatch.setenv("RKMFLOW_DATA", str(real_data))
-    pair = experiment("tmvrkm_awa").sources[1].load()
+    pair = experiment("tmvrkm_awa").sources[1].load("auto")
     assert pair.widths == [2000, 252]
     assert np.unique(pair.labels, return_counts=True)[1].tolist() == [240, 240]

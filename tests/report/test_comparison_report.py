@@ -5,38 +5,40 @@ import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
-from rkmflow.experiments.cells import Cell, Failure, Outcome
-from rkmflow.experiments.comparison import Comparison
-from rkmflow.experiments.comparison_plan import Column, Plan, Source
-from rkmflow.experiments.comparison_tables import tables
+from rkmflow.experiments.cells import Cell, CellScores, Failure
+from rkmflow.experiments.comparison import Comparison, DatasetFacts
+from rkmflow.experiments.comparison_plan import ComparisonPlan, DatasetSource
+from rkmflow.experiments.contenders import Contender
 from rkmflow.experiments.papers import published
-from rkmflow.report.comparison import write_comparison_report
+from rkmflow.workflow.comparison_result import ComparisonResult
 
-RECORD = {"versions": {"numpy": "2.9.9"}, "config": {"seed": 0}}
 NASTY = ['<script>alert("x")</script>', "=1+1", r"_50% & $\bad{ 日本"]
 
 
 def comparison_of(scores, **options):
     """From accuracies, or failures, by noise level, dataset and model."""
     noise, datasets, models = (list(dict.fromkeys(key[i] for key in scores)) for i in range(3))
-    columns = {title: Column("rkm", title) for title in models}
-    plan = Plan(list(columns.values()), [Source(d, None) for d in datasets], splits=1, noise=noise, **options)
-    about = {"rows": 9, "widths": [2], "checksum": "abc123", "seeds": [0], "note": ""}
+    columns = {title: Contender("rkm", title) for title in models}
+    plan = ComparisonPlan(
+        list(columns.values()), [DatasetSource(d, None) for d in datasets], splits=1, noise=noise, **options
+    )
+    plan = plan.suited_to("classes")
+    about = DatasetFacts(9, [2], "abc123", [0])
     comparison = Comparison(
         plan, plan.published and published(plan.published), dict.fromkeys(datasets, about)
     )
     for (level, dataset, model), score in scores.items():
-        result = (
-            score if isinstance(score, Failure) else Outcome({"accuracy": score}, 0.9, {}, 1.0, True, False)
-        )
+        result = score if isinstance(score, Failure) else CellScores({"accuracy": score}, 6, 3, 1.0)
         comparison.results.append((Cell(dataset, "abc123", columns[model], plan.method, 0, level), result))
     return comparison
 
 
 def write(folder, comparison):
-    return write_comparison_report(folder, comparison, tables(comparison), RECORD).read_text()
+    ComparisonResult(comparison, {"seed": 0}).save(folder)
+    return (folder / "report.html").read_text()
 
 
 def rows(path):
@@ -45,7 +47,14 @@ def rows(path):
 
 def test_the_papers_own_table_gives_its_statistics_in_every_form(tmp_path):
     page = write(tmp_path, comparison_of(published("tmvrkm_uci").accuracies, published="tmvrkm_uci"))
-    for expected in ("<b>85.62</b>", "paper 1.80", "1.4510", "the models differ", "numpy 2.9.9", "abc123"):
+    for expected in (
+        "<b>85.62</b>",
+        "paper 1.80",
+        "1.4510",
+        "the models differ",
+        f"numpy {np.__version__}",
+        "abc123",
+    ):
         assert expected in page
     assert "<b>27 / 0 / 0</b>" in page or "<b>26 / 0 / 1</b>" in page
     latex = (tmp_path / "table.tex").read_text()

@@ -73,17 +73,10 @@ def _run(config: DictConfig, job: HydraConf, flags: list[str]) -> float | None:
         objective = {"validate": True} if _wants_objective(job, task) else {}
         with open_cluster(resolved):
             module = import_module(f"rkmflow.cli.{task}")
-            score = module.run(Settings(resolved, overridden), _for(module, folder), **objective)
+            score = module.run(Settings(resolved, overridden), folder, **objective)
         if folder.extends_finished and not folder.resumed:
             _copy_configuration(config, job, folder)
         return score
-
-
-def _for(module: Any, folder: RunFolder) -> Any:
-    if getattr(module, "TAKES_RUN_FOLDER", False):
-        return folder
-    folder.folder = folder.path  # type: ignore[attr-defined]
-    return folder if folder.task == "train" else folder.path
 
 
 def _wants_objective(job: HydraConf, task: str) -> bool:

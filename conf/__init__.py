@@ -1,1 +1,0 @@
-"""Hydra groups. Those for models, datasets and weightings come from the plugins."""

@@ -16,7 +16,7 @@ from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.screening import is_precomputed, one_column_answers, relevance
 from rkmflow.runtime.budget import memory_bytes
 
-MOST_ROWS, FEWEST_ROWS = 1500, 48
+MOST_ROWS, FEWEST_ROWS = 1500, 64
 """Held-out rows in one measurement."""
 MOST_DRAWS = 6
 LEADING = 8
@@ -88,8 +88,8 @@ def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, s
 
 def _rows_and_draws(allowed: float, available: int) -> tuple[int, int]:
     """New rows tell more than further donors do."""
-    size = int(min(max(allowed / 2, FEWEST_ROWS), available))
-    return size, int(np.clip(allowed // size, 2, MOST_DRAWS))
+    size = int(min(max(allowed, FEWEST_ROWS), available))
+    return size, int(np.clip(allowed // size, 1, MOST_DRAWS))
 
 
 def _column_losses(meter: LossMeter, order: np.ndarray, budget: float) -> tuple[np.ndarray, np.ndarray]:

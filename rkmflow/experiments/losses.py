@@ -2,8 +2,9 @@
 
 The score is R2: the share of the label's variance that the model's values explain. Classes are indicator
 columns, and the decision values are put on their scale by one slope, so no probabilities are needed.
-An unknown column is averaged over: with e_k the error when it comes from donor k, the mean of e_k e_l over
-k != l is an unbiased estimate of the squared error of that average.
+A column is made unknown by taking it from another row. That removes what it explained and adds as much
+noise again, so half of the rise in squared error is the loss (Jansen's estimate of the total effect). For
+a column that is unrelated to the label and the others, the loss is zero on average, whatever the model.
 """
 
 from collections.abc import Iterator, Sequence
@@ -89,15 +90,11 @@ class LossMeter:
             yield self._loss(moves, rows, weights)
 
     def _loss(self, moves: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> Loss:
-        draws = len(moves)
-        total, squares = moves.sum(axis=0), (moves**2).sum(axis=0)
-        # (e + m_k)(e + m_l) - e^2, averaged over the pairs of different donors
-        extra = (2 * self._errors[rows] * total / draws + (total**2 - squares) / (draws * (draws - 1))).sum(
-            axis=1
-        )
+        squares = (moves**2).sum(axis=2).mean(axis=0)
+        extra = (self._errors[rows] * moves.mean(axis=0)).sum(axis=1) + squares / 2  # ((e + m)^2 - e^2) / 2
         lost = float(weights @ extra)
         totals = group_totals(weights * (extra - lost), None if self.groups is None else self.groups[rows])
-        return Loss(lost, variance(totals), float(weights @ squares.sum(axis=1)) / draws)
+        return Loss(lost, variance(totals), float(weights @ squares))
 
 
 def _quotient(numerator: float, denominator: float) -> float:

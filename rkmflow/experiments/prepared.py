@@ -136,13 +136,11 @@ class PreparedModel(BaseEstimator):
         train.schema = {key: value for key, value in schema.items() if key not in _LEARNED_FROM_ROWS}
         return train
 
-    def _rows(self, X: RawRows) -> RawRows:
-        check_is_fitted(self)
-        return _read(X, None, self.preprocessor.schema) if _needs_reading(X) else X
-
     def _views(self, X: RawRows) -> Block:
-        rows = self._rows(X)
-        return self.preprocessor.transform(rows)
+        check_is_fitted(self)
+        if _needs_reading(X):  # given views and not a Dataset, the preprocessor warns of new categories
+            X = _read(X, None, self.preprocessor.schema).views
+        return self.preprocessor.transform(X)
 
     @available_if(_offers("predict"))
     def predict(self, X: RawRows) -> np.ndarray:

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier
-from study_data import clinic, named, three_views
 
 from rkmflow import Dataset, Regressor, from_sklearn, train
 from rkmflow.experiments import columns, importance
+from study_data import clinic, named, three_views
 
 
 @pytest.mark.parametrize("label", ["classes", "numbers"])

@@ -9,10 +9,10 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from study_data import clinic
 
 from rkmflow import InputError, load, read_dataset, train
 from rkmflow.workflow.predicting import predict_rows
+from study_data import clinic
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from study_data import clinic, named, three_views
 
 import rkmflow
 from command import succeed
 from rkmflow import Dataset, InputError, MvRKM, train
 from rkmflow.experiments import cross_validation
+from study_data import clinic, named, three_views
 
 QUICK = {"search": "none", "importance": False}
 

@@ -7,9 +7,12 @@ import numpy as np
 FRAMEWORK = {
     "prepared_model": ("rkmflow.experiments.prepared", "PreparedModel"),
     "preprocessor": ("rkmflow.data.preprocessing.preprocessor", "Preprocessor"),
+    "rank_columns": ("rkmflow.learning.columns", "RankColumns"),
+    "soft_columns": ("rkmflow.learning.columns", "SoftColumns"),
     "solve_report": ("rkmflow.solvers.system", "SolveReport"),
     "summed_kernel": ("rkmflow.kernels.summed", "SummedKernel"),
     "support": ("rkmflow.operator.expansion", "Support"),
+    "word_columns": ("rkmflow.learning.columns", "WordColumns"),
 }
 """The name in the file, and where the class lives today."""
 

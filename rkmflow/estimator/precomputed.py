@@ -1,7 +1,6 @@
 """Checking precomputed kernel matrices, and numbering their rows on the way into a model."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from scipy import linalg, sparse
@@ -10,8 +9,10 @@ from rkmflow.advice import either, setting
 from rkmflow.errors import InputError
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.precomputed import Precomputed
-from rkmflow.rows.blocks import Matrix, dense, spans
-from rkmflow.rows.store import RowStore, StoredView, sample_rows, store
+from rkmflow.rows.blocks import Block, Matrix, dense, spans
+from rkmflow.rows.checks import absent_rows
+from rkmflow.rows.store import RowStore
+from rkmflow.rows.view import StoredView, sample_rows
 from rkmflow.runtime.workspace import Workspace
 
 CHECKED_ROWS = 300
@@ -39,7 +40,8 @@ def number_rows(
         positions = _positions(views[v], row_numbers, f"view {v + 1}")
         _check_is_kernel(views[v], positions, f"view {v + 1}")
         row_bytes = views[v].nbytes / len(rows) + 12
-        views[v] = store(partial(_numbered, views[v], positions), len(rows), row_bytes, workspace)
+        views[v] = rows.only([v]).computed(_numbered, row_bytes, workspace, positions)
+        views[v].present = rows.views[v].present
     return RowStore(views)
 
 
@@ -49,7 +51,7 @@ def _positions(view: StoredView, row_numbers: np.ndarray | None, name: str) -> n
         return row_numbers
     if count == width:
         return np.arange(count)
-    lists = f"{setting('kernel', ['precomputed', 'rbf'])}"
+    lists = setting("kernel", ["precomputed", "rbf"])
     folds = either("", " To split several matrices into folds, wrap them in rkmflow.Views.")
     raise InputError(
         f"{name} has {count:,} training rows and {width:,} columns, but a precomputed kernel must be a "
@@ -58,23 +60,23 @@ def _positions(view: StoredView, row_numbers: np.ndarray | None, name: str) -> n
     )
 
 
-def _numbered(view: StoredView, positions: np.ndarray, rows: slice) -> Matrix:
-    values, column = view.read(rows), positions[rows, None]
+def _numbered(block: Block, positions: np.ndarray) -> Matrix:
+    [values] = block
+    column = np.where(absent_rows(values), np.nan, positions + 1)[:, None]
     if sparse.issparse(values):
         return sparse.hstack([values, sparse.csr_array(column)], format="csr")
-    exact_in_float32 = values.dtype == np.float32 and view.shape[1] < 2**24
+    exact_in_float32 = values.dtype == np.float32 and values.shape[1] < 2**24
     return np.hstack([values, column], dtype=np.float32 if exact_in_float32 else np.float64)
 
 
 def _check_is_kernel(view: StoredView, positions: np.ndarray, name: str) -> None:
     """Look at a sample, which is enough to catch distances, features and columns in another order."""
-    rows = sample_rows(len(positions), CHECKED_ROWS, seed=0)
-    pieces = [dense(view.take(rows[some])[:, positions[rows]]) for some in spans(len(rows), 16)]
-    matrix = np.concatenate(pieces, dtype=np.float64)
-    present = ~np.isnan(matrix.diagonal())
-    matrix, samples = matrix[present][:, present], positions[rows][present] + 1
-    if not matrix.any():
+    having = np.arange(len(positions)) if view.present is None else np.flatnonzero(view.present)
+    rows = having[sample_rows(len(having), CHECKED_ROWS, seed=0)]
+    if not len(rows):
         return
+    pieces = [dense(view.take(rows[some])[:, positions[rows]]) for some in spans(len(rows), 16)]
+    matrix, samples = np.concatenate(pieces, dtype=np.float64), positions[rows] + 1
     allowed = ROUNDING * np.abs(matrix).max()
     gaps = np.abs(matrix - matrix.T)
     if gaps.max() > allowed:

@@ -12,10 +12,6 @@ FARTHEST = 1e30
 """A profile sees no larger number, so that it never meets an infinity."""
 
 
-def decay(t: np.ndarray) -> np.ndarray:
-    return np.exp(-t)
-
-
 class DistanceKernel(Kernel):
     """``profile(rate * distance)``, where only the rate depends on sigma.
 

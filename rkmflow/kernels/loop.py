@@ -20,7 +20,8 @@ _OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}  # 
 _stage: Any = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
-def _cached(function: Callable[..., None], variant: str = "") -> Callable[..., None]:
+def cached_loop(function: Callable[..., None], variant: str = "") -> Callable[..., None]:
+    """Compile a function that allocates nothing, to run without the GIL, and cache it if that can be."""
     # Each variant has cache files of its own, so that processes that compile at once cannot mix them up.
     function.__qualname__ = f"{function.__name__}_{hashlib.sha256(variant.encode()).hexdigest()[:16]}"
     try:
@@ -151,10 +152,10 @@ def tile_loop(formulas: str, precision: str) -> Callable[..., None]:
                 for row in range(0, count, 4):
                     _multiply(values, row, top + row, columns, vectors, mirror)
 
-    return _cached(sweep, formulas + precision)
+    return cached_loop(sweep, formulas + precision)
 
 
-@_cached
+@cached_loop
 def add_shared(route: int, by_row: Any, by_column: Any, shared: Array) -> None:
     """What sparse rows share, from the columns that both store: the left as CSR, the right as CSC."""
     row_starts, columns, left_values = by_row

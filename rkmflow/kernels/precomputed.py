@@ -11,8 +11,8 @@ class Precomputed(Kernel):
     """The view holds the kernel values themselves: one column for each of the original samples.
 
     Fitting takes the n x n matrix, and prediction the m x n values between new and training rows.
-    Inside a model each training row is numbered: one more column holds its own position. Any subset
-    of such rows still knows its columns, so folds, blocks and Nystrom centres need no special care.
+    Inside a model each training row is numbered: one more column holds its own position, from 1. Any
+    subset of such rows still knows its columns, so folds, blocks and Nystrom centres just work.
 
     Examples
     --------
@@ -41,7 +41,13 @@ class Precomputed(Kernel):
             return np.ascontiguousarray(self.tile(right, left).T)
         columns = self._positions(right)
         picked = left.take(columns, axis=1) if isinstance(left, np.ndarray) else left[:, columns]
-        return dense(picked).astype(np.float64, copy=False)
+        values = dense(picked).astype(np.float64, copy=False)
+        values[:, columns < 0] = 0  # training rows that lack this view
+        return values
+
+    def diagonal(self, rows: Matrix) -> np.ndarray:
+        columns = self._positions(rows)
+        return np.where(columns < 0, 0.0, dense(rows[np.arange(len(columns)), columns]))
 
     def _are_new(self, rows: Matrix) -> bool:
         return rows.shape[1] == self.samples
@@ -52,9 +58,4 @@ class Precomputed(Kernel):
                 "A precomputed kernel gives no values between new rows, which this model needs. "
                 "Choose another model, or give the features and a kernel."
             )
-        return positions(rows)
-
-
-def positions(numbered_rows: Matrix) -> np.ndarray:
-    """The column of the kernel matrix that belongs to each numbered row."""
-    return dense(numbered_rows[:, -1:]).ravel().astype(np.intp)
+        return np.maximum(dense(rows[:, -1:]).ravel().astype(np.intp), 0) - 1

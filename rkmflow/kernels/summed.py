@@ -50,8 +50,6 @@ class SummedKernel:
         """Whether ``in_float32`` makes tiles and products quicker."""
         return all(compiled_formula(kernel) and not self.sparse[v] for v, _, kernel in self.terms)
 
-    fused = allows_float32
-
     @property
     def cost(self) -> float:
         """Rough nanoseconds of one core per float64 kernel value."""

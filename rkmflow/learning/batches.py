@@ -1,0 +1,69 @@
+"""The batches of rows on which each step of the learning looks.
+
+A batch is a neighbourhood, so that a few hundred rows show the kernel the detail that all the rows have.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+
+from rkmflow.rows.blocks import Block, cut, dense
+
+BATCHES_PER_STEP = 4
+STEPS_PER_SPLIT = 3
+"""Neighbourhoods follow the scales that are being learned, so they are not kept for longer than this."""
+ALIKE = 0.25
+"""Groups whose inner variance is below this share of the targets' say one thing each."""
+
+
+def say_one_thing_each(groups: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether the rows of a group mostly share their target, as copies do, or the visits of a patient.
+
+    Side by side, such rows could only teach a kernel to recognise the group.
+    """
+    sizes = np.bincount(groups)
+    between = sum((np.bincount(groups, column) ** 2 / sizes).sum() for column in targets.T)
+    total = float(np.square(targets, dtype=np.float64).sum())
+    return (total - between) / (len(groups) - len(sizes)) <= ALIKE * total / len(groups)
+
+
+def _along_a_long_axis(points: Block, random: np.random.Generator) -> np.ndarray:
+    """Each row's position on the line between two random rows, after one step of the power method."""
+    first, second = random.integers(points[0].shape[0], size=2)
+    positions = sum(view @ dense(view[[first]] - view[[second]]).ravel() for view in points)
+    positions -= positions.mean()
+    return sum(view @ (view.T @ positions) for view in points)
+
+
+def neighbourhoods(
+    points: Block, rows: np.ndarray, count: int, random: np.random.Generator
+) -> list[np.ndarray]:
+    """The rows in ``count`` nearly equal cells, by halving. With no ``points``, they are cut as they come."""
+    if count == 1 or not points:
+        return np.array_split(rows, count)
+    ordered = rows[np.argsort(_along_a_long_axis(cut(points, rows), random), kind="stable")]
+    lower_count = count // 2
+    lower, upper = np.split(ordered, [len(rows) * lower_count // count])
+    return [
+        *neighbourhoods(points, lower, lower_count, random),
+        *neighbourhoods(points, upper, count - lower_count, random),
+    ]
+
+
+def batches_of_steps(
+    points: Callable[[], Block], groups: np.ndarray, batch_rows: int, seed: int
+) -> Iterator[list[np.ndarray]]:
+    """The batches of one step after another. They hold one row of each of the ``groups``, drawn afresh.
+
+    ``points`` gives the rows' present coordinates.
+    """
+    random = np.random.default_rng(seed)
+    while True:
+        shuffled = random.permutation(len(groups))
+        rows = shuffled[np.sort(np.unique(groups[shuffled], return_index=True)[1])]
+        count = max(1, round(len(rows) / batch_rows))
+        cells = neighbourhoods(points() if count > 1 else [], rows, count, random)
+        waiting = (cells[c] for c in random.permutation(count))
+        for _ in range(np.clip(count // BATCHES_PER_STEP, 1, STEPS_PER_SPLIT)):
+            yield list(islice(waiting, BATCHES_PER_STEP))

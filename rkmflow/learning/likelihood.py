@@ -1,0 +1,138 @@
+"""The marginal likelihood of the targets, with batches of rows taken as independent, and its gradient.
+
+A batch has the covariance C = sum_t c_t K_t + rho (W^-1 + kappa S), where W holds the rows' weights and S
+marks the pairs of rows in one group. With Y the centred targets, m = trace(W), and the overall scale profiled
+out, -2 log(likelihood) is, up to a constant,
+
+    log det(W C / rho) + m log(rho v),    v = trace(Y' C^-1 Y) / m.
+
+Each batch's v is averaged with that of all batches. A scale of its own keeps a noisy region from narrowing
+the kernel everywhere, and the shared half keeps a batch of one class from claiming a perfect fit.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rkmflow.learning.descent import Gradients, Parameter
+from rkmflow.learning.terms import LearningTerm, TermValues
+from rkmflow.runtime.engine import Call, Engine
+from rkmflow.solvers.lapack import call_lapack
+
+FIRST_RHO = 0.15
+SHARE_PRIOR = 2.0
+NOISE_PRIOR = 3.0
+
+
+@dataclass(eq=False)
+class _SolvedBatch:
+    rows: np.ndarray
+    values: list[TermValues]
+    inverse: np.ndarray
+    solved: np.ndarray
+    """C^-1 Y"""
+    log_determinant: float
+    misfit: float
+    """trace(Y' C^-1 Y)"""
+
+
+def _invert(matrix: np.ndarray) -> tuple[np.ndarray, float]:
+    """The inverse of a positive definite matrix, which is overwritten, and the log of its determinant."""
+    n, precision = len(matrix), "s" if matrix.dtype == np.float32 else "d"
+    if not call_lapack(f"{precision}potrf", b"L", n, matrix, n):
+        raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
+    log_determinant = 2 * float(np.log(matrix.diagonal(), dtype=np.float64).sum())
+    call_lapack(f"{precision}potri", b"L", n, matrix, n)
+    return np.where(np.tri(n, dtype=bool), matrix.T, matrix), log_determinant
+
+
+class Likelihood:
+    """The loss of a weighted sum of terms on a sample.
+
+    Parameters
+    ----------
+    pools : ndarray of shape (terms,)
+        Terms with the same number here share that entry of ``pool_weights`` among them.
+    targets : ndarray of shape (rows, columns)
+        Centred, in the precision of the terms.
+    weights : ndarray of shape (rows,)
+        At most 1, so that no row counts as several that happen to agree.
+    groups : ndarray of shape (rows,) or None
+        What the rows of a group have in common is noise, which the kernel gains nothing by explaining.
+    """
+
+    def __init__(
+        self,
+        terms: Sequence[LearningTerm],
+        pools: np.ndarray,
+        pool_weights: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray | None,
+    ) -> None:
+        self.terms, self.pools, self.pool_weights = terms, pools, pool_weights
+        self.targets, self.weights, self.groups = targets, weights, groups
+        self.log_shares = [Parameter(0.0, SHARE_PRIOR) for _ in terms]
+        self.log_rho = Parameter(np.log(FIRST_RHO), NOISE_PRIOR)
+        self.log_kappa = Parameter(0.0, NOISE_PRIOR)
+
+    @property
+    def rho(self) -> float:
+        return float(np.exp(self.log_rho.value))
+
+    @property
+    def kappa(self) -> float:
+        return 0.0 if self.groups is None else float(np.exp(self.log_kappa.value))
+
+    @property
+    def term_weights(self) -> np.ndarray:
+        shares = np.exp([share.value for share in self.log_shares])
+        return shares * (self.pool_weights / np.bincount(self.pools, shares))[self.pools]
+
+    def _same_group(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.groups is None else self.groups[rows, None] == self.groups[rows]
+
+    def _solve(self, rows: np.ndarray) -> _SolvedBatch:
+        values = [term.values(rows) for term in self.terms]
+        covariance = np.diag((self.rho / self.weights[rows]).astype(self.targets.dtype))
+        for weight, own in zip(self.term_weights.tolist(), values, strict=True):
+            covariance += weight * own.matrix
+        if (same_group := self._same_group(rows)) is not None:
+            covariance[same_group] += self.rho * self.kappa
+        inverse, log_determinant = _invert(covariance)
+        solved = inverse @ self.targets[rows]
+        misfit = float(np.vdot(solved, self.targets[rows]))
+        return _SolvedBatch(rows, values, inverse, solved, log_determinant, misfit)
+
+    def _gradients(self, batch: _SolvedBatch, by_misfit: float) -> Gradients:
+        by_covariance = batch.inverse
+        by_covariance -= np.dot(by_misfit * batch.solved, batch.solved.T)
+        weights, term_weights = self.weights[batch.rows], self.term_weights
+        gradients: Gradients = {}
+        by_log_weight = term_weights * [np.vdot(by_covariance, own.matrix) for own in batch.values]
+        pool_means = np.bincount(self.pools, by_log_weight) / self.pool_weights
+        by_share = by_log_weight - term_weights * pool_means[self.pools]
+        gradients.update(zip(self.log_shares, by_share, strict=True))
+        for weight, own in zip(term_weights, batch.values, strict=True):
+            gradients |= {key: weight * value for key, value in own.gradients(by_covariance).items()}
+        by_log_rho = self.rho * (by_covariance.diagonal() / weights).sum() + (weights - 1).sum()
+        if (same_group := self._same_group(batch.rows)) is not None:
+            gradients[self.log_kappa] = self.rho * self.kappa * by_covariance[same_group].sum()
+            by_log_rho += gradients[self.log_kappa]
+        return gradients | {self.log_rho: by_log_rho}
+
+    def evaluate(self, batches: Sequence[np.ndarray], engine: Engine) -> tuple[float, Gradients]:
+        """The loss for each unit of the rows' weight, and its gradient."""
+        solved = list(engine.run(Call(self._solve, [], rows) for rows in batches))
+        masses = np.array([self.weights[rows].sum() for rows in batches])
+        misfits, mass = np.array([batch.misfit for batch in solved]), masses.sum()
+        variances = np.maximum((misfits / masses + misfits.sum() / mass) / 2, 1e-30)
+        loss = masses @ np.log(self.rho * variances)
+        for batch in solved:
+            loss += batch.log_determinant + np.log(self.weights[batch.rows] / self.rho).sum()
+
+        by_misfits = (1 / variances + (masses / variances).sum() / mass) / 2
+        calls = (Call(self._gradients, [], *pair) for pair in zip(solved, by_misfits.tolist(), strict=True))
+        each = list(engine.run(calls))
+        return loss / mass, {key: sum(own[key] for own in each) / mass for key in each[0]}

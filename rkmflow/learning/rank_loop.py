@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rkmflow.kernels.loop import _cached as cached_loop
+from rkmflow.kernels.loop import cached_loop
 
 
 @cached_loop

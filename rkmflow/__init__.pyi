@@ -14,6 +14,7 @@ from rkmflow.errors import (
 from rkmflow.estimator.adapter import from_sklearn
 from rkmflow.estimator.bordered import BorderedClassifier, BorderedModel, BorderedRegressor
 from rkmflow.estimator.classifier import Classifier
+from rkmflow.estimator.clustering import KernelClusterer
 from rkmflow.estimator.held_out import HeldOut
 from rkmflow.estimator.kernel import KernelClassifier, KernelModel, KernelRegressor
 from rkmflow.estimator.model import Model
@@ -22,7 +23,7 @@ from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.target import ClassTarget, NoTarget, NumberTarget, Target
 from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.unsupervised import KernelClusterer, KernelTransformer
+from rkmflow.estimator.unsupervised import KernelTransformer
 from rkmflow.estimator.views import Views
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.hookspecs import hookimpl
@@ -30,6 +31,7 @@ from rkmflow.kernels.base import CompositeKernel, Kernel
 from rkmflow.kernels.builtin import RBF, Chi2, Laplacian, Linear, Matern, Polynomial
 from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.precomputed import Precomputed
+from rkmflow.learning.kernel import Learned
 from rkmflow.modelfile import load
 from rkmflow.operator.base import Operator
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, one_of
@@ -37,8 +39,10 @@ from rkmflow.registry import plugins
 from rkmflow.rows.blocks import Block, Matrix, ViewSummary, dense
 from rkmflow.search.estimator import RKMSearchCV
 from rkmflow.solvers.checkpoint import checkpoints
+from rkmflow.solvers.eigen import Eigenproblem
 from rkmflow.solvers.system import BorderedSystem, KernelSum, Solution, SolveReport
 from rkmflow.workflow.comparing import compare
+from rkmflow.workflow.comparison_result import ComparisonResult
 from rkmflow.workflow.run import Run
 from rkmflow.workflow.training import train
 
@@ -58,9 +62,11 @@ __all__ = [
     "ClassTarget",
     "Classifier",
     "ClusterError",
+    "ComparisonResult",
     "CompositeKernel",
     "Dataset",
     "DistanceKernel",
+    "Eigenproblem",
     "HeldOut",
     "InputError",
     "Kernel",
@@ -72,6 +78,7 @@ __all__ = [
     "KernelTransformer",
     "Ladder",
     "Laplacian",
+    "Learned",
     "Linear",
     "Matern",
     "Matrix",

@@ -30,6 +30,4 @@ def filled(rows: RowStore, means: Sequence[np.ndarray | None], workspace: Worksp
     if rows.present is None:
         return rows
     pairs = zip(means, rows.widths, strict=True)
-    return rows.filled(
-        [np.zeros(width) if mean is None else mean[:width] for mean, width in pairs], workspace
-    )
+    return rows.filled([np.zeros(width) if mean is None else mean for mean, width in pairs], workspace)

@@ -47,7 +47,7 @@ def check_columns(given: Sequence[str] | None, trained: Sequence[str] | None, la
 
 
 def _is_lazy_frame(item: Any) -> bool:
-    return hasattr(item, "to_dask_array")
+    return hasattr(item, "to_dask_array") and hasattr(item, "index")
 
 
 def has_index(item: Any) -> bool:

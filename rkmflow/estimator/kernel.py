@@ -1,13 +1,13 @@
 """Models with a kernel on each view."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
 from rkmflow.errors import InputError
-from rkmflow.estimator import alignment
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.precomputed import number_rows
@@ -15,10 +15,12 @@ from rkmflow.estimator.problem import Problem, Weighting, resolve_weighting
 from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.view_weights import aligned, learned
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.naming import make_kernels
 from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.kernels.summed import SummedKernel
+from rkmflow.learning.kernel import Learned
 from rkmflow.operator.base import Operator
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.parameters import NON_NEGATIVE, POSITIVE, Rule, integer, is_list, one_of, per_view
@@ -53,8 +55,9 @@ class KernelModel(Model):
         The polynomial kernel's power.
     coef0 : float, default=1.0
         The polynomial kernel's constant.
-    view_weights : list of float or "auto", default=None
-        One weight for each view, or "auto" to learn them. None weighs the views equally.
+    view_weights : list of float, "auto" or "learned", default=None
+        One weight for each view. "auto" follows each kernel's alignment with the target. "learned" fits
+        them, with the regularisation, by marginal likelihood. None is equal, unless the kernel is learned.
     weighting : str or Weighting, default=None
         A scheme that weighs the training rows, such as "robust".
 
@@ -64,6 +67,8 @@ class KernelModel(Model):
         Each view's width.
     view_weights_ : list of float
         Each view's weight.
+    learned_rho_ : float or None
+        The learned regularisation, which ``eta * lam`` multiplies.
     weights_ : ndarray of shape (n,)
         Each training row's final weight.
     """
@@ -86,21 +91,23 @@ class KernelModel(Model):
         "sigma_factor": POSITIVE,
         "degree": integer(1),
         "coef0": NON_NEGATIVE,
-        "view_weights": one_of(None, "auto") | _VIEW_WEIGHTS,
+        "view_weights": one_of(None, "auto", "learned") | _VIEW_WEIGHTS,
     }
 
     def schemes(self) -> list[Weighting]:
-        """The weighting schemes to apply. Their weights multiply."""
         return resolve_weighting(self.weighting)
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        self.view_kernels(len(self.kernel) if is_list(self.kernel) else 1)
+        self._named_kernels()
         self.schemes()
 
     def view_kernels(self, n_views: int) -> list[Kernel]:
         """A fresh kernel object for each view."""
         return make_kernels(self.kernel, n_views, self.kernel_params, degree=self.degree, coef0=self.coef0)
+
+    def _named_kernels(self) -> list[Kernel]:
+        return self.view_kernels(len(self.kernel) if is_list(self.kernel) else 1)
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. ``kernel__name`` also reaches kernels that were given by name."""
@@ -132,13 +139,9 @@ class KernelModel(Model):
         )
 
     def _stand_ins(self, means: list[np.ndarray | None]) -> list[np.ndarray | None]:
-        # A row without a precomputed view is like no other row, and has no position among its columns.
-        return [
-            np.append(np.zeros(len(mean) - 1), -1)
-            if isinstance(kernel, Precomputed) and mean is not None
-            else mean
-            for kernel, mean in zip(self._given_kernels(len(means)), means, strict=True)
-        ]
+        # Zeros make a row that lacks a precomputed view like no other row.
+        pairs = zip(self._given_kernels(len(means)), means, strict=True)
+        return [None if isinstance(kernel, Precomputed) else mean for kernel, mean in pairs]
 
     def for_view(self, view: int, n_views: int) -> Self | None:
         model = self.for_trial().set_params(views=None)
@@ -147,8 +150,11 @@ class KernelModel(Model):
         if per_view("view_weights", self.view_weights, n_views)[view] == 0:
             return None
         kernel, sigma = self.view_kernels(n_views)[view], per_view("sigma", self.sigma, n_views)[view]
-        # One view stands where all of them stood, so that the regularisation keeps its meaning.
-        weights = None if kernel.unscaled or not self.any_view_count else [float(n_views)]
+        weights: str | list[float] | None = None
+        if self.learns_kernel():
+            weights = "learned"
+        elif self.any_view_count:
+            weights = [float(n_views)]  # it stands where all of them stood, so rho keeps its meaning
         return model.set_params(kernel=kernel, kernel_params=None, sigma=sigma, view_weights=weights)
 
     def summed_kernel(self, data: TrainingData) -> SummedKernel:
@@ -169,14 +175,38 @@ class KernelModel(Model):
         summed = SummedKernel(
             kernels, [1.0] * len(views), [v.entries for v in views], [v.sparse for v in views]
         )
-        if isinstance(self.view_weights, str):
-            summed.weights = _aligned_weights(summed, data)
-        elif self.view_weights is not None:
-            summed.weights = [float(c) for c in per_view("view_weights", self.view_weights, len(views))]
-        return summed
+        given = None
+        if is_list(self.view_weights):
+            given = summed.weights = [
+                float(c) for c in per_view("view_weights", self.view_weights, len(views))
+            ]
+        elif self.view_weights is not None and not data.target.n_columns:
+            raise InputError(f"view_weights={self.view_weights!r} needs a target. Give one weight per view.")
+        if self.learns_kernel():
+            if not data.target.n_columns:
+                raise InputError("kernel='learned' needs a target to learn from. Try kernel='matern'.")
+            return learned(summed, data, given)
+        return aligned(summed, data) if given is None and self.view_weights == "auto" else summed
+
+    def learns_kernel(self) -> bool:
+        """Whether fitting learns the views' weights and the regularisation, and perhaps the kernels."""
+        asked = isinstance(self.view_weights, str) and self.view_weights == "learned"
+        return asked or any(isinstance(kernel, Learned) for kernel in self._named_kernels())
 
     def fit_kernel(self, data: TrainingData) -> None:
-        self.kernel_ = self.summed_kernel(data)
+        """Set ``kernel_``."""
+        self.kernel_ = data.settled_kernel or self.summed_kernel(data)
+
+    def _fitted_on_part(self, part: TrainingData) -> Self:
+        return super()._fitted_on_part(
+            replace(part, settled_kernel=self.kernel_) if self.learns_kernel() else part
+        )
+
+    @property
+    def learned_rho_(self) -> float | None:
+        """The regularisation that was learned, which ``eta * lam`` multiplies."""
+        model = self.as_fitted() if self.__sklearn_is_fitted__() else self
+        return 1 / sum(self.kernel_.weights) if model.learns_kernel() else None
 
     @property
     def sigma_(self) -> list[float]:
@@ -185,8 +215,8 @@ class KernelModel(Model):
 
     @property
     def view_weights_(self) -> list[float]:
-        """Each view's weight."""
-        return list(self.kernel_.weights)
+        """Each view's weight. Learned ones add up to 1."""
+        return [weight * (self.learned_rho_ or 1) for weight in self.kernel_.weights]
 
     def view_matrix(self, view: int, left: Matrix, right: Matrix | None = None) -> np.ndarray:
         """One view's kernel values between rows of that view, times its weight, as a dense array."""
@@ -220,7 +250,7 @@ class KernelModel(Model):
         )
 
     def search_space(self, mode: str, fixed: Collection[str]) -> Space:
-        kernels = self.view_kernels(len(self.kernel) if is_list(self.kernel) else 1)
+        kernels = self._named_kernels()
         if "sigma" in fixed or not any(kernel.has_width for kernel in kernels):
             return {}
         if mode == "paper":
@@ -244,13 +274,3 @@ class KernelClassifier(KernelModel, Classifier):
 
 class KernelRegressor(KernelModel, Regressor):
     """A regressor with a kernel on each view. Its ``learn`` calls :meth:`fit_kernel` first."""
-
-
-def _aligned_weights(summed: SummedKernel, data: TrainingData) -> list[float]:
-    count = data.workspace.budget.largest(alignment.ROWS, lambda n: 48 * n**2 + 6 * n * data.rows.row_bytes)
-    rows = data.sample(count)
-    block = data.rows.take(rows)
-    each = (summed.only(v) for v in range(len(block)))
-    return alignment.aligned_weights(
-        (k.matrix(k.prepare(block)) for k in each), data.target.take(rows).matrix(), len(block)
-    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.target import ClassTarget, Target
+from rkmflow.kernels.summed import SummedKernel
 from rkmflow.rows.blocks import Block, ViewSummary, spans
 from rkmflow.rows.folds import Fold, hold_out, make_folds, stratified_sample
 from rkmflow.rows.groups import block_hashes, copies, joined_hashes
@@ -69,8 +70,8 @@ class TrainingData:
     workspace: Workspace
     seed: int
     summaries: dict[int, ViewSummary] = field(default_factory=dict)
-    kernels: dict[str, Any] = field(default_factory=dict)
-    """Kernels that were learned for these rows, so that a search and the final fit learn them once."""
+    settled_kernel: SummedKernel | None = None
+    """The kernel to use as it is, in a fit that only serves to get held-out values."""
     present: np.ndarray | None = None
     given_widths: list[int] = field(default_factory=list)
     """Beside ``present``, the views' widths before any were joined."""
@@ -183,7 +184,7 @@ class TrainingData:
             sample_weight=self.sample_weight[rows],
             weights=self.weights[rows],
             summaries={},
-            kernels={},
+            settled_kernel=None,
             present=None if self.present is None else self.present[rows],
             known_groups=None if self.known_groups is None else self.known_groups[rows],
         )

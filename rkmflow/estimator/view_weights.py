@@ -1,0 +1,77 @@
+"""View weights from the target: by centred kernel alignment, or learned together with the kernels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rkmflow.estimator.training import TrainingData
+from rkmflow.kernels.summed import SummedKernel
+from rkmflow.learning.fit import learn_kernels
+
+ROWS = 1000
+CHANCE = 3.0
+"""Standard deviations by which a view must beat shuffled labels."""
+
+
+def _centre_off_diagonal(matrix: np.ndarray) -> np.ndarray:
+    """U-centring (Szekely and Rizzo). It ignores the diagonal, through which even noise would align."""
+    n = len(matrix)
+    np.fill_diagonal(matrix, 0)
+    sums = matrix.sum(axis=0)
+    matrix -= sums / (n - 2)
+    matrix -= sums[:, None] / (n - 2) - sums.sum() / ((n - 1) * (n - 2))
+    np.fill_diagonal(matrix, 0)
+    return matrix
+
+
+def _aligned_weights(matrices: Iterable[np.ndarray], targets: np.ndarray, n_views: int) -> list[float]:
+    """Weights that average 1 over the views that are kept. The matrices are overwritten."""
+    n = len(targets)
+    if n < 5 or n_views == 1:
+        return [1.0] * n_views
+    same = _centre_off_diagonal(targets @ targets.T)
+    scores = np.zeros(n_views)
+    for v, matrix in enumerate(matrices):
+        level = np.linalg.norm(matrix)
+        norm = np.linalg.norm(_centre_off_diagonal(matrix))
+        if norm > 1e-12 * level and same.any():
+            scores[v] = np.vdot(matrix, same) / (norm * np.linalg.norm(same))
+    # With shuffled labels an alignment has mean 0 and this standard deviation.
+    noise = np.sqrt(2 / (n * (n - 3)))
+    evidence = np.maximum(scores - CHANCE * noise, 0)
+    if not evidence.any():
+        return [1.0] * n_views
+    # Weak views still add to strong ones, so the weight rises quickly and then levels off.
+    weights = evidence / (evidence + 0.1 * evidence.max())
+    return (weights * (np.count_nonzero(weights) / weights.sum())).tolist()
+
+
+def aligned(summed: SummedKernel, data: TrainingData) -> SummedKernel:
+    """The same kernels, each weighted by how well it agrees with the target on a sample."""
+    count = data.workspace.budget.largest(ROWS, lambda n: 48 * n**2 + 6 * n * data.rows.row_bytes)
+    rows = data.sample(count)
+    block = data.rows.take(rows)
+    alone = (summed.only(v) for v in range(len(block)))
+    matrices = (kernel.matrix(kernel.prepare(block)) for kernel in alone)
+    return replace(summed, weights=_aligned_weights(matrices, data.target.take(rows).matrix(), len(block)))
+
+
+def learned(summed: SummedKernel, data: TrainingData, proportions: Sequence[float] | None) -> SummedKernel:
+    """The learned kernels, with their weights divided by the learned rho.
+
+    (K + rho W^-1) and (K / rho + W^-1) give the same function, so a model whose own regularisation is 1
+    then has the learned one, and needs to know nothing of it.
+    """
+    found = learn_kernels(
+        summed.kernels,
+        rows=data.rows,
+        targets=data.target.matrix(),
+        strata=data.target.strata,
+        weights=data.weights,
+        groups=data.groups,
+        workspace=data.workspace,
+        seed=data.seed,
+        view_weights=proportions,
+    )
+    return replace(summed, kernels=found.kernels, weights=[share / found.rho for share in found.view_weights])

@@ -9,7 +9,6 @@ from rkmflow.workflow.comparing import compare
 from rkmflow.workflow.comparison_sources import parse_sources
 from rkmflow.workflow.folder import RunFolder
 
-TAKES_RUN_FOLDER = True
 _GENERAL = ("evaluate", "test_size", "cv_folds", "cv_repeats", "keep_together", "scaling", "seed", "memory")
 _PASSED_ON = ("metric", "noise", "alpha", "only", "relative_sigma", "best_fold_mean", "published", "title")
 

@@ -4,8 +4,6 @@ from rkmflow.cli.compare import run_task
 from rkmflow.cli.settings import Settings
 from rkmflow.workflow.folder import RunFolder
 
-TAKES_RUN_FOLDER = True
-
 
 def run(settings: Settings, folder: RunFolder) -> None:
     own = settings.config["sensitivity"]

@@ -17,8 +17,8 @@ from rkmflow.estimator.model import Model
 from rkmflow.experiments.comparison_plan import USUAL_METRIC, Method
 from rkmflow.experiments.contenders import Contender
 from rkmflow.experiments.cross_validation import cv_splits
-from rkmflow.experiments.evaluation import METRICS
-from rkmflow.experiments.intervals import assess, group_totals
+from rkmflow.experiments.evaluation import METRICS, scores, trivial
+from rkmflow.experiments.intervals import group_totals
 from rkmflow.experiments.noise import flip_labels
 from rkmflow.experiments.predictions import Predictions, predict_all
 from rkmflow.experiments.provenance import Json, json_ready
@@ -71,10 +71,12 @@ class CellScores:
     n_test: int
     seconds: float
     """For the search, the final fit and prediction."""
-    interval: list[float] | None = None
-    """For the comparison's metric, as are ``baseline`` and ``influences``."""
     baseline: float | None = None
-    influences: list[float] | None = None
+    """By the comparison's metric."""
+    influences: list[float] = field(default_factory=list)
+    """Of each independent unit of the test rows on that metric, if it is one of ours."""
+    trials: float = 0.0
+    """How many of those units the metric rests on."""
     converged: bool = True
     halved: bool = False
     params: Json = field(default_factory=dict)
@@ -185,15 +187,15 @@ def _aim(metric: str, train: Dataset) -> str | None:
 
 
 def _scored(said: Predictions, metric: str, train: Dataset, test: Dataset) -> dict[str, Any]:
-    found = assess([said], test.labels, test.groups, train.labels)
-    scored: dict[str, Any] = {
-        "scores": {name: value for name, value in found.items() if name in METRICS and value is not None},
-        "interval": found["intervals"].get(metric),
-        "baseline": found["baseline"].get(metric),
-    }
+    found = scores(said, test.labels)
+    scored: dict[str, Any] = {"scores": {name: value for name, value in found.items() if value is not None}}
     if metric in METRICS and (estimate := METRICS[metric].estimate(said, said.truth(test.labels))):
         units = group_totals(estimate.influence, test.groups)
-        scored["influences"] = np.bincount(np.arange(len(units)) % MOST_UNITS, units)
+        scored |= {
+            "baseline": scores(trivial(said, np.asarray(train.labels)), test.labels, [metric])[metric],
+            "influences": np.bincount(np.arange(len(units)) % MOST_UNITS, units),
+            "trials": estimate.trials * len(units) / test.n_rows,
+        }
     return scored
 
 
@@ -202,7 +204,7 @@ def _by_scorer(name: str, model: Model, queries: Block, train: Dataset, test: Da
     from sklearn.dummy import DummyClassifier, DummyRegressor
     from sklearn.metrics import get_scorer
 
-    trivial = DummyClassifier() if train.target == "classes" else DummyRegressor()
-    trivial.fit(np.zeros((train.n_rows, 1)), train.labels)
+    constant = DummyClassifier() if train.target == "classes" else DummyRegressor()
+    constant.fit(np.zeros((train.n_rows, 1)), train.labels)
     scorer = get_scorer(name)
-    return scorer(model, queries, test.labels), scorer(trivial, np.zeros((test.n_rows, 1)), test.labels)
+    return scorer(model, queries, test.labels), scorer(constant, np.zeros((test.n_rows, 1)), test.labels)

@@ -12,11 +12,9 @@ from rkmflow.experiments import statistics
 from rkmflow.experiments.cells import CellScores, Failure
 from rkmflow.experiments.comparison import Comparison
 from rkmflow.experiments.comparison_plan import higher_is_better
+from rkmflow.experiments.estimates import Estimate
 from rkmflow.experiments.evaluation import METRICS
-from rkmflow.experiments.overlapping_splits import Difference, corrected_t_test, mean_interval, paired_on_rows
-
-_COUNTING_ROWS = ("accuracy", "balanced_accuracy", "f1", "precision", "recall", "f1_positive")
-_RANGES = {"proportion": (0, 1), "loss": (0, np.inf), "explained": (-np.inf, 1)}
+from rkmflow.experiments.overlapping_splits import mean_interval, paired_test
 
 
 @dataclass(frozen=True)
@@ -158,12 +156,16 @@ def _test_share(splits: list[CellScores]) -> float:
     return fmean(own.n_test / (own.n_train + own.n_test) for own in splits)
 
 
+def _estimates(splits: list[CellScores], metric: str) -> list[Estimate]:
+    return [Estimate(own.scores[metric], np.array(own.influences), own.trials) for own in splits]
+
+
 def _entry(splits: list[CellScores], metric: str, published: float | None) -> Entry:
     scores = [own.scores[metric] for own in splits]
-    bounds = mean_interval(scores, [own.interval for own in splits], _test_share(splits))
-    if bounds and metric in METRICS:
-        bounds = np.clip(bounds, *_RANGES[METRICS[metric].scale]).tolist()
-    low, high = bounds or (None, None)
+    low, high = mean_interval(METRICS.get(metric), _estimates(splits, metric), _test_share(splits)) or (
+        None,
+        None,
+    )
     return Entry(
         mean=fmean(scores),
         spread=stdev(scores) if len(scores) > 1 else None,
@@ -194,18 +196,11 @@ def _mean_of_all(values: Iterable[float | None]) -> float | None:
 
 
 def _paired_tests(splits: dict[str, list[CellScores]], metric: str) -> list[PairedTest]:
-    pairs = combinations(splits, 2)
-    found = {pair: test for pair in pairs if (test := _difference(splits[pair[0]], splits[pair[1]], metric))}
+    estimates, found = {title: _estimates(own, metric) for title, own in splits.items()}, {}
+    for first, second in combinations(splits, 2):
+        if test := paired_test(estimates[first], estimates[second], _test_share(splits[first])):
+            found[first, second] = test
     adjusted = statistics.holm([test.p for test in found.values()]).tolist()
     return [
         PairedTest(*pair, *test, holm_p) for (pair, test), holm_p in zip(found.items(), adjusted, strict=True)
     ]
-
-
-def _difference(first: list[CellScores], second: list[CellScores], metric: str) -> Difference | None:
-    gaps = [a.scores[metric] - b.scores[metric] for a, b in zip(first, second, strict=True)]
-    if len(gaps) > 1:
-        rows = fmean(own.n_test for own in first) if metric in _COUNTING_ROWS else None
-        return corrected_t_test(gaps, _test_share(first), rows)
-    ours, theirs = first[0].influences, second[0].influences
-    return paired_on_rows(gaps[0], np.subtract(ours, theirs)) if ours and theirs and len(ours) > 1 else None

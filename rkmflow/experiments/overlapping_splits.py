@@ -1,23 +1,24 @@
 """Intervals and paired tests on one dataset, whose splits share training rows and so are not independent.
 
 The variance of a mean over J splits is taken as s^2 (1 / J + n_test / n_train), where s^2 is the variance
-between the splits (Nadeau and Bengio, Machine Learning 52, 2003). ``test_share`` is n_test / n.
+between the splits (Nadeau and Bengio, Machine Learning 52, 2003). A few splits estimate s^2 poorly, and may
+even agree exactly. But the part of it that comes from drawing the test rows is known well, from the rows of
+each split. So s^2 is held to at least that part, and only the rest has J - 1 degrees of freedom.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
-from rkmflow.experiments.intervals import LEVEL, variance
-
-_UPPER_TAIL = (1 + LEVEL) / 2
+from rkmflow.experiments.estimates import Estimate
+from rkmflow.experiments.evaluation import Metric
+from rkmflow.experiments.intervals import LEVEL, interval, variance
 
 
 class Difference(NamedTuple):
-    """A mean difference, its 95% interval, and the two-sided p for its being zero."""
+    """A mean, its 95% interval, and the two-sided p for its being zero."""
 
     mean: float
     low: float
@@ -25,58 +26,73 @@ class Difference(NamedTuple):
     p: float
 
 
+def _quantile(freedom: float) -> float:
+    return float(stdtrit(freedom, (1 + LEVEL) / 2))
+
+
 def _overlap(splits: int, test_share: float) -> float:
     return 1 / splits + test_share / (1 - test_share)
 
 
-def mean_interval(
-    scores: ArrayLike, intervals: Sequence[Sequence[float] | None], test_share: float
-) -> tuple[float, float] | None:
-    """A 95% interval for the mean score, from each split's score and its own interval over its test rows.
+def _uncertainty(splits: Sequence[Estimate], test_share: float) -> tuple[float, float]:
+    """The variance of the splits' mean, and its degrees of freedom, which are 0 if nothing shows it."""
+    units = min(len(split.influence) for split in splits)
+    within = float(np.mean([variance(split.influence) for split in splits]))
+    if len(splits) == 1:
+        return within, max(units - 1, 0)
+    of_rows = within * (1 - test_share)  # the test rows are drawn from a finite dataset
+    rest = max(float(np.var([split.value for split in splits], ddof=1)) - of_rows, 0)
+    if not (between := of_rows + rest):
+        return 0.0, max(units - 1, 1)
+    # Satterthwaite's rule for a sum of two variances.
+    freedom = 1 / ((of_rows / between) ** 2 / max(units - 1, 1) + (rest / between) ** 2 / (len(splits) - 1))
+    return between * _overlap(len(splits), test_share), min(freedom, max(units, len(splits)) - 1)
 
-    A few splits estimate s^2 poorly, and may even agree exactly. So it is held to at least what drawing the
-    test rows alone would give, and the interval keeps the lopsided shape of the splits' own.
+
+def corrected_t_test(splits: Sequence[Estimate], test_share: float) -> Difference | None:
+    """For the mean of a score, or of a difference in score, over splits that hold out ``test_share``.
+
+    Each influence is that of an independent test row or group. There may be none. With one split this is a
+    t-test over its rows, which knows nothing of how the models would vary with their training rows.
     """
-    scores = np.asarray(scores, float)
-    if len(scores) == 1:
-        return None if intervals[0] is None else (intervals[0][0], intervals[0][1])
-    mean, between = float(scores.mean()), float(scores.var(ddof=1))
-    overlap = _overlap(len(scores), test_share)
-    if any(own is None for own in intervals) or not np.ptp(bounds := np.array(intervals), axis=1).any():
-        return _t_test(mean, between * overlap, len(scores) - 1)[1:3]
-    low, high = bounds.mean(axis=0)
-    of_rows = ((high - low) / 2 / ndtri(_UPPER_TAIL)) ** 2
-    factor = np.sqrt(overlap * max(between / of_rows, 1 - test_share))
-    return float(mean - factor * (mean - low)), float(mean + factor * (high - mean))
-
-
-def corrected_t_test(
-    differences: ArrayLike, test_share: float, counted_rows: float | None = None
-) -> Difference:
-    """The corrected resampled t-test, on two models' differences in score over the same splits.
-
-    For a score that counts rows, give the number of test rows. Such scores often tie from split to split, yet
-    a difference d means that a share |d| of the rows disagree, which puts a floor under the variance.
-    """
-    differences = np.asarray(differences, float)
-    mean, between = float(differences.mean()), float(differences.var(ddof=1))
-    if counted_rows:
-        between = max(between, abs(mean) * (1 - abs(mean)) / counted_rows * (1 - test_share))
-    return _t_test(mean, between * _overlap(len(differences), test_share), len(differences) - 1)
-
-
-def paired_on_rows(difference: float, influences: np.ndarray) -> Difference:
-    """For a single split: a paired t-test from the differences in each row's or group's influence.
-
-    It is about these two fitted models, and knows nothing of how they would vary with the training rows.
-    """
-    return _t_test(difference, variance(influences), len(influences) - 1)
-
-
-def _t_test(mean: float, spread: float, freedom: int) -> Difference:
-    mean = round(mean, 10)  # equal scores can differ in the last bit
+    spread, freedom = _uncertainty(splits, test_share)
+    mean = float(np.mean([split.value for split in splits]))
+    if not freedom:
+        return None
     if not spread:
         return Difference(mean, mean, mean, float(mean == 0))
     error = float(np.sqrt(spread))
-    reach = float(stdtrit(freedom, _UPPER_TAIL)) * error
+    reach = _quantile(freedom) * error
     return Difference(mean, mean - reach, mean + reach, float(2 * stdtr(freedom, -abs(mean) / error)))
+
+
+def paired_test(
+    first: Sequence[Estimate], second: Sequence[Estimate], test_share: float
+) -> Difference | None:
+    """For the first model's score minus the second's, on the same splits."""
+    # Equal scores can differ in the last bit.
+    gaps = [
+        Estimate(round(a.value - b.value, 12), a.influence - b.influence, a.trials)
+        for a, b in zip(first, second, strict=True)
+    ]
+    return corrected_t_test(gaps, test_share)
+
+
+def mean_interval(
+    metric: Metric | None, splits: Sequence[Estimate], test_share: float
+) -> tuple[float, float] | None:
+    """A 95% interval for the mean score. For one of our metrics it is lopsided as a single run's is."""
+    widest = max((split.influence for split in splits), key=variance)
+    spread, freedom = _uncertainty(splits, test_share)
+    if metric is None or len(widest) < 2 or (spread and not widest.any()):
+        test = corrected_t_test(splits, test_share)
+        return test and (test.low, test.high)
+    # The interval of one split whose rows would give this much doubt.
+    spread *= (_quantile(freedom) / _quantile(len(widest) - 1)) ** 2
+    influence = widest * np.sqrt(spread / variance(widest)) if widest.any() else widest
+    trials = float(np.mean([split.trials for split in splits]))
+    if len(splits) > 1:
+        trials /= _overlap(len(splits), test_share) * (1 - test_share)
+    return interval(
+        metric, [Estimate(float(np.mean([split.value for split in splits])), influence, trials)], None
+    )

@@ -4,15 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rkmflow.advice import either, setting
+from rkmflow.advice import either
 from rkmflow.experiments.comparison import Comparison
 from rkmflow.experiments.comparison_tables import Entry, ScoreTable
 from rkmflow.experiments.sensitivity import Surface
 from rkmflow.report import protocol
 from rkmflow.report.numbers import in_percent, metric_title, p_value, score, short, span
-
-FEW_SPLITS = 5
-"""With fewer, a t-test needs a very large difference."""
 
 
 def summary(comparison: Comparison, tables: Sequence[ScoreTable], surfaces: Sequence[Surface] = ()) -> str:
@@ -107,15 +104,10 @@ def _by_dataset(table: ScoreTable, comparison: Comparison) -> list[list[str]]:
 def _tests(table: ScoreTable, comparison: Comparison) -> list[str]:
     if table.paired:
         adjusted = ", with Holm's correction" * (len(table.paired) > 1)
-        lines = [
+        return [
             protocol.verdict(table, comparison.plan.alpha),
             f"p: {protocol.paired_test_name(table)}{adjusted}.",
         ]
-        if 1 < table.paired_splits < FEW_SPLITS:
-            lines.append(
-                f"So few splits show only large differences; {setting('evaluate', 'cv')} shows smaller ones."
-            )
-        return lines
     if (tests := table.tests) is None:
         return []
     if len(table.ranks) > 2:

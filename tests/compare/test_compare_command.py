@@ -2,12 +2,12 @@ import json
 import os
 import subprocess
 import sys
-from importlib.resources import files
 
 import numpy as np
 import pytest
 from omegaconf import OmegaConf
 
+from rkmflow.cli.shipped import shipped_text
 from rkmflow.experiments.comparison_plan import ComparisonPlan
 from rkmflow.experiments.contenders import parse_contenders
 from rkmflow.experiments.papers import CREDITS, published
@@ -100,10 +100,9 @@ def test_a_setting_that_would_be_ignored_is_refused(tmp_path):
 
 
 def experiment(name):
-    own = OmegaConf.to_container(
-        OmegaConf.create((files("rkmflow_conf") / "experiment" / f"{name}.yaml").read_text())
-    )
-    own = own["compare"]
+    config = OmegaConf.to_container(OmegaConf.create(shipped_text(f"experiment/{name}")))
+    assert config["keep_together"] is False
+    own = config["compare"]
     return ComparisonPlan(
         parse_contenders(own["models"]), parse_sources(own["datasets"], own.get("data_options"))
     )

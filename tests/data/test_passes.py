@@ -12,7 +12,9 @@ from rkmflow.rows import lazy
 
 
 @pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
+def small_blocks(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    np.save("y.npy", Y)
     monkeypatch.setattr(lazy, "BLOCK_BYTES", X.nbytes // 4)
 
 
@@ -28,7 +30,7 @@ def test_a_run_reads_a_npy_file_once(options, tmp_path, monkeypatch):
         return read(self, start, stop)
 
     monkeypatch.setattr(lazy.RawRows, "__call__", counted)
-    run = rkmflow.train(path, Y, folder=tmp_path / "run", **options)
+    run = rkmflow.train(path, "y.npy", folder=tmp_path / "run", **options)
     assert run.results["accuracy"] > 0.8 and sum(rows) == len(X)
 
 
@@ -38,5 +40,5 @@ def test_a_run_decodes_each_chunk_of_a_zarr_array_once(tmp_path, monkeypatch):
     monkeypatch.setattr(
         zarr.storage.LocalStore, "get", lambda self, key, *a, **k: keys.append(key) or get(self, key, *a, **k)
     )
-    rkmflow.train(str(tmp_path / "x.zarr"), Y, search="none")
+    rkmflow.train(str(tmp_path / "x.zarr"), "y.npy", search="none")
     assert sorted(key for key in keys if key.startswith("c/")) == [f"c/{i}/0" for i in range(4)]

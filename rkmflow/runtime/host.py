@@ -8,6 +8,9 @@ from __future__ import annotations
 import os
 import sys
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 import dask.config
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 LOCAL_SCHEDULERS = ("threads", "threading")
 SERIAL_SCHEDULERS = ("sync", "synchronous", "single-threaded")
 
+_staying: ContextVar[bool] = ContextVar("staying", default=False)
 _hosted: weakref.WeakSet[Worker] = weakref.WeakSet()
 _inherited: weakref.WeakSet[Client] = weakref.WeakSet()
 
@@ -41,11 +45,21 @@ def worker_folder() -> str | None:
     return worker.local_directory if worker else None
 
 
+@contextmanager
+def on_this_machine() -> Iterator[None]:
+    """Use this process's threads although there is a cluster: for rows cheaper to use than to send."""
+    token = _staying.set(True)
+    try:
+        yield
+    finally:
+        _staying.reset(token)
+
+
 def active_client() -> Client | None:
     """The client that Dask itself would use: the one in its ``scheduler`` setting, or the current one."""
     distributed = sys.modules.get("distributed")
     scheduler = dask.config.get("scheduler", None)
-    if distributed is None or scheduler in LOCAL_SCHEDULERS + SERIAL_SCHEDULERS:
+    if distributed is None or _staying.get() or scheduler in LOCAL_SCHEDULERS + SERIAL_SCHEDULERS:
         return None
     client = getattr(scheduler, "__self__", scheduler)  # the setting may be a client, or its get method
     if not isinstance(client, distributed.Client):

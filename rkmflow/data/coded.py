@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data.wording import as_text
+from rkmflow.data.wording import as_text, option
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
+
+MAX_CATEGORIES = 1000
 
 
 @dataclass(eq=False)
@@ -35,14 +37,14 @@ class CodedTable:
 
     def census(self) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         """The gaps in each column, and for each text column how often each text occurs."""
-        gaps = np.zeros(self.shape[1], int)
-        counts = {j: np.zeros(len(texts), int) for j, texts in self.texts.items()}
-        for block in lazy.blocks(self.cells):
-            missing = np.isnan(block)
-            gaps += missing.sum(axis=0)
-            for j, count in counts.items():
-                count += np.bincount(block[~missing[:, j], j].astype(int), minlength=len(count))
-        return gaps, counts
+        from rkmflow.rows.passes import reduce_blocks
+
+        sizes = {j: len(texts) for j, texts in self.texts.items()}
+        if lazy.is_lazy(self.cells):
+            gaps, *counts = reduce_blocks(self.cells, _census, _added, sizes)
+        else:
+            gaps, *counts = _census(self.cells, 0, sizes)
+        return gaps, dict(zip(sizes, counts, strict=True))
 
     def to_dask_array(self) -> Any:
         """What a model reads when it is given the table with no preprocessing."""
@@ -53,6 +55,24 @@ class CodedTable:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.to_dask_array(), dtype)
+
+
+def _census(block: np.ndarray, first_row: int, sizes: dict[int, int]) -> list[np.ndarray]:
+    missing = np.isnan(block)
+    counts = [np.bincount(block[~missing[:, j], j].astype(int), minlength=size) for j, size in sizes.items()]
+    return [missing.sum(axis=0), *counts]
+
+
+def _added(first: list[np.ndarray], second: list[np.ndarray]) -> list[np.ndarray]:
+    return [ours + theirs for ours, theirs in zip(first, second, strict=True)]
+
+
+def check_categories(name: str, count: int, title: str) -> None:
+    if count > MAX_CATEGORIES:
+        raise InputError(
+            f"Column '{name}' of {title} has {count} categories; the limit is {MAX_CATEGORIES}. "
+            f"Leave it out with {option('drop', name)}, or group its values."
+        )
 
 
 def has_columns(view: Any) -> bool:
@@ -89,7 +109,7 @@ def coded(table: Any, title: str, text: Collection[str] | None = None) -> CodedT
             held = "text" if name in text else "numbers"
             raise InputError(
                 f"Column '{name}' of {title} held {held} in training, and does not now. Correct the column, "
-                "or read both files with it in data.categorical."
+                f"or read both files with it in {option('categorical')}."
             )
         return table
     kinds = zip(names, table.dtypes, strict=True)

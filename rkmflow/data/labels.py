@@ -30,11 +30,30 @@ def class_counts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def same_classes(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two lists group the rows alike, whatever they call the groups."""
-    if first is second or len(first) != len(second):
-        return first is second
-    pairs = set(zip(first.tolist(), second.tolist(), strict=True))
-    return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+    """Whether two lists group the rows alike, whatever they call the groups. Gaps are passed over."""
+    pairs = _pairs(first, second)
+    return bool(pairs) and len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+
+
+def same_labels(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two lists have the same label in every row where both have one."""
+    pairs = _pairs(first, second)
+    return bool(pairs) and all(a == b or as_text(a) == as_text(b) for a, b in pairs)
+
+
+def _pairs(first: np.ndarray, second: np.ndarray) -> set[tuple[object, object]]:
+    if first.shape != second.shape:
+        return set()
+    both = ~(unlabelled(first) | unlabelled(second))
+    pairs: set[tuple[object, object]] = set()
+    for start in range(0, len(first), _PIECE):
+        ours, theirs = (
+            labels[start : start + _PIECE][both[start : start + _PIECE]] for labels in (first, second)
+        )
+        pairs.update(zip(ours.ravel().tolist(), theirs.ravel().tolist(), strict=True))
+        if len(pairs) > _PIECE / 2:  # measurements, of which so many rows show enough
+            break
+    return pairs
 
 
 def why_not_classes(labels: np.ndarray) -> str | None:

@@ -15,6 +15,8 @@ from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 
+pytestmark = pytest.mark.usefixtures("command_line_advice")
+
 N = 30
 RNG = np.random.default_rng(2)
 A, B = RNG.normal(size=(N, 4)), RNG.integers(0, 3, (N, 50)).astype(np.uint8)

@@ -147,8 +147,8 @@ def test_the_table_is_never_held_whole(on_disk, monkeypatch):
 def test_the_copy_left_by_a_killed_run_is_removed_by_the_next(on_disk, tmp_path):
     table().to_parquet("set.parquet")
     code = (
-        "import os, dask, rkmflow; from rkmflow.data import lazy; lazy.BLOCK_BYTES = 2000;"
-        "dask.config.set(temporary_directory='.'); rkmflow.read_dataset('set.parquet');"
+        "import os, dask, rkmflow; from rkmflow.rows import lazy; lazy.BLOCK_BYTES = 2000;"
+        "dask.config.set(temporary_directory='.'); data = rkmflow.read_dataset('set.parquet');"
     )
     assert (
         subprocess.run([sys.executable, "-c", f"{code} os.kill(os.getpid(), 9)"]).returncode

@@ -16,6 +16,8 @@ from rkmflow import InputError, read_dataset
 from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.rows import lazy
 
+pytestmark = pytest.mark.usefixtures("command_line_advice")
+
 N = 400
 ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(N, 2)), columns=["a", "b"])
 ROWS["label"] = ["x", "y"] * (N // 2)
@@ -112,9 +114,15 @@ def test_folders_that_are_not_one_table():
         read_dataset(in_parts("more.parquet", ROWS, ROWS.assign(c=1.5)))
     with pytest.raises(InputError, match=r"part-00001.* does not match.* c "):
         read_dataset(in_parts("mixed.parquet", ROWS.assign(c="p"), ROWS.assign(c=1.5)))
-    ROWS.to_parquet("keyed.parquet", partition_cols=["label"])
-    with pytest.raises(InputError, match="partitioned into folders such as label=x"):
-        read_dataset("keyed.parquet")
+
+
+@pytest.mark.parametrize("path", ["keyed.parquet", "keyed", "keyed/*/*/*.parquet"])
+def test_partitions_give_their_keys_as_columns(path):
+    rows = ROWS.assign(year=2020 + np.arange(N) % 3)
+    rows.to_parquet(path.split("/")[0], partition_cols=["year", "label"])
+    data, rows = read_dataset(path), rows.sort_values(["year", "label"], kind="stable")
+    assert_array_equal(numbers(data), rows[["year", "a", "b"]])
+    assert data.labels.tolist() == rows.label.tolist()
 
 
 def test_numbers_in_training_may_come_back_as_categories():

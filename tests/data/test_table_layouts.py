@@ -7,6 +7,8 @@ import pytest
 from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("command_line_advice")
+
 N = 60
 RNG = np.random.default_rng(1)
 X = pd.DataFrame(RNG.normal(size=(N, 5)).round(4), columns=["a_1", "a_2", "b_1", "b_2", "b_3"])
@@ -166,8 +168,9 @@ def test_rows_are_lined_up_by_id(save, asked):
     data = read_dataset([first, second], labels=labels, id=asked)
     assert data.views[1]["b_1"].tolist() == X.b_1.tolist()
     assert (data.labels.tolist(), data.ids.tolist()) == (Y.tolist(), IDS)
-    with pytest.raises(InputError, match="s000"):
-        read_dataset([first, save(table[["b_1", "key"]][1:], "b.csv")], labels=labels, id=asked)
+    data = read_dataset([first, save(table[["b_1", "key"]][1:], "b.csv")], labels=labels, id=asked)
+    np.testing.assert_array_equal(data.views[1]["b_1"], [np.nan, *X.b_1[1:]])
+    assert "samples without b: 1 (s000)" in data.describe()
 
 
 def test_repeated_ids_and_reordered_row_numbers_are_not_guessed_at(save):

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rkmflow.data.readers import grid, read_dataset, sources
+from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
+
+pytestmark = pytest.mark.usefixtures("command_line_advice")
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -95,7 +97,7 @@ REFUSED = {
     "word-among-numbers": (with_cell("weight", "about 700"), "'weight'.*line 5 has 'about 700'"),
     "percent-signs": (TABLE.assign(score=TABLE.score.astype(str) + "%").to_csv(index=False), "'score'"),
     "bracketed-negatives": (re.sub(r"-([\d.]+)", r"(\1)", CSV), "'score'"),
-    "missing-label": (with_cell("result", "?"), "'result' is missing in 1 of 40 rows, first on line 5"),
+    "no-label-at-all": (TABLE.assign(result="?").to_csv(index=False), "40 of 40 rows have no label"),
     "continuous-label": (TABLE.iloc[:, :-1].to_csv(index=False), "'score'.*continuous.*data.label"),
     "two-labels": (CSV.replace("colour", "class").replace("result", "label"), "class, label.*data.label"),
     "comma-or-thousands": ("a;b;class\n" + "1,250;3;x\n2,500;4;y\n" * 5, "'1,250' on line 2.*data.decimal"),
@@ -147,15 +149,6 @@ def test_compressed_files_and_archives_are_read_in_place(read, tmp_path):
     assert sorted(tmp_path.rglob("*")) == before
     with pytest.raises(InputError, match="cut short"):
         read(gzip.compress(CSV.encode())[:200], "cut.csv.gz")
-
-
-def test_size_limits(read, monkeypatch):
-    monkeypatch.setattr(grid, "MAX_CELLS", 1000)
-    with pytest.raises(InputError, match="1,000 cells"):
-        read("1,2,a\n" * 70_000)
-    monkeypatch.setattr(sources, "MAX_TEXT_BYTES", 100)
-    with pytest.raises(InputError, match="the limit"):
-        read(CSV)
 
 
 def test_excel_and_parquet(tmp_path):

@@ -1,10 +1,13 @@
-"""Users' own files. `read_dataset` is the Python reader and the ``data=file`` loader."""
+"""Users' own data. `read_dataset` is the Python reader and the ``data=file`` loader."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
+from rkmflow.advice import either
 from rkmflow.data.dataset import Dataset
+from rkmflow.data.readers.options import ColumnKey, Options
 from rkmflow.errors import InputError
 
 __all__ = ["read_dataset"]
@@ -13,72 +16,110 @@ __all__ = ["read_dataset"]
 def read_dataset(
     path: Any = None,
     labels: Any = None,
-    label: Any = None,
+    label: ColumnKey | list[ColumnKey] | None = None,
     views: Any = None,
-    id: Any = None,
+    id: ColumnKey | None = None,
     test: Any = None,
     test_labels: Any = None,
-    drop: Any = None,
-    categorical: Any = None,
+    drop: ColumnKey | list[ColumnKey] | None = None,
+    categorical: ColumnKey | list[ColumnKey] | None = None,
     missing: Any = None,
-    transpose: Any = None,
-    sheet: Any = None,
+    transpose: bool | list[bool | None] | None = None,
+    sheet: ColumnKey | list[ColumnKey] | None = None,
     header: bool | None = None,
     skip_rows: int | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
-    scaling: Any = "auto",
-    schema: dict[str, Any] | None = None,
+    scaling: str | list[str] = "auto",
+    schema: Mapping[str, Any] | None = None,
     groups: Any = None,
     target: str = "auto",
+    default_missing: bool = True,
 ) -> Dataset:
-    """Your own files: MATLAB, CSV, Excel, Parquet, ARFF, KEEL, LIBSVM, .npy, .npz, Zarr or HDF5.
+    """Your own files: CSV, Excel, Parquet, MATLAB, ARFF, LIBSVM, NumPy, Zarr, HDF5, AnnData and more.
 
-    Whatever is left as None is worked out from the files, and `Dataset.describe` says what was found.
+    Whatever is left as None is worked out from the data, and `Dataset.describe` says what was found.
 
     Parameters
     ----------
-    path : path or list of paths
-        A file, or one file for each view. Also a folder, a pattern, a zip archive or an fsspec URL.
-    labels : path
-        A separate file of labels.
-    label : str or int
-        The label column, by name or zero-based position, or the label variable.
+    path : path, table or array, or a list or dict of them
+        One file, or one for each view; also a folder, a pattern, a zip archive or an fsspec URL. Frames,
+        arrays, dicts of columns and lists of dicts are read by the same rules. With ``schema``, None in a
+        list stands for a view that is missing.
+    labels : path, series, table or array
+        The labels, if they are not among the features.
+    label : str, int or list
+        The label column, by name or zero-based position, or the label variable. A list gives several
+        numeric targets.
     views : list or dict
         Variable names; or, to divide one table, widths or each view's names, patterns and ranges.
     id : str, int or False
-        The column that names the rows and lines them up across files. False keeps every column as a feature.
-    test, test_labels : paths
-        Held-out rows, laid out like ``path`` and ``labels``. They take the place of a random split.
+        The column that names the rows and lines them up across files. False keeps every column as a
+        feature, and pairs rows by position.
+    test, test_labels : like ``path`` and ``labels``
+        Held-out rows. They take the place of a random split.
     drop, categorical : list
         Columns to leave out, and columns to treat as categories although they hold numbers.
     missing : list
         More markers of a missing cell, such as -999.
     transpose : bool or list of bool
-        Whether a matrix has its samples in columns.
+        Whether samples are in columns.
     sheet, header, skip_rows, delimiter, decimal, encoding
         How to read a workbook or a text file.
     scaling : str or list of str
-        How the runner scales the views.
+        How a run scales the views.
     schema : dict
         A fitted Preprocessor's ``schema``, to read new rows the way its training rows were read.
+    groups : str, int, series or array
+        The column whose equal values keep rows on one side of every split, or those values themselves.
+        By default, an id that repeats.
+    target : "auto", "classes", "numbers" or "none"
+        What the labels are. "auto" takes plainly continuous ones for numbers; "none" needs no labels.
+    default_missing : bool
+        False makes ``missing`` replace the usual markers, such as NA, where it would add to them.
+
+    Returns
+    -------
+    Dataset
 
     Examples
     --------
-    >>> data = read_dataset("patients.csv", label="outcome", views=["lab_*", "age:weight"])  # doctest: +SKIP
+    >>> columns = {"patient_id": [1, 1, 2, 2], "dose": [0.5, 1.5, 2.5, 1.0], "outcome": ["a", "b", "a", None]}
+    >>> data = read_dataset(columns, groups="patient_id")
+    >>> data.widths, data.labels.tolist(), data.groups.tolist()
+    ([1], ['a', 'b', 'a'], ['1', '1', '2'])
     """
-    if path is None or (isinstance(path, str | list) and not path):
+    if path is None or (isinstance(path, str | list | tuple | dict) and not path):
+        example = "data=file needs data.path, such as data.path=mine.csv or 'data.path=[a.npy,b.npy]'."
         raise InputError(
-            "data=file needs data.path, such as data.path=mine.csv or 'data.path=[a.npy,b.npy]'."
+            either(example, "There is no data to read. Give a path, a table, or a list of them.")
         )
-    from rkmflow.data.readers.loading import Files, load
-    from rkmflow.data.readers.options import Choices, TextOptions
+    from rkmflow.data.readers.loading import read_new_rows, read_training
 
-    choices = Choices(label, views, id, drop, categorical, transpose, groups, target)
-    options = TextOptions(header, skip_rows, delimiter, decimal, encoding, sheet, missing)
-    files = Files(path, labels, "data.path", "data.labels")
-    dataset = load(files, Files(test, test_labels, "data.test", "data.test_labels"), choices, options, schema)
+    names_groups = isinstance(groups, ColumnKey)
+    options = Options(
+        label=label,
+        views=views,
+        id=id,
+        groups=groups if names_groups else None,
+        target=target,
+        drop=drop,
+        categorical=categorical,
+        transpose=transpose,
+        missing=missing,
+        default_missing=default_missing,
+        sheet=sheet,
+        header=header,
+        skip_rows=skip_rows,
+        delimiter=delimiter,
+        decimal=decimal,
+        encoding=encoding,
+    )
+    if schema is not None:
+        dataset = read_new_rows(path, labels, schema, options)
+    else:
+        dataset = read_training(path, labels, None if names_groups else groups, test, test_labels, options)
     if scaling != "auto":
         dataset.scaling = scaling
     return dataset

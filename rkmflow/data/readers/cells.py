@@ -1,19 +1,37 @@
-"""What a column of text cells holds: numbers, however they are written, or categories."""
+"""What a column of cells holds: numbers, however they are written, or categories."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = frozenset(
-    ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<null>", "<NA>", "#N/A", "#NA")
-) | {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+Cells = pa.Array | pa.ChunkedArray
+Kind = Literal["numbers", "text"]
+
+KEPT_BY_PANDAS = frozenset(("?", "<null>", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"))
+"""The markers that `pandas.read_csv` leaves in a frame, where it turns the others into NaN."""
+MISSING = KEPT_BY_PANDAS | {
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "NaN",
+    "nan",
+    "NAN",
+    "NULL",
+    "null",
+    "<NA>",
+    "#N/A",
+    "#NA",
+}
 # Among numbers these can only mean "no value"; among words they may be categories.
 _MISSING_NUMBER = frozenset(("-", "--", ".", "na", "n.a.", "none", "missing", "\N{EN DASH}", "\N{EM DASH}"))
 
@@ -21,42 +39,84 @@ _POINT = re.compile(
     r"[+-]?((\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf(inity)?)"
 )
 _WHOLE = re.compile(r"^(-?\d+)[.,]0$")
+_UNTIDY = r"""[^ -~]|^[ '"]| $|  |^(?i:true|false)$|[.,]0$"""
 _SWAP = str.maketrans(",.", ".,")
 _DECORATED = re.compile(r"[(<>~$€£¥+\- ]*\d[\d.,' ]*(?:[%$€£)\- ]*|( ?[^\W\d_]{1,3}| ?°[CF]?))")
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{2,4})([ T]\d\d?:.*)?|\d\d?:\d\d:\d\d.*")
-_ONLY_COMMA = (
-    r"^[+-]?((0|\d{4,}|\d{1,3}([. \x{a0}\x{202f}]\d{3})+),\d+|\d*,(\d{1,2}|\d{4,})|\d+,\d+[eE].*\d)$"
-)
-_ONLY_POINT = r"^[+-]?((0|\d{4,}|\d{1,3}(,\d{3})+)\.\d+|\d*\.(\d{1,2}|\d{4,})|\d{1,3}(,\d{3}){2,})$"
+_STUDIED = 5000  # different texts that settle whether a column holds any numbers
 
 
-class Column(NamedTuple):
-    """``values`` are float64 with NaN for a gap, or objects (text) with None for a gap."""
+@dataclass(frozen=True)
+class Notation:
+    """How a table writes numbers and gaps."""
+
+    decimal: str = "."
+    markers: frozenset[str] = frozenset()
+    """The user's markers of a missing cell."""
+    usual: frozenset[str] = MISSING
+    """The usual markers that count among words in this format."""
+    default_missing: bool = True
+    typed: bool = False
+    """Whether the format has types, so that its text is meant as text."""
+
+    @cached_property
+    def gaps_in_text(self) -> frozenset[str]:
+        return self.markers | {""} | (self.usual if self.default_missing else set())
+
+    @cached_property
+    def gaps_in_numbers(self) -> frozenset[str]:
+        return self.gaps_in_text | (MISSING | _MISSING_NUMBER | {"None"} if self.default_missing else set())
+
+    def without_codes(self, values: np.ndarray) -> np.ndarray:
+        """The numbers, with NaN for those that are markers, such as -999."""
+        codes = [code for marker in self.markers if (code := number(marker)) is not None]
+        return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+
+class TypedColumn(NamedTuple):
+    """``values`` are float64 with NaN for a gap: the numbers themselves, or places in ``texts``."""
 
     values: np.ndarray
+    texts: pa.Array | None = None
     stray: int | None = None  # the first row that is not a number, where the rest clearly are
     dates: bool = False
 
     @property
     def is_text(self) -> bool:
-        return self.values.dtype == object
-
-    @property
-    def gaps(self) -> np.ndarray:
-        return np.equal(self.values, np.array(None)) if self.is_text else np.isnan(self.values)
+        return self.texts is not None
 
     @property
     def present(self) -> np.ndarray:
-        """The values without the gaps."""
-        return self.values[~self.gaps]
+        return self.values[~np.isnan(self.values)]
+
+    @property
+    def is_fractional(self) -> bool:
+        return self.texts is None and bool((self.values > np.floor(self.values)).any())
+
+    @property
+    def distinct(self) -> int:
+        return len(np.unique(self.present) if self.texts is None else self.texts)
+
+    def cells(self) -> pa.Array:
+        """A text column's own cells, with null for a gap."""
+        assert self.texts is not None
+        return self.texts.take(pa.array(self.values, from_pandas=True).cast(pa.int64()))
+
+    def as_array(self) -> np.ndarray:
+        """Numbers with NaN for a gap, or text with "" for one."""
+        if self.texts is None:
+            return self.values
+        return np.array([*self.texts.to_pylist(), ""])[np.nan_to_num(self.values, nan=-1).astype(np.intp)]
 
 
 def clean(text: str) -> str:
-    """One spelling of a cell: no stray or invisible spaces, composed accents, plain digits and signs."""
+    """One spelling of a cell: no stray spaces or enclosing quotes, composed accents, plain signs."""
     if not (text.isascii() and text.isprintable()):
         text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
         text = re.sub("[\0\ufeff\u200b]", "", text)
     text = " ".join(text.split())
+    if len(text) > 1 and text[0] in "'\"" and text.find(text[0], 1) == len(text) - 1:
+        text = text[1:-1].strip()
     return text.capitalize() if text.lower() in ("true", "false") else text
 
 
@@ -70,86 +130,109 @@ def is_number(text: str) -> bool:
     return bool(_POINT.fullmatch(text) or _POINT.fullmatch(text.translate(_SWAP)))
 
 
-def decimal_mark(cells: Any, *, semicolons: bool = False) -> tuple[str | None, int]:
-    """The mark that the cells show to be decimal; or None, and where a cell could go either way.
-
-    "1,234" alone always could. So could "1.234" between semicolons, which go with decimal commas.
-    """
-    if not (semicolons or pc.any(pc.match_substring(cells, ",")).as_py()):
-        return ".", -1
-    commas, points = (
-        pc.sum(pc.match_substring_regex(cells, only)).as_py() for only in (_ONLY_COMMA, _ONLY_POINT)
-    )
-    if commas or points:
-        return "," if commas > points else ".", -1
-    either = rf"^[+-]?[1-9]\d{{0,2}}[,{'.' * semicolons}]\d{{3}}$"
-    at = pc.index(pc.match_substring_regex(cells, either), True).as_py()
-    return "." if at < 0 else None, at
+def is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
-def parse(cells: Any, decimal: str, missing: frozenset[str], *, as_text: bool = False) -> Column:
-    """Type one Arrow column."""
-    kind = cells.type
-    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    if numeric and not as_text:
-        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        codes = [value for text in missing - MISSING if (value := number(text)) is not None]
-        return Column(np.where(np.isin(values, codes), np.nan, values) if codes else values)
-    if pa.types.is_floating(kind):
+def is_string(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def has_codes(cells: Cells) -> bool:
+    """Whether reading these cells as numbers would change some, as it would 007 or a code of 16 digits."""
+    return is_string(cells.type) and bool(pc.any(pc.match_substring_regex(cells, r"^ *(0\d|\d{16})")).as_py())
+
+
+def as_strings(cells: Cells) -> Cells:
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
         with suppress(pa.ArrowInvalid):  # long codes, if all are whole, must not be written as 1e+10
             cells = cells.cast(pa.int64())
-    as_text = as_text or pa.types.is_dictionary(kind)
-    cells = cells.cast(pa.large_string()).fill_null("")
-    if not as_text and (values := _plain_numbers(cells, decimal, missing)) is not None:
-        return Column(values)
-
-    encoded = cells.dictionary_encode()
-    codes_of_rows = encoded.indices.to_numpy()
-    texts = [None if (text := clean(cell)) in missing else text for cell in encoded.dictionary.to_pylist()]
-    # As a category or an identifier, 7.0 is 7: a spreadsheet may write either.
-    plain = [text and _WHOLE.sub(r"\1", text) for text in texts]
-    column = Column(np.array(plain, object)[codes_of_rows])
-    if as_text:
-        return column
-    numbers = [
-        np.nan if text is None or text.lower() in _MISSING_NUMBER else number(text, decimal) for text in texts
-    ]
-    words = np.array([value is None for value in numbers])
-    parsed = np.array(numbers, np.float64)
-    if not words.any() and not np.isnan(parsed).all():
-        return Column(parsed[codes_of_rows])
-    others = [text for text, word in zip(texts, words, strict=True) if word and text]
-    if others and all(_DATE.fullmatch(text) for text in others) and np.isnan(parsed).all():
-        return column._replace(dates=True)
-
-    counts = np.bincount(codes_of_rows, minlength=len(texts))
-    n_numbers, n_words = counts[~np.isnan(parsed)].sum(), counts[words].sum()
-    distinct = int((~np.isnan(parsed)).sum())
-    # A few codes among words, as in "2, 3, 4, 5more", are categories. Many numbers and few words are not.
-    mostly = n_words <= max(0.05 * n_numbers, n_numbers >= 8) or (distinct > 10 and len(others) <= 3)
-    decorated = distinct + len(others) > 10 and sum(map(bool, map(_DECORATED.fullmatch, others))) > 0.9 * len(
-        others
-    )
-    if n_words and (mostly or decorated or all(map(is_number, others))):
-        return column._replace(stray=int(words[codes_of_rows].argmax()))
-    return column
+    return cells.cast(pa.large_string())
 
 
-def _plain_numbers(cells: Any, decimal: str, missing: frozenset[str]) -> np.ndarray | None:
-    """The common case, without a Python loop."""
-    if decimal == ",":
-        if pc.any(pc.match_substring(cells, ".")).as_py():
+def plain_numbers(cells: Cells, notation: Notation) -> np.ndarray | None:
+    """The common case, without a Python loop; None if some cell needs a closer look."""
+    if is_string(cells.type):
+        if len(cells) > 1000 and plain_numbers(cells[:100], notation) is None:  # a cast fails slowly
             return None
-        missing = frozenset(text.replace(",", ".") for text in missing)
-        cells = pc.replace_substring(cells, ",", ".")
-    if missing == MISSING:
-        try:
-            return cells.cast(pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            pass
-    try:
-        gaps = pc.is_in(cells, pa.array(missing, pa.large_string()))
-        values = pc.if_else(gaps, None, cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
+        if notation.decimal == ",":
+            if pc.any(pc.match_substring(cells, ".")).as_py():
+                return None
+            cells = pc.replace_substring(cells, ",", ".")
+    elif not is_numeric(cells.type):
         return None
-    return parse(pa.array(values), ".", missing).values
+    try:
+        numbers = cells.cast(pa.float64(), safe=False)
+    except pa.ArrowInvalid:
+        cells = pc.utf8_trim_whitespace(cells)
+        gaps = pc.is_in(cells, pa.array(notation.gaps_in_numbers, cells.type))
+        try:
+            numbers = pc.if_else(gaps, None, cells).cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+    return notation.without_codes(numbers.to_numpy(zero_copy_only=False))
+
+
+def parse(cells: Cells, notation: Notation, kind: Kind | None = None) -> TypedColumn:
+    """Type one column: as ``kind``, or else as what it seems to hold."""
+    if kind is None and pa.types.is_dictionary(cells.type):
+        kind = "text"
+    meant_as_text = kind is None and notation.typed and not is_numeric(cells.type)
+    if kind != "text" and not meant_as_text and (values := plain_numbers(cells, notation)) is not None:
+        return TypedColumn(values)
+    column = _text_column(cells, notation)
+    return column if kind == "text" else _numbers_or_text(column, notation, kind, meant_as_text)
+
+
+def _text_column(cells: Cells, notation: Notation) -> TypedColumn:
+    strings = as_strings(cells)
+    encoded = (
+        strings.combine_chunks() if isinstance(strings, pa.ChunkedArray) else strings
+    ).dictionary_encode()
+    texts, places = encoded.dictionary, encoded.indices
+    untidy = pc.match_substring_regex(texts, _UNTIDY)
+    if untidy.true_count:
+        # As a category or an identifier, 7.0 is 7: a spreadsheet may write either.
+        tidied = [_WHOLE.sub(r"\1", clean(text)) for text in texts.filter(untidy).to_pylist()]
+        texts = pc.replace_with_mask(texts, untidy, pa.array(tidied, texts.type))
+    gaps = pc.is_in(texts, pa.array(notation.gaps_in_text, texts.type))
+    if untidy.true_count or gaps.true_count:
+        merged = pc.if_else(gaps, None, texts).dictionary_encode()
+        texts, places = merged.dictionary, merged.indices.take(places)
+    return TypedColumn(places.cast(pa.float64()).to_numpy(zero_copy_only=False), texts)
+
+
+def _numbers_or_text(
+    column: TypedColumn, notation: Notation, kind: Kind | None, meant_as_text: bool
+) -> TypedColumn:
+    assert column.texts is not None
+    texts = column.texts[:_STUDIED].to_pylist()
+    words = [text for text in texts if text.lower() not in _MISSING_NUMBER and not is_number(text)]
+    if kind is None and words and not any(map(is_number, texts)) and all(map(_DATE.fullmatch, words)):
+        return column._replace(dates=True)
+    # Amounts such as $5, 12% or (3.5) would otherwise become categories.
+    decorated = len(texts) > 10 and sum(map(bool, map(_DECORATED.fullmatch, words))) > 0.9 * len(words)
+    if kind is None and not decorated and not any(map(is_number, texts)):
+        return column
+
+    texts, gaps = column.texts.to_pylist(), notation.gaps_in_numbers
+    numbers = [
+        np.nan if text in gaps or text.lower() in gaps else number(text, notation.decimal) for text in texts
+    ]
+    places = np.nan_to_num(column.values, nan=-1).astype(np.intp)  # a gap takes the entry added last
+    parsed = np.array([*numbers, np.nan], np.float64)
+    distinct = np.count_nonzero(~np.isnan(parsed))
+    if meant_as_text and not (distinct > 20 and (parsed > np.floor(parsed)).any()):
+        return column  # codes such as 01234; only measurements that were saved as text are converted
+    is_word = np.array([*(value is None for value in numbers), False])[places]
+    if not is_word.any():
+        return TypedColumn(notation.without_codes(parsed[places]))
+
+    words = [text for text, value in zip(texts, numbers, strict=True) if value is None]
+    n_numbers, n_words = np.count_nonzero(~np.isnan(parsed[places])), np.count_nonzero(is_word)
+    # A few codes among words, as in "2, 3, 4, 5more", are categories. Many numbers and few words are not.
+    mostly_numbers = n_words <= max(0.05 * n_numbers, n_numbers >= 8) or (distinct > 10 and len(words) <= 3)
+    if kind == "numbers" or mostly_numbers or decorated or all(map(is_number, words)):
+        return column._replace(stray=int(is_word.argmax()))
+    return column

@@ -1,161 +1,149 @@
-"""Columns that say which row this is: keeping them out of the features, and lining files up by them."""
+"""Columns that are not features, and among them the ones that name the rows and that group them."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
+import pyarrow.compute as pc
 
-from rkmflow.data.preprocessing.encoding import MAX_CATEGORIES, listing
+from rkmflow.data.coded import MAX_CATEGORIES
 from rkmflow.data.readers import names
-from rkmflow.data.readers.cells import Column
-from rkmflow.data.readers.parts import Part
-from rkmflow.data.readers.sources import as_list
-from rkmflow.data.readers.table import Table
+from rkmflow.data.readers.cells import TypedColumn
+from rkmflow.data.readers.opening import DataFile, with_tables
+from rkmflow.data.readers.options import ColumnKey, Options, as_list
+from rkmflow.data.readers.table import RawTable
+from rkmflow.data.readers.variables import contents, lookup
+from rkmflow.data.wording import option
 from rkmflow.errors import InputError
 
 EMPTY = "it is empty"
-_DATES = "it holds dates or times"
-_COUNTS = "it numbers the rows"
+IDENTIFIER = "it is an identifier"
+COUNTS = "it numbers the rows"
+_DIFFERENT = "nearly every value is different"
+_CODES = "it looks like an identifier"
+_GROUPS = "it groups the rows"
+ID_REASONS = (IDENTIFIER, COUNTS, _DIFFERENT, _CODES, _GROUPS)
+ENOUGH_ROWS = 10  # fewer rows can look like a count, or be all different, by chance
 _LONGEST_ID = 255
-_ENOUGH_ROWS = 10  # fewer rows can look like a count, or be all different, by chance
+_FEWEST_GROUPS = 4
 
 
-def find_identifiers(part: Part, asked: Any, label: Any) -> None:
-    """Set aside the columns that are not features, and choose the one that names the rows."""
-    table: Table = part.content
-    if asked is False:
+def set_aside(file: DataFile, table: RawTable, options: Options, spared: Collection[str] = ()) -> None:
+    """Leave out the columns that are not features, and choose the one that names the rows."""
+    file.left_out = table.unused | file.left_out
+    if options.id is False:
         return
-    if asked is not None:
-        set_identifier(part, asked)
-    spared = {table.label, *map(table.find, as_list(label)), *part.left_out}
-    candidates = [name for name in table.columns if name not in spared and not names.is_label(name)]
-    reasons = {name: reason for name in candidates if (reason := _why_not_feature(table, name))}
-    part.left_out |= reasons
-    keys = [name for name, reason in reasons.items() if reason not in (EMPTY, _DATES)]
-    for name in sorted(keys, key=lambda name: (not names.is_id(name), reasons[name] == _COUNTS)):
-        if part.id_name is None and _names_rows(table, name):
-            part.id_name = name
+    if file.layout.id is None:
+        file.layout.id = table.find(options.id if options.id is not None else table.id)
+    if file.layout.id is not None:
+        file.left_out[file.layout.id] = IDENTIFIER
+    passed = {*spared, *file.left_out, *as_list(table.label), *map(table.find, as_list(options.label))}
+    # In a table that was turned, only a first row of numbers can have been a header.
+    candidates = table.columns[: table.row_names is None] if file.turned else table.columns
+    for name in candidates:
+        if name not in passed and (reason := _why_not_feature(table, name)) and not names.is_label(name):
+            file.left_out[name] = reason
+    keys = [name for name, reason in file.left_out.items() if reason in ID_REASONS]
+    keys.sort(key=lambda name: (not names.is_id(name), file.left_out[name] == COUNTS))
+    file.layout.id = file.layout.id or next((name for name in keys if _names_rows(table, name)), None)
 
 
-def find_groups(parts: list[Part], asked: Any) -> None:
-    for part in parts:
-        if isinstance(asked, str | int):
-            part.group_name = part.content.find(asked)
-        elif asked is None:
-            ids = [name for name in part.left_out if names.is_id(name) and name != part.id_name]
-            part.group_name = next((name for name in ids if not _names_rows(part.content, name)), None)
-        if part.group_name:
-            part.left_out[part.group_name] = "it groups the rows"
-            return
-    if isinstance(asked, str | int) and parts:
-        parts[0].content.require(asked, "data.groups")
+def name_groups(files: list[DataFile], key: ColumnKey) -> bool:
+    """Take the column or variable that ``key`` names as the groups, in every file that has it."""
+    for file in files:
+        file.layout.groups = file.table.find(key) if file.table else lookup(file.variables, str(key))
+        if file.table and file.layout.groups:
+            file.left_out[file.layout.groups] = _GROUPS
+    return any(file.layout.groups for file in files)
 
 
-def _names_rows(table: Table, name: str) -> bool:
+def require_groups(files: list[DataFile], key: ColumnKey) -> None:
+    if not name_groups(files, key):
+        if files[0].table:
+            files[0].table.require(key, "groups")
+        raise InputError(
+            f"{option('groups')} names {key!r}, which is not in {files[0].name}. It has "
+            f"{contents(files[0].variables)}."
+        )
+
+
+def find_groups(files: list[DataFile]) -> None:
+    """An id that repeats groups the rows. Of several, a person's is taken, or else the finest."""
+    repeating = []
+    for file, table in with_tables(files):
+        for name, reason in file.left_out.items():
+            if reason == IDENTIFIER and not names.is_row_number(name):
+                column = table.column(name)
+                if _FEWEST_GROUPS <= (count := column.distinct) < len(column.present):
+                    repeating.append((names.is_subject(name), count, file, name))
+    if repeating:
+        *_, file, name = max(repeating, key=lambda found: found[:2])
+        file.layout.groups, file.left_out[name] = name, _GROUPS
+
+
+def has_distinct_values(table: RawTable, name: str) -> bool:
+    """Whether a column is text or whole numbers, with no gap and no repeat."""
+
+    def distinct(column: TypedColumn) -> bool:
+        return not column.is_fractional and column.distinct == len(column.values)
+
+    return distinct(table.sample(name)) and (not table.disk or distinct(table.column(name)))
+
+
+def _names_rows(table: RawTable, name: str) -> bool:
     """Prose differs in every row too, but an array of ids gives every row the room of the longest."""
-    values = set(table.column(name, as_text=True).present.tolist())
-    return len(values) == table.n_rows and max(map(len, values)) <= _LONGEST_ID
+    column = table.column(name)
+    if column.distinct < table.n_rows:
+        column = table.column(name, "text") if column.present.max(initial=0) >= 2**53 else column
+    short = column.texts is None or pc.max(pc.utf8_length(column.texts)).as_py() <= _LONGEST_ID
+    return column.distinct == table.n_rows and short
 
 
-def set_identifier(part: Part, key: Any) -> None:
-    part.id_name = name = part.content.require(key, "data.id")
-    part.left_out[name] = "data.id"
-
-
-def id_values(table: Table, name: Any) -> np.ndarray:
-    """An id column as text, so that long or zero-padded numbers stay as they were written."""
-    return np.array([value or "" for value in table.column(name, as_text=True).values])
-
-
-def may_be_identifier(table: Table, name: str) -> bool:
-    """Whether a feature is all different whole numbers, which the user should hear about."""
-    return _all_different(table.sample(name)) and _all_different(table.column(name))
-
-
-def _all_different(column: Column) -> bool:
-    values = column.values
-    whole = not column.is_text and len(values) >= _ENOUGH_ROWS and (values == np.round(values)).all()
-    return bool(whole and len(np.unique(values)) == len(values))
-
-
-def align(parts: list[Part], *, asked: bool) -> None:
-    """Put every table's rows in the order of the first one that has identifiers."""
-    keyed = [part for part in parts if part.id_name is not None]
-    if len(keyed) < 2:
-        return
-    first, wanted = keyed[0], _distinct_ids(keyed[0])
-    for part in keyed[1:]:
-        ids = _distinct_ids(part)
-        if np.array_equal(ids, wanted):
-            continue
-        odd = sorted(set(ids.tolist()) ^ set(wanted.tolist()))
-        counting = _only_counts(first) or _only_counts(part)
-        if odd and not asked and (counting or names.fold(part.id_name) != names.fold(first.id_name)):
-            part.notes.append(f"rows paired with {first.name} by position (data.id overrides)")
-        elif odd:
-            raise InputError(
-                f"{first.name} and {part.name} do not hold the same rows: in column '{part.id_name}', "
-                f"{listing(odd, 5)} appear in only one of them. Add or remove those rows; to pair rows by "
-                "position, leave the column out with data.drop."
-            )
-        elif counting and not asked:
-            # One file may have been numbered afresh after both were shuffled.
-            raise InputError(
-                f"{first.name} and {part.name} number their rows in different orders. To pair rows by that "
-                f"number, set data.id={part.content.columns.index(part.id_name)}; to pair them by position, "
-                "leave the column out with data.drop."
-            )
-        else:
-            by_id = np.argsort(ids)
-            part.content.order = by_id[np.searchsorted(ids, wanted, sorter=by_id)]
-            part.notes.append(f"rows matched to {first.name} by '{part.id_name}'")
-
-
-def _why_not_feature(table: Table, name: str) -> str | None:
+def _why_not_feature(table: RawTable, name: str) -> str | None:
     sample = table.sample(name)
-    values = sample.present
-    if not len(values):
+    if sample.is_fractional:
+        return None
+    if not len(values := sample.present):
         return EMPTY
-    if name in table.text and not names.is_id(name):
-        return None
     if sample.dates:
-        return _DATES
-    if not sample.is_text and (values != np.round(values)).any():
-        return None
+        return "it holds dates or times"
     if names.is_id(name):
-        return "it is an identifier"
+        return IDENTIFIER
     likely = names.is_likely_id(name)
-    if (sample.stray is not None and not likely) or len(set(values[:100].tolist())) <= len(values[:100]) / 2:
+    if not likely and (sample.stray is not None or len(set(values[:100].tolist())) <= len(values[:100]) / 2):
         return None
 
     column = table.column(name)
-    if column.stray is not None and not likely:
+    if column.is_fractional or (column.stray is not None and not likely):
         return None
-    values = column.present
-    n, distinct = len(values), len(set(values.tolist()))
-    if column.is_text:
-        unique = (n >= _ENOUGH_ROWS or likely) and distinct > 0.9 * n
-        return "nearly every value is different" if unique or distinct > max(MAX_CATEGORIES, n / 2) else None
-    first, steps = name == table.columns[0], np.diff(values)
-    counts = distinct == n and np.ptp(values) == n - 1
-    if counts and (likely or n >= _ENOUGH_ROWS or (first and n > 3 and (steps == 1).all())):
-        return _COUNTS
-    # Without a name to go by, identifiers stand first, and either rise or are long codes.
-    leading = first and n >= 2 * _ENOUGH_ROWS
-    unnamed = leading and ((steps > 0).all() or (not table.named and values.min() >= 1000))
-    return "it looks like an identifier" if (likely or unnamed) and distinct > 0.9 * n else None
+    values, distinct = column.present, column.distinct
+    mostly_different, enough = distinct > 0.9 * len(values), len(values) >= ENOUGH_ROWS
+    first = name == table.columns[0]
+    if column.texts is None:
+        unbroken = np.ptp(values) == distinct - 1
+        rising = np.mean(np.diff(values) == 1) if len(values) > 3 else 0
+        if unbroken and distinct == len(values) and (likely or enough or (first and rising == 1)):
+            return COUNTS
+        if names.is_row_number(name) and rising > 0.7:  # a count that starts again, as in joined tables
+            return COUNTS
+        # Without a name to go by, identifiers stand first and are long codes.
+        if (
+            mostly_different
+            and first
+            and not table.named
+            and len(values) >= 2 * ENOUGH_ROWS
+            and values.min() >= 1000
+        ):
+            return _CODES
+    if likely and mostly_different:
+        return IDENTIFIER
+    # "subject" may be a school's, so a person's name must come with many values that hold digits.
+    if names.is_subject(name) and distinct >= ENOUGH_ROWS / 2 and _are_codes(column):
+        return IDENTIFIER
+    many = (enough and mostly_different) or distinct > max(MAX_CATEGORIES, len(values) / 2)
+    return _DIFFERENT if column.is_text and many else None
 
 
-def _only_counts(part: Part) -> bool:
-    name = str(part.id_name)
-    return part.left_out[name] == _COUNTS and (name.startswith("unnamed") or not part.content.named)
-
-
-def _distinct_ids(part: Part) -> np.ndarray:
-    ids = id_values(part.content, part.id_name)
-    values, counts = np.unique(ids, return_counts=True)
-    if values[0] == "" or counts.max() > 1:
-        fault = "has an empty cell" if values[0] == "" else f"repeats '{values[counts.argmax()]}'"
-        raise InputError(f"In {part.name}, the id column '{part.id_name}' {fault}. Give each row its own id.")
-    return ids
+def _are_codes(column: TypedColumn) -> bool:
+    return column.texts is None or pc.all(pc.match_substring_regex(column.texts, r"\d")).as_py()

@@ -1,90 +1,68 @@
-"""Opening the files of a dataset, and those of its test rows."""
+"""The steps of `read_dataset`: open the files, infer or adapt the layout, and apply it."""
 
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Mapping
+from typing import Any
 
 from rkmflow.data.coded import text_columns
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.readers import cells, names
-from rkmflow.data.readers.frames import in_memory, open_objects
-from rkmflow.data.readers.label_files import is_label_file, open_label_file
-from rkmflow.data.readers.new_rows import read_new_rows
-from rkmflow.data.readers.options import Choices, TextOptions
-from rkmflow.data.readers.parts import Part, open_parts
-from rkmflow.data.readers.sources import as_list, find_sources
-from rkmflow.data.readers.training_rows import read_training_rows
-from rkmflow.data.readers.variables import train_and_test
+from rkmflow.data.readers.adapt import adapt_layout, as_in_training
+from rkmflow.data.readers.apply import apply_layout
+from rkmflow.data.readers.infer import infer_layout
+from rkmflow.data.readers.layout import Layout
+from rkmflow.data.readers.opening import DataFile, open_files, open_object, test_variables
+from rkmflow.data.readers.options import Options
+from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
 
 
-class Files(NamedTuple):
-    """The paths of some rows, and the options that gave them."""
+def read_training(
+    given: Any, labels: Any, groups: Any, test: Any, test_labels: Any, options: Options
+) -> Dataset:
+    if test is None and test_labels is not None:
+        raise InputError(f"{option('test_labels')} needs {option('test')}, the test rows themselves.")
+    files = open_files(given, labels, options, ("path", "labels"))
+    held_out = test_variables(files)
+    if test is None:
+        _refuse_unused(options, files)
+    if groups is not None:
+        files.append(open_object("groups", groups, options, "groups"))
+    layout = infer_layout(files, options)
+    dataset = apply_layout(files, layout, "train")
+    if dataset.labels is not None:
+        layout.target, layout.text_labels = dataset.target, dataset.labels.dtype.kind == "U"
+    dataset.schema = layout.to_schema()
+    if test is None and not held_out:
+        return dataset
 
-    views: Any
-    labels: Any
-    views_option: str
-    labels_option: str
-
-
-def load(files: Files, test: Files, choices: Choices, options: TextOptions, schema: Any) -> Dataset:
-    if schema is not None:
-        parts, held_out = _open(files, _as_in_training(options, schema))
-        return read_new_rows(held_out or parts, choices, schema)
-    if test.views is None and test.labels is not None:
-        raise InputError("data.test_labels needs data.test, the file of test rows.")
-
-    parts, held_out = _open(files, options)
-    dataset = read_training_rows(parts, choices)
-    dataset.schema = {**(dataset.schema or {}), "missing": options.missing, "sheet": options.sheet}
-    if test.views is not None:
-        held_out = _open(test, _as_in_training(options, dataset.schema))[0]
-    if held_out:
-        categories = list(map(text_columns, dataset.views))
-        rows = read_new_rows(held_out, choices, dataset.schema | {"categories": categories})
-        if rows.labels is None and test.views is not None:
-            raise InputError(
-                f"{rows.name} has no labels to test against, or lacks some. Complete the label column or "
-                "give data.test_labels; to label new rows, train first and use task=predict."
-            )
-        dataset = dataclasses.replace(dataset, test=None if rows.labels is None else rows)
-    return dataset
-
-
-def _as_in_training(options: TextOptions, schema: dict[str, Any]) -> TextOptions:
-    tables = [file for file in schema.get("files", []) if "columns" in file]
-    known = {names.fold(name) for file in tables if file["named"] for name in file["columns"]}
-    return dataclasses.replace(
-        options,
-        missing=[*options.missing, *schema.get("missing", [])],
-        known=frozenset(name for name in known if not cells.is_number(name) or len(known) > 8),
-        known_decimal="," if any(file["decimal"] == "," for file in tables) else None,
-        known_sheets=as_list(schema.get("sheet")),
-    )
+    for view, data in zip(layout.views, dataset.views, strict=True):
+        view.categories = text_columns(data)
+    as_trained = as_in_training(options, layout)
+    if test is not None:
+        held_out = open_files(test, test_labels, as_trained, ("test", "test_labels"))
+        _refuse_unused(options, files + held_out)
+    adapt_layout(held_out, layout, as_trained)
+    rows = apply_layout(held_out, layout, "test")
+    if rows.labels is None and dataset.labels is not None and test is not None:
+        raise InputError(
+            f"{rows.name} has no labels to test against. Complete the label column or give "
+            f"{option('test_labels')}; to label new rows, train first and then predict."
+        )
+    dataset.notes += [f"test rows: {note}" for note in rows.notes if "no label" in note or "not seen" in note]
+    return dataclasses.replace(dataset, test=rows) if rows.labels is not None or test is not None else dataset
 
 
-def _open(files: Files, options: TextOptions) -> tuple[list[Part], list[Part]]:
-    """The files' parts; and, where a file holds both X_train and X_test, the part that is its test rows."""
-    if in_memory(files.views):
-        parts = open_objects(files.views, options)
-        if in_memory(files.labels):
-            parts.append(Part("labels", "labels", {"y": np.asarray(files.labels)}, holds_only_labels=True))
-        return parts, []
-    sources = find_sources(files.views, files.views_option)
-    labels = find_sources(files.labels, files.labels_option)
-    if len(sources) > 1:
-        spotted = [source for source in sources if source in labels or is_label_file(source, options)]
-        sources, labels = [source for source in sources if source not in spotted], labels or spotted
-    if not sources:
-        raise InputError(f"{files.views_option} names no file of features.")
-    parts = [part for source in sources for part in open_parts(source, options)]
-    parts += [open_label_file(source, options, parts[0].content) for source in labels]
+def read_new_rows(given: Any, labels: Any, schema: Mapping[str, Any], options: Options) -> Dataset:
+    layout = Layout.from_schema(schema)
+    as_trained = as_in_training(options, layout)
+    files = open_files(given, labels, as_trained, ("path", "labels"))
+    _refuse_unused(options, files)
+    files = test_variables(files) or files
+    adapt_layout(files, layout, as_trained)
+    return apply_layout(files, layout, "predict")
 
-    if len(parts) == 1 and isinstance((part := parts[0]).content, dict):
-        part.content, test = train_and_test(part.content)
-        if test is not None:
-            return parts, [Part(f"{part.name} (test variables)", part.stem, test, part.matlab)]
-    return parts, []
+
+def _refuse_unused(options: Options, files: list[DataFile]) -> None:
+    options.refuse_unused({file.format for file in files}, listing((file.name for file in files), 3))

@@ -1,26 +1,35 @@
 """The names that people give to labels and identifiers."""
 
 import re
-import unicodedata
+from functools import lru_cache
+
+from rkmflow.data.wording import fold
 
 _LABEL = re.compile(r"(true|class|target)?(labels?|class(es)?|clase|classe|klasse|targets?)(id|name|label)?")
 _LIKELY_LABEL = re.compile(
     r"y|ys|ytrue|truey|gt|gnd|truth|gndtruth|groundtruth|lab|lbl|outcome|diagnosis|species|survived"
 )
+_LABEL_WORD = re.compile(r"\b(labels?|class|target|outcome|diagnosis|response|phenotype)\b")
+_RESULT_WORD = re.compile(
+    r"\b(result|status|group|(sub)?type|kind|category|quality|condition|disease|churn(ed)?|default|fraud)\b"
+)
+_BACKGROUND = re.compile(r"sex|gender|country|state|region|city|town|site|location|month|(week)?day|season")
 _ID = re.compile(r"(^|[\W_])(?i:id|uuid|guid|identifier)$|[a-z0-9]I[dD]$|^(?i:id)[\W_]|^__index_level_\d+__$")
 _ROW_NUMBER = re.compile(
-    r"|unnamed\d*|index|idx|row(s|id|name|names|num|number|no)?|n[or]|num|number|sn|s(l|r|erial)?no|serial|key|"
-    r"(sample|subject|patient|record|case|instance|obs)(id|no|nr|num|number|code|codenumber)?"
+    r"|unnamed\d*|index(level\d+)?|idx|row(s|name|names|num|number|no)?|n[or]|num|number|sn|s(l|r|erial)?no"
 )
+_SUFFIX = "(id|no|nr|num|number|name|code|codenumber)?"
+_SUBJECT = re.compile(f"(patient|subject|participant|person|individual|donor|customer|client|user){_SUFFIX}")
+_RECORD = re.compile(f"rowid|serial|key|(sample|record|case|instance|obs){_SUFFIX}")
 
 
-def fold(name: object) -> str:
-    """A name without its case, accent encoding or outer spaces."""
-    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
-
-
+@lru_cache(maxsize=2**16)
 def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", fold(name))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_]+", " ", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 
 
 def is_label(name: str) -> bool:
@@ -28,7 +37,7 @@ def is_label(name: str) -> bool:
 
 
 def is_likely_label(name: str) -> bool:
-    """A name that is a label's only if the values are classes: y may also be a coordinate."""
+    """A name that is a label's only if the values suit: y may also be a coordinate."""
     return bool(_LIKELY_LABEL.fullmatch(_letters(name)))
 
 
@@ -36,10 +45,41 @@ def suggests_label(name: str) -> bool:
     return is_label(name) or is_likely_label(name)
 
 
+def mentions_label(name: str) -> bool:
+    """As OVERALL_DIAGNOSIS does: enough to cast doubt on a label at the other end of the table."""
+    return bool(_LABEL_WORD.search(_words(name)))
+
+
+def mentions_result(name: str) -> bool:
+    """As LoanStatus does: enough to confirm a label that stands last."""
+    return mentions_label(name) or bool(_RESULT_WORD.search(_words(name)))
+
+
+def is_background(name: str) -> bool:
+    """A category that tables often start with, and that is seldom their label."""
+    return bool(_BACKGROUND.fullmatch(_letters(name)))
+
+
+def family(name: str) -> str | None:
+    """What F1, F2 and F3 share; None for a name that does not end in a number."""
+    stem = name.rstrip("0123456789")
+    return stem if stem != name else None
+
+
 def is_id(name: str) -> bool:
     return bool(_ID.search(name))
 
 
-def is_likely_id(name: str) -> bool:
-    """A name that is an identifier's only if the values are mostly different whole numbers."""
+def is_row_number(name: str) -> bool:
+    """A name for a count that each file may have made for itself."""
     return bool(_ROW_NUMBER.fullmatch(_letters(name)))
+
+
+def is_subject(name: str) -> bool:
+    """A name for someone who may have several rows."""
+    return bool(_SUBJECT.fullmatch(_letters(name)))
+
+
+def is_likely_id(name: str) -> bool:
+    """A name that is an identifier's only if the values are mostly different."""
+    return is_row_number(name) or is_subject(name) or bool(_RECORD.fullmatch(_letters(name)))

@@ -1,72 +1,103 @@
-"""The options of `read_dataset`, grouped by the step that uses them."""
+"""The options of `read_dataset`, checked once."""
 
 from __future__ import annotations
 
 import codecs
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from rkmflow.data.readers.sources import as_list
+from rkmflow.data.labels import TARGETS
+from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
+
+ColumnKey = str | int
+_WORDS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+_TABLES = ("delimited", "excel", "arff", "typed", "frame")
+_HONOURED_BY = {
+    "delimiter": ("delimited text files", ("delimited",)),
+    "encoding": ("text files", ("delimited", "arff", "libsvm")),
+    "sheet": ("workbooks", ("excel",)),
+    **dict.fromkeys(("header", "skip_rows", "decimal"), ("text tables and workbooks", _TABLES[:2])),
+    **dict.fromkeys(("id", "drop", "categorical", "missing"), ("tables", _TABLES)),
+}
+
+
+def as_list(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 @dataclass
-class TextOptions:
-    """How to read the cells of a text file or a sheet. None means "work it out from the file"."""
+class Options:
+    """The user's word on how to read; see `read_dataset`. None means "work it out from the file"."""
 
+    label: ColumnKey | list[ColumnKey] | None = None
+    views: Any = None
+    id: ColumnKey | None = None
+    groups: ColumnKey | None = None
+    target: str = "auto"
+    drop: ColumnKey | list[ColumnKey] | None = None
+    categorical: ColumnKey | list[ColumnKey] | None = None
+    transpose: bool | list[bool | None] | None = None
+    missing: Any = None
+    default_missing: bool = True
+    sheet: ColumnKey | list[ColumnKey] | None = None
     header: bool | None = None
     skip_rows: int | None = None
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
-    sheet: Any = None
-    missing: Any = None
-    # From the training file: its column names, for telling the header in a file of very few rows.
-    known: frozenset[str] | None = None
+    # What training showed, for new files of so few rows that they show too little themselves.
+    known_columns: frozenset[str] | None = None
     known_decimal: str | None = None
-    known_sheets: Sequence[Any] = ()
+    known_sheets: list[ColumnKey] = field(default_factory=list)
     labels_only: bool = False
 
     def __post_init__(self) -> None:
         self.missing = [str(marker).strip() for marker in as_list(self.missing)]
-        words = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
-        self.delimiter = words.get(str(self.delimiter), self.delimiter)
-        self.decimal = words.get(str(self.decimal), self.decimal)
+        self.delimiter = _WORDS.get(str(self.delimiter), self.delimiter)
+        self.decimal = _WORDS.get(str(self.decimal), self.decimal)
+        if isinstance(self.label, list | tuple):
+            self.label = self.label[0] if len(self.label) == 1 else list(self.label) or None
         one_character = isinstance(self.delimiter, str) and len(self.delimiter) == 1
         checks = {
             "header": (isinstance(self.header, bool), "true or false"),
+            "default_missing": (isinstance(self.default_missing, bool), "true or false"),
             "skip_rows": (isinstance(self.skip_rows, int) and self.skip_rows >= 0, "a number of lines"),
             "delimiter": (one_character, "comma, semicolon, tab, space or one character"),
             "decimal": (self.decimal in (",", "."), "comma or point"),
+            "target": (self.target in TARGETS, f"one of {listing(TARGETS)}"),
+            "label": (all(isinstance(key, ColumnKey) for key in as_list(self.label)), "names or positions"),
+            "transpose": (all(isinstance(t, bool | None) for t in as_list(self.transpose)), "true or false"),
         }
         for name, (valid, wanted) in checks.items():
-            if getattr(self, name) is not None and not valid:
-                raise InputError(f"data.{name} must be {wanted}, not {getattr(self, name)!r}.")
+            if (value := getattr(self, name)) is not None and not valid:
+                raise InputError(f"{option(name)} must be {wanted}, not {value!r:.60}.")
         try:
-            if codecs.lookup(str(self.encoding)).name == "utf-8":
-                self.encoding = "utf-8-sig"
+            self.encoding = codecs.lookup(str(self.encoding)).name.removesuffix("-sig")
         except LookupError as error:
             raise InputError(
-                f"data.encoding names {self.encoding!r}; try utf-8, cp1252 or utf-16."
+                f"{option('encoding')} names {self.encoding!r}; try utf-8, cp1252 or utf-16."
             ) from error
-
-
-@dataclass
-class Choices:
-    """The user's word on what is what; see `read_dataset`."""
-
-    label: Any = None
-    views: Any = None
-    id: Any = None
-    drop: Any = None
-    categorical: Any = None
-    transpose: Any = None
-    groups: Any = None
-    target: str = "auto"
 
     @property
     def variables(self) -> list[str]:
         """``views`` if it could name variables; empty if it gives widths or column ranges."""
         keys = list(self.views.values()) if isinstance(self.views, Mapping) else as_list(self.views)
         return keys if all(isinstance(key, str) and key.strip("0123456789:-") for key in keys) else []
+
+    def turns(self, count: int) -> list[bool | None]:
+        """``transpose`` for each of ``count`` files or matrices."""
+        turns = as_list(self.transpose) or [None]
+        if len(turns) not in (1, count):
+            raise InputError(f"{option('transpose')} has {len(turns)} values; give one, or {count}.")
+        return turns * (count // len(turns))
+
+    def refuse_unused(self, formats: Collection[str], name: str) -> None:
+        """An option that none of the files' formats can honour must not pass in silence."""
+        unset = Options()
+        for key, (kinds, able) in _HONOURED_BY.items():
+            value = getattr(self, key)
+            harmless = value == getattr(unset, key) or (key == "id" and value is False)
+            if not harmless and not any(kind in formats for kind in able):
+                raise InputError(f"{option(key)} applies to {kinds} only, not to {name}. Leave it out.")

@@ -2,17 +2,95 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
+from dataclasses import dataclass
 from typing import Any
 
-from rkmflow.data.preprocessing.encoding import listing
-from rkmflow.data.readers import names
-from rkmflow.data.readers.arrays import Unusable
+import numpy as np
 
-Variables = dict[str, Any]
+from rkmflow.data.readers import names
+from rkmflow.data.wording import fold, listing
+from rkmflow.rows import lazy
+from rkmflow.rows.lazy import AnyView
+
+Variable = Any
+"""A NumPy, sparse or Dask array, a `StoredMatrix`, an `Unusable`, or a list of those for a MATLAB cell."""
+Variables = dict[str, Variable]
+ROW_NAMES, COLUMN_NAMES = "obs_names", "var_names"
 
 _USUAL_VIEW = re.compile(r"(xs?|data|feas?|feats?|features?|views?|v)(\d+|[\W_].*|[a-z])?", re.IGNORECASE)
 _PART = re.compile(r"[\W_]?(train(?:ing)?|test(?:ing)?)[\W_]?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A variable that cannot be a view or labels, and why."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class StoredMatrix:
+    """A large matrix left in its file. ``rows`` reads a range of its rows, and makes a lazy view of them."""
+
+    rows: Any
+    ndim = 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.rows.dtype
+
+    @property
+    def T(self) -> StoredMatrix:
+        rows = self.rows
+        return StoredMatrix(dataclasses.replace(rows, shape=rows.shape[::-1], by_column=not rows.by_column))
+
+
+def as_view(matrix: Variable) -> AnyView:
+    if isinstance(matrix, StoredMatrix):
+        return matrix.rows.view()
+    if isinstance(matrix, np.ndarray) and not isinstance(matrix, np.memmap):
+        return np.ascontiguousarray(matrix, matrix.dtype.newbyteorder("="))
+    return matrix.tocsr() if lazy.is_sparse(matrix) else matrix
+
+
+def _facing(variables: Variables, name: str, turned: bool) -> Variable:
+    matrix = members(variables)[name]
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    return matrix.T if turned else matrix
+
+
+def shape_of(variables: Variables, name: str, turned: bool) -> tuple[int, int]:
+    return _facing(variables, name, turned).shape
+
+
+def matrix_of(variables: Variables, name: str, turned: bool) -> AnyView:
+    """A variable as a view, with its samples in rows."""
+    return as_view(_facing(variables, name, turned))
+
+
+def matrix_columns(matrix: AnyView, places: list[int]) -> AnyView:
+    if places[0] >= 0 and places == list(range(places[0], places[-1] + 1)):
+        return matrix[:, places[0] : places[-1] + 1]
+    return matrix[:, places]
+
+
+def real_only(variables: Variables) -> Variables:
+    def checked(value: Variable) -> Variable:
+        if isinstance(value, list):
+            return list(map(checked, value))
+        if (dtype := getattr(value, "dtype", None)) is not None and (
+            dtype.kind == "c" or dtype.names == ("real", "imag")
+        ):
+            return Unusable("holds complex numbers; save their real and imaginary parts, or their magnitudes")
+        return value
+
+    return {name: checked(value) for name, value in variables.items()}
 
 
 def train_and_test(variables: Variables) -> tuple[Variables, Variables | None]:
@@ -29,7 +107,7 @@ def train_and_test(variables: Variables) -> tuple[Variables, Variables | None]:
 def contents(variables: Variables) -> str:
     """The variables and their shapes, for a message."""
 
-    def shape(value: Any) -> str:
+    def shape(value: Variable) -> str:
         if isinstance(value, Unusable):
             return value.reason
         if isinstance(value, list):
@@ -53,7 +131,7 @@ def lookup(variables: Variables, key: str) -> str | None:
     """The variable with this name; failing that, the only one that has it in another case or group."""
     if key in variables:
         return key
-    found = [name for name in variables if names.fold(key) in (names.fold(name), names.fold(leaf(name)))]
+    found = [name for name in variables if fold(key) in (fold(name), fold(leaf(name)))]
     return found[0] if len(found) == 1 else None
 
 
@@ -70,15 +148,15 @@ def is_usual_view(name: str) -> bool:
     return bool(_USUAL_VIEW.fullmatch(leaf(name)) or re.search(r"(?i)\b(x|views|features)/[^/]*$", name))
 
 
-def is_numeric(value: Any) -> bool:
+def is_numeric(value: Variable) -> bool:
     numbers = hasattr(value, "dtype") and value.dtype.kind in "biuf"
     return numbers and value.ndim in (1, 2) and min(value.shape) > 0
 
 
-def is_matrix(value: Any) -> bool:
+def is_matrix(value: Variable) -> bool:
     return is_numeric(value) and value.ndim == 2 and min(value.shape) > 1
 
 
-def is_cell(value: Any) -> bool:
+def is_cell(value: Variable) -> bool:
     """A list of numeric arrays, not all of them single numbers."""
     return isinstance(value, list) and all(map(is_numeric, value)) and any(max(v.shape) > 1 for v in value)

@@ -5,30 +5,26 @@ from __future__ import annotations
 import fnmatch
 import re
 from collections import defaultdict
-from typing import Any
 
-from rkmflow.data.preprocessing.encoding import listing
 from rkmflow.data.readers import variables as kinds
 from rkmflow.data.readers.label_variables import label_values
-from rkmflow.data.readers.parts import Part, View
-from rkmflow.data.readers.sources import natural
-from rkmflow.data.readers.variables import Variables
+from rkmflow.data.readers.locations import natural
+from rkmflow.data.readers.variables import Unusable, Variables
+from rkmflow.data.wording import option
 from rkmflow.errors import InputError
 
+_HELPER = re.compile(r"[ALSW]|(?i:graph|adj(acency)?|affinity|laplacian|similarity|weights?)")
 
-def choose_matrices(part: Part, asked: list[str], n_rows: int | None) -> None:
-    """Take the matrices that ``asked`` names, or else those that look like views, as they are stored."""
-    rest = {name: value for name, value in part.content.items() if name != part.label_name}
-    chosen = _select(part.name, rest, asked) if asked else _find(part.name, rest, n_rows)
-    spare = [
-        name
-        for name, value in kinds.members(rest).items()
-        if name not in chosen and kinds.is_numeric(value) and n_rows in value.shape
-    ]
-    if spare and not asked:
-        part.notes.append(f"variables not used: {listing(spare)} (data.views overrides)")
-    for name, matrix in chosen.items():
-        part.views.append(View(name, matrix[:, None] if matrix.ndim == 1 else matrix, variable=name))
+
+def choose_matrices(file: str, variables: Variables, asked: list[str], n_rows: int | None) -> list[str]:
+    """The matrices that ``asked`` names, or else those that look like views."""
+    if asked:
+        return list(_select(file, variables, asked))
+    for name, value in variables.items():
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, Unusable) and (kinds.is_usual_view(name) or len(variables) == 1):
+                raise InputError(f"'{name}' in {file} {item.reason}.")
+    return list(_find(file, variables, n_rows))
 
 
 def _select(file: str, variables: Variables, asked: list[str]) -> Variables:
@@ -41,7 +37,7 @@ def _select(file: str, variables: Variables, asked: list[str]) -> Variables:
         found = [exact] if exact else list(filter(pattern.match, members))
         if not found or not all(kinds.is_numeric(members[name]) for name in found):
             raise InputError(
-                f"data.views names {key!r}, which is not a matrix in {file}. It has "
+                f"{option('views')} names {key!r}, which is not a matrix in {file}. It has "
                 f"{kinds.contents(variables)}."
             )
         chosen |= {name: members[name] for name in sorted(found, key=natural)}
@@ -52,7 +48,7 @@ def _find(file: str, variables: Variables, n_rows: int | None) -> Variables:
     """The first of these that the file has, with a row or column for each sample."""
 
     def fits(name: str) -> bool:
-        items: Any = variables[name] if kinds.is_cell(variables[name]) else [variables[name]]
+        items = variables[name] if kinds.is_cell(variables[name]) else [variables[name]]
         return any(kinds.is_matrix(item) and (n_rows is None or n_rows in item.shape) for item in items)
 
     def usual(groups: dict[str, list[str]]) -> dict[str, list[str]]:
@@ -67,9 +63,11 @@ def _find(file: str, variables: Variables, n_rows: int | None) -> Variables:
     numbered = {key: group for key, group in families.items() if len(group) > 1 and any(map(fits, group))}
     matrices = [name for name, value in variables.items() if kinds.is_matrix(value)]
     lettered = [name for name in matrices if kinds.is_usual_view(name) and (fits(name) or len(name) <= 2)]
-    # One-hot labels are not a view, and a square matrix beside others is a graph or a kernel.
+    # One-hot labels are not a view, nor is a square matrix named like a graph that was made from the views.
     others = [name for name in matrices if fits(name) and label_values(variables[name]) is None]
-    others = [name for name in others if len(set(variables[name].shape)) > 1] or others
+    others = [
+        name for name in others if len(set(variables[name].shape)) > 1 or not _HELPER.fullmatch(name)
+    ] or others
     if any(map(fits, lettered)) and n_rows is not None:
         lettered += [name for name in others if name in ("Y", "Z")]
 
@@ -82,9 +80,9 @@ def _find(file: str, variables: Variables, n_rows: int | None) -> Variables:
         rows = "" if n_rows is None else f" with a row or column for each of the {n_rows} labels"
         raise InputError(f"{file} has no matrix of numbers{rows}. It has {kinds.contents(variables)}.")
     if len(groups) > 1:
-        example = ",".join(next(iter(groups.values())))
+        example = option("views", next(iter(groups.values())))
         raise InputError(
-            f"{file} has several sets of views. Choose one, as in 'data.views=[{example}]'. It has "
+            f"{file} has several sets of views. Choose one, as in {example}. It has "
             f"{kinds.contents(variables)}."
         )
     [chosen] = groups.values()

@@ -6,7 +6,8 @@ import itertools
 from collections import Counter
 
 from rkmflow.data.readers.cells import MISSING, is_number
-from rkmflow.data.readers.names import fold, is_label
+from rkmflow.data.readers.names import is_label
+from rkmflow.data.wording import fold
 
 _SEARCHED = 50
 Row = list[str]
@@ -98,6 +99,14 @@ def _has_names(row: Row, below: list[Row]) -> bool:
     return bool(tops) and sum(not is_number(top) for top in tops) >= len(tops) / 2 + (len(tops) == 2) / 2
 
 
+def _holds_sample_numbers(columns: list[tuple[str, list[str], bool]]) -> bool:
+    """Whether different whole numbers stand above fractions, as the ids of samples in columns do."""
+    tops = [top for top, _, _ in columns[1:]]
+    below = [value for _, values, _ in columns[1:] for value in values[:20]]
+    fractions = sum(is_number(value) and not value.lstrip("+-").isdigit() for value in below)
+    return len(set(tops)) == len(tops) >= 5 and all(map(str.isdecimal, tops)) and fractions > 0.9 * len(below)
+
+
 def _is_header(row: Row, below: list[Row], *, sure: bool) -> bool:
     """``sure`` accepts only evidence that holds however few rows there are."""
     if not below:
@@ -116,6 +125,8 @@ def _is_header(row: Row, below: list[Row], *, sure: bool) -> bool:
             or (run >= 2 and fractions and (row[0] != "1" or run >= 3))
         ):
             return True
+    if _holds_sample_numbers(columns):
+        return True
     if sure:
         return False
     numeric = [top for top, _, is_numeric in columns if is_numeric and top not in MISSING]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import io
 import itertools
 import math
@@ -11,44 +10,18 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from scipy import sparse
 
-from rkmflow.data.readers import scratch
-from rkmflow.data.readers.sources import MAX_MEMORY_BYTES, Source, check_size, open_binary, reading
+from rkmflow.data.readers.failures import check_size, reading
+from rkmflow.data.readers.locations import Location
+from rkmflow.data.readers.variables import StoredMatrix, Unusable, Variable, Variables
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 
 _MAX_STRIPE_BLOCKS = 8
-
-
-@dataclass(frozen=True)
-class Unusable:
-    """A variable that cannot be a view or labels, and why."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class StoredMatrix:
-    """A large matrix left in its file. ``rows`` is a `lazy.RawRows` or a `_ChunkedRows`."""
-
-    rows: Any
-    ndim = 2
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.rows.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.rows.dtype
-
-    @property
-    def T(self) -> StoredMatrix:
-        rows = self.rows
-        return StoredMatrix(dataclasses.replace(rows, shape=rows.shape[::-1], by_column=not rows.by_column))
 
 
 @dataclass(frozen=True)
@@ -69,14 +42,16 @@ class _ChunkedRows:
                 block[:, column : column + tile.shape[1]] = tile
         return block
 
-    def view(self) -> Any:
+    def view(self) -> lazy.LazyView:
         n_rows, width = self.shape
         step, tall = lazy.block_rows(width), self._chunk[0]
         # Any row costs its whole stripe of chunks, so blocks follow the stripes where those are small.
         stripes = lazy.even_bounds(n_rows, max(tall, step // tall * tall))
         if tall > _MAX_STRIPE_BLOCKS * step:
-            return scratch.copied(self.path, stripes, width, self.dtype, self._tiles(stripes))
-        return lazy.from_rows(self, scratch.block_bounds(stripes, step * 3 // 2), width, self.dtype)
+            from rkmflow.rows.copies import from_tiles
+
+            return from_tiles(self.path, stripes, width, self.dtype, self._tiles(stripes))
+        return lazy.from_rows(self, lazy.block_bounds(stripes, step * 3 // 2), width, self.dtype)
 
     @property
     def _chunk(self) -> tuple[int, int]:
@@ -111,11 +86,7 @@ class _ChunkedRows:
                     yield start, column, tile
 
 
-def as_view(matrix: Any) -> Any:
-    return matrix.rows.view() if isinstance(matrix, StoredMatrix) else matrix
-
-
-def stays_on_disk(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+def _is_large_matrix(shape: tuple[int, ...], dtype: np.dtype) -> bool:
     return (
         len(shape) == 2
         and min(shape) > 1
@@ -124,22 +95,20 @@ def stays_on_disk(shape: tuple[int, ...], dtype: np.dtype) -> bool:
     )
 
 
-def read_npy(source: Source) -> dict[str, Any]:
-    with source.open() as file:
+def read_npy(location: Location) -> Variables:
+    with location.open() as file:
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
-        return {source.stem: _npy(source, file, size, 0)}
+        return {location.stem: _npy(location, file, size, 0)}
 
 
-def read_npz(source: Source) -> dict[str, Any]:
+def read_npz(location: Location) -> Variables:
     variables = {}
-    with source.open() as file, zipfile.ZipFile(file) as archive:
+    with location.open() as file, zipfile.ZipFile(file) as archive:
         if {"format.npy", "shape.npy", "data.npy"} <= set(archive.namelist()):
-            from scipy.sparse import load_npz
-
-            check_size(source, sum(member.file_size for member in archive.infolist()), MAX_MEMORY_BYTES)
+            check_size(location.name, sum(member.file_size for member in archive.infolist()))
             file.seek(0)
-            return {source.stem: checked_sparse(load_npz(file))}
+            return {location.stem: checked_sparse(sparse.load_npz(file))}
         for member in archive.infolist():
             if member.filename.endswith(".npy"):
                 offset = None
@@ -147,19 +116,21 @@ def read_npz(source: Source) -> dict[str, Any]:
                     file.seek(member.header_offset + 26)  # the lengths of the member's name and extra field
                     offset = member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
                 with archive.open(member) as content:
-                    variables[member.filename[:-4]] = _npy(source, content, member.file_size, offset)
+                    variables[member.filename.removesuffix(".npy")] = _npy(
+                        location, content, member.file_size, offset
+                    )
     return variables
 
 
-def checked_sparse(matrix: Any) -> Any:
+def checked_sparse(matrix: sparse.sparray) -> sparse.csr_array:
     """Indices from a damaged file would otherwise be followed out of bounds."""
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
     return matrix.tocsr()
 
 
-def _npy(source: Source, file: Any, size: int, offset: int | None) -> Any:
-    """``offset`` is where these bytes lie in the source, or None if they are compressed."""
+def _npy(location: Location, file: IO[bytes], size: int, offset: int | None) -> Variable:
+    """``offset`` is where these bytes lie in the file, or None if they are compressed."""
     npy = np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, by_column, dtype = read_header(file)
@@ -168,29 +139,39 @@ def _npy(source: Source, file: Any, size: int, offset: int | None) -> Any:
     needed = math.prod(shape) * dtype.itemsize
     if size < file.tell() + needed:
         raise InputError(
-            f"{source.name} is cut short: an array of shape {shape} does not fit in it. Copy it again."
+            f"{location.name} is cut short: an array of shape {shape} does not fit in it. Copy it again."
         )
-    if offset is not None and stays_on_disk(shape, dtype):
+    if offset is not None and _is_large_matrix(shape, dtype):
         return StoredMatrix(
-            lazy.RawRows(source.path, offset + file.tell(), dtype, (shape[0], shape[1]), by_column)
+            lazy.RawRows(location.path, offset + file.tell(), dtype, (shape[0], shape[1]), by_column)
         )
     if len(shape) > 2:
         return _too_deep(shape)
-    check_size(source, needed, MAX_MEMORY_BYTES)
+    check_size(location.name, needed)
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
 
 
-def read_zarr(source: Source) -> dict[str, Any]:
+def read_zarr(location: Location) -> Variables:
     import zarr
 
-    root = zarr.open(source.path, mode="r")
+    if "cache::" in location.path:
+        raise InputError(
+            f"{location.name} is a Zarr store, which is fetched chunk by chunk and cannot go through a file "
+            "cache. Remove simplecache:: from its address, or copy the store here."
+        )
+    root = zarr.open(location.path, mode="r")
     if isinstance(root, zarr.Array):
-        return {source.stem: chunked(source, root, source.path, None)}
-    first, chained, rest = source.path.partition("::")
+        return {location.stem: chunked(location, root, location.path, None)}
+    first, chained, rest = location.path.partition("::")
     arrays = [(key, item) for key, item in root.members(max_depth=None) if isinstance(item, zarr.Array)]
+    if not arrays and location.path.startswith("http"):
+        raise InputError(
+            f"The arrays in {location.name} cannot be listed over HTTP. Give each one's own address, or "
+            "write the list into the store with zarr.consolidate_metadata."
+        )
     return {
-        key: chunked(source, array, f"{first.rstrip('/')}/{key}{chained}{rest}", None)
+        key: chunked(location, array, f"{first.rstrip('/')}/{key}{chained}{rest}", None)
         for key, array in arrays
     }
 
@@ -199,39 +180,43 @@ def read_zarr(source: Source) -> dict[str, Any]:
 def open_hdf5(path: str) -> Iterator[Any]:
     import h5py
 
-    if "://" not in path:
-        with h5py.File(path, "r", locking=False) as file:
+    if "://" in path:
+        with Location(path, path, "hdf5").open() as raw, h5py.File(raw, "r") as file:
             yield file
-    else:
-        with open_binary(path) as raw, h5py.File(raw, "r") as file:
-            yield file
+        return
+    try:
+        opened = h5py.File(path, "r", locking=False)  # another process may hold the lock
+    except OSError:
+        opened = h5py.File(path, "r")  # this one has the file open, and all its handles must lock alike
+    with opened as file:
+        yield file
 
 
-def read_hdf5(source: Source) -> dict[str, Any]:
+def read_hdf5(location: Location) -> Variables:
     import h5py
 
     variables = {}
 
     def visit(key: str, item: Any) -> None:
         if "pandas_type" in item.attrs:
-            raise InputError(f"{source.name} was written by pandas, partly as pickles. Save it as Parquet.")
+            raise InputError(f"{location.name} was written by pandas, partly as pickles. Save it as Parquet.")
         if isinstance(item, h5py.Dataset) and item.shape:
-            variables[key] = chunked(source, item, source.path, key)
+            variables[key] = chunked(location, item, location.path, key)
 
-    with open_hdf5(source.path) as file:
+    with open_hdf5(location.path) as file:
         file.visititems(visit)
     return variables
 
 
-def chunked(source: Source, array: Any, path: str, key: str | None) -> Any:
+def chunked(location: Location, array: Any, path: str, key: str | None) -> Variable:
     """A Zarr array or an HDF5 dataset, loaded if it is small."""
     if getattr(array, "external", None):
         return Unusable("keeps its values in another file")
     if len(array.shape) > 2:
         return _too_deep(array.shape)
-    if stays_on_disk(array.shape, array.dtype):
+    if _is_large_matrix(array.shape, array.dtype):
         return StoredMatrix(_ChunkedRows(path, key, array.dtype.newbyteorder("="), array.shape, array.chunks))
-    check_size(source, math.prod(array.shape) * array.dtype.itemsize, MAX_MEMORY_BYTES)
+    check_size(location.name, math.prod(array.shape) * array.dtype.itemsize)
     values = np.asarray(array[...])
     return values.astype(object) if values.dtype.kind == "T" else values
 

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from rkmflow.data.readers.arrays import Unusable, checked_sparse, chunked, open_hdf5
-from rkmflow.data.readers.sources import MAX_MEMORY_BYTES, Source, check_size
+from rkmflow.data.readers.failures import check_size
+from rkmflow.data.readers.formats.arrays import checked_sparse, chunked, open_hdf5
+from rkmflow.data.readers.locations import Location
+from rkmflow.data.readers.variables import Unusable, Variables
 from rkmflow.rows import lazy
 
 _NUMERIC = {
@@ -22,17 +24,19 @@ _NUMERIC = {
 }
 
 
-def read_matlab(source: Source) -> dict[str, Any]:
+def read_matlab(location: Location) -> Variables:
     from scipy.io import loadmat, matlab, whosmat
 
-    with source.open() as file:
+    with location.open() as file:
         if file.read(4) != b"\x89HDF" and matlab.matfile_version(file)[0] < 2:
             dense = [shape for _, shape, kind in whosmat(file) if kind in _NUMERIC - {"logical"}]
-            check_size(source, 8 * sum(map(math.prod, dense)), MAX_MEMORY_BYTES)
+            check_size(location.name, 8 * sum(map(math.prod, dense)))
             variables = loadmat(file)
-            return _flatten({name: _v5(value) for name, value in variables.items() if name[:2] != "__"})
-    with open_hdf5(source.path) as file:
-        return _flatten(_fields(source, file))
+            return _flatten(
+                {name: _v5(value) for name, value in variables.items() if not name.startswith("__")}
+            )
+    with open_hdf5(location.path) as file:
+        return _flatten(_fields(location, file))
 
 
 def _flatten(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -57,16 +61,16 @@ def _v5(value: Any) -> Any:
     return value if value.ndim <= 2 else Unusable(f"has shape {value.shape}; reshape it to a matrix")
 
 
-def _fields(source: Source, group: Any) -> dict[str, Any]:
+def _fields(location: Location, group: Any) -> dict[str, Any]:
     import h5py
 
     own = [
         name for name in group if name[0] != "#" and isinstance(group.get(name, getlink=True), h5py.HardLink)
     ]
-    return {name: _v73(source, group[name]) for name in own}
+    return {name: _v73(location, group[name]) for name in own}
 
 
-def _v73(source: Source, item: Any) -> Any:
+def _v73(location: Location, item: Any) -> Any:
     """HDF5 holds every MATLAB array transposed."""
     import h5py
 
@@ -81,14 +85,14 @@ def _v73(source: Source, item: Any) -> Any:
             csc_array((values, rows, starts), (int(item.attrs["MATLAB_sparse"]), len(starts) - 1))
         )
     if isinstance(item, h5py.Group):
-        return _fields(source, item)
+        return _fields(location, item)
     if item.attrs.get("MATLAB_empty"):
         return np.empty((0, 0))
     if h5py.check_ref_dtype(item.dtype):
-        return [_v73(source, item.file[reference]) for reference in item[...].ravel()]
+        return [_v73(location, item.file[reference]) for reference in item[...].ravel()]
     if kind == "char":
         return np.array(["".join(map(chr, row)) for row in np.atleast_2d(item[...].T)])
     if kind and kind not in _NUMERIC:
         return Unusable(f"is a MATLAB {kind}; save plain arrays")
-    value = chunked(source, item, source.path, item.name)
+    value = chunked(location, item, location.path, item.name)
     return value if isinstance(value, Unusable) else value.T

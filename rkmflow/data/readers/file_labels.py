@@ -1,0 +1,133 @@
+"""Reading the labels that a layout points to, and joining those of several files."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+
+from rkmflow.data.labels import FEW_CLASSES, MAX_CLASSES, same_classes, same_labels, simple_array, unlabelled
+from rkmflow.data.readers.cells import TypedColumn, has_codes, is_string, parse
+from rkmflow.data.readers.label_variables import label_values
+from rkmflow.data.readers.opening import DataFile
+from rkmflow.data.readers.options import as_list
+from rkmflow.data.readers.table import RawTable, with_gaps
+from rkmflow.data.readers.variables import matrix_columns, matrix_of
+from rkmflow.data.wording import as_text, listing, option
+from rkmflow.errors import InputError
+from rkmflow.rows import lazy
+from rkmflow.rows.blocks import dense
+
+
+def read_labels(file: DataFile, as_words: bool | None = None) -> np.ndarray | None:
+    """A file's labels in its own order, with gaps. ``as_words`` says whether training's were text."""
+    layout, keys = file.layout, as_list(file.layout.label)
+    if layout.label_position is not None:
+        matrix = matrix_of(file.variables, str(layout.views[0].variable), layout.views[0].turned)
+        blocks = lazy.blocks(matrix_columns(matrix, as_list(layout.label_position)))
+        return simple_array(np.concatenate([dense(block) for block in blocks]))
+    if not keys:
+        return None
+    if not file.table:
+        found = [np.asarray(label_values(file.variables[key], several=True)) for key in keys]
+        return simple_array(np.column_stack(found) if keys[1:] else found[0])
+    if keys[1:]:
+        return np.column_stack([file.table.numbers(key) for key in keys])
+    return _column_labels(file, file.table, keys[0], as_words)
+
+
+def _column_labels(file: DataFile, table: RawTable, name: str, as_words: bool | None) -> np.ndarray:
+    cells = table.raw(name)
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_boolean(cells.type) and not cells.null_count and file.format == "frame" and not as_words:
+        return cells.to_numpy(zero_copy_only=False)
+    column = parse(
+        cells, table.notation, "text" if as_words or (as_words is None and has_codes(cells)) else None
+    )
+    if (
+        file.format == "frame"
+        and is_string(cells.type)
+        and as_words is None
+        and column.distinct <= FEW_CLASSES
+    ):
+        column = parse(cells, table.notation, "text")  # a caller who gave "1" expects "1" back
+    if column.texts is None:
+        return column.values
+    if len(column.texts) > MAX_CLASSES:
+        if column.stray is not None:
+            table.numbers(name)  # names the word among the numbers
+        raise InputError(
+            f"The labels in '{name}' of {table.name} look like identifiers: they take more than "
+            f"{MAX_CLASSES} values, the limit on classes. Choose another column with {option('label')}."
+        )
+    _refuse_cut_label(table, name, column)
+    return _respelled(file, column).as_array()
+
+
+def _refuse_cut_label(table: RawTable, name: str, column: TypedColumn) -> None:
+    assert column.texts is not None
+    code = column.values[-1]
+    if table.lines is None or name != table.columns[-1] or table.n_rows <= 20 or np.isnan(code):
+        return
+    last = column.texts[int(code)].as_py()
+    longer = [
+        text for text in column.texts.to_pylist() if text.startswith(last) and text not in (last, f"{last}.")
+    ]
+    if longer and code not in column.values[:-1]:
+        raise InputError(
+            f"{table.name} seems cut short: its last label is '{last}', where other rows have '{longer[0]}'. "
+            f"Copy it again, or correct {table.line(table.n_rows - 1)}."
+        )
+
+
+def _respelled(file: DataFile, column: TypedColumn) -> TypedColumn:
+    """A full stop after a label, as in files for C4.5, does not make it another class."""
+    assert column.texts is not None
+    texts = column.texts.to_pylist()
+    notes = []
+    if stopped := [text for text in texts if text.endswith(".") and text.removesuffix(".") in texts]:
+        texts = [text.removesuffix(".") if text in stopped else text for text in texts]
+        notes.append(f"labels read without their full stop: {listing(stopped)}")
+    if doubled := sorted(word for word, count in Counter(map(str.casefold, set(texts))).items() if count > 1):
+        notes.append(f"labels that differ only in case count as separate classes: {listing(doubled)}")
+    file.notes += [note for note in notes if note not in file.notes]
+    return column._replace(texts=pa.array(texts, pa.string()))
+
+
+def join_labels(found: dict[DataFile, np.ndarray]) -> tuple[np.ndarray, str | None]:
+    """One label for each of the dataset's rows, and what to call them. Files must agree on a row's label."""
+    first, *others = sorted(found, key=lambda file: file.role != "labels")
+    labels = with_gaps(found[first], first.rows)
+    for file in others:
+        own = with_gaps(found[file], file.rows)
+        gaps, own_gaps = unlabelled(labels), unlabelled(own)
+        both, adds = ~gaps & ~own_gaps, gaps & ~own_gaps
+        renamed = not adds.any() and labels.ndim == own.ndim == 1 and same_classes(labels[both], own[both])
+        if not (renamed or not both.any() or same_labels(labels, own)):
+            differing = both & (_texts(labels) != _texts(own)).reshape(len(own), -1).any(axis=1)
+            raise InputError(
+                f"The labels in {first.name} and {file.name} differ, first in data row "
+                f"{differing.argmax() + 1}. The files must hold the same rows in the same order, or have an "
+                f"id column ({option('id')}) to match them by. If a column is not the label, leave it out "
+                f"with {option('drop')}."
+            )
+        if adds.any():
+            if "U" in (labels.dtype.kind, own.dtype.kind):
+                labels, own = _texts(labels), _texts(own)
+            labels = np.where(adds if own.ndim == 1 else adds[:, None], own, labels)
+    return labels, _label_name(first)
+
+
+def _texts(labels: np.ndarray) -> np.ndarray:
+    return np.where(labels != labels, "", np.vectorize(as_text, [object])(labels)).astype(str)
+
+
+def _label_name(file: DataFile) -> str:
+    keys = as_list(file.layout.label) or as_list(file.layout.label_position)
+    name = ", ".join(f"column {key}" if str(key).lstrip("-").isdigit() else key for key in keys)
+    if file.role == "views" or file.format == "frame":
+        return name
+    several = len(file.table.columns if file.table else file.variables) > 1
+    return f"{name} in {file.name}" if several else file.name

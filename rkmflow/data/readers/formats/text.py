@@ -1,0 +1,220 @@
+"""Text files: delimited tables, ARFF and KEEL, and LIBSVM. The content tells them apart, not the name."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from rkmflow.data.readers.cells import clean, is_number
+from rkmflow.data.readers.formats.arff import read_arff
+from rkmflow.data.readers.formats.grid import (
+    Heading,
+    NumberedBatch,
+    Rows,
+    find_heading,
+    row_batches,
+    text_table,
+)
+from rkmflow.data.readers.formats.libsvm import read_libsvm
+from rkmflow.data.readers.locations import Location
+from rkmflow.data.readers.options import Options
+from rkmflow.data.readers.table import RawTable
+from rkmflow.data.readers.variables import Variables
+from rkmflow.data.wording import option
+from rkmflow.errors import InputError
+
+_SNIFFED_LINES = 200
+_SNIFFED_CHARACTERS = 2**21
+_LONGEST_LINE = 10**8
+_PAIR = re.compile(r"(\d+|qid):[^\s:,;]*")
+
+
+def read_text(location: Location, options: Options) -> tuple[str, RawTable | Variables]:
+    """Which kind of text file this is, and its content."""
+    parts = [Location(path, PurePosixPath(path.split("::")[0]).name, "text") for path in location.parts]
+    parts = parts or [location]
+    with parts[0].text(options.encoding) as file:
+        lines = _lines(file, location.name)
+        start, content = _sniff(lines, location.name)
+        lines = itertools.chain(start, lines)
+        if any(line.lstrip().lower().startswith(("@relation", "@attribute")) for line in content[:3]):
+            return "arff", read_arff(location.name, lines, options)
+        if not options.delimiter and sum(map(_has_pairs, content)) > len(content) / 2:
+            return "libsvm", read_libsvm(location.name, lines)
+
+        declared = re.fullmatch(r'"?sep=(.)"?', start[0].rstrip("\n")) if start else None
+        delimiter = options.delimiter or (declared[1] if declared else None)
+        delimiter = delimiter or _delimiter(start[options.skip_rows or 0 :], options.labels_only)
+        options = dataclasses.replace(options, delimiter=delimiter)
+        rows = itertools.islice(_rows(location.name, lines, delimiter), bool(declared), None)
+        heading, _ = find_heading(location.name, rows, options)
+    for part in parts[1:] if heading.header else ():
+        with part.text(options.encoding) as file:
+            if list(itertools.islice(file, heading.first_line - 1)) not in (
+                [],
+                start[: heading.first_line - 1],
+            ):
+                raise InputError(
+                    f"The parts of {location.name} differ in their headers, first in {part.name}."
+                )
+    line_length = max(map(len, start))
+    batches = (batch for part in parts for batch in _batches(part, heading, options, line_length))
+    table = text_table(location.name, heading, batches, options)
+    table.lines = table.lines if len(parts) == 1 else None
+    return "delimited", table
+
+
+def _lines(file: IO[str], name: str) -> Iterator[str]:
+    while line := file.readline(_LONGEST_LINE):
+        if len(line) == _LONGEST_LINE:
+            raise InputError(f"{name} has a line of over {_LONGEST_LINE:,} characters, so it is not a table.")
+        yield line
+
+
+def _sniff(lines: Iterator[str], name: str) -> tuple[list[str], list[str]]:
+    """The first lines, and those of them that are neither blank nor comments."""
+    start, content, size = [], [], 0
+    for line in lines:
+        start.append(line)
+        content += [line] if line.strip()[:1] not in ("", "%", "#") else []
+        size += len(line)
+        if len(content) == _SNIFFED_LINES or (size > _SNIFFED_CHARACTERS and len(content) > 10):
+            break
+    if start and start[0].count("\0") > len(start[0]) / 4:
+        raise InputError(f"{name} is not UTF-8 text. If it is UTF-16, set {option('encoding', 'utf-16-le')}.")
+    return start, content
+
+
+def _has_pairs(line: str) -> bool:
+    """Whether a line is index:value pairs, perhaps after a label."""
+    words = line.split("#")[0].split(maxsplit=6)[:6]
+    pairs = words[":" not in words[0] :]
+    return bool(pairs) and all(map(_PAIR.fullmatch, pairs))
+
+
+def _batches(
+    location: Location, heading: Heading, options: Options, line_length: int
+) -> Iterator[NumberedBatch]:
+    """The body, through Arrow for as long as each line is one even row.
+
+    From the first that is not, Python's reader goes on: it can pad a row, and name a line that is at fault.
+    """
+    line, delimiter = heading.first_line, str(options.delimiter)
+    if delimiter != " " and delimiter.isascii():
+        try:
+            with (
+                location.open(decompress=True) as file,
+                _stream(file, heading, options, line_length) as stream,
+            ):
+                for batch in stream:
+                    columns = batch.columns
+                    if _spans_lines(columns):
+                        break
+                    yield _without_blank_rows(np.arange(line, line + len(batch)), columns)
+                    line += len(batch)
+                else:
+                    return
+        except (pa.ArrowInvalid, UnicodeError):
+            pass
+    with location.text(options.encoding) as text:
+        rest = itertools.islice(_lines(text, location.name), line - 1, None)
+        yield from row_batches(location.name, _rows(location.name, rest, delimiter, line), heading)
+
+
+def _stream(file: IO[bytes], heading: Heading, options: Options, line_length: int) -> pa.RecordBatchReader:
+    """Every cell comes as text: what a column holds is for the whole file to show, not its first block."""
+    names = [str(j) for j in range(len(heading.names))]
+    block_size = max(min(256 * line_length, 2**22), 8 * line_length, 2**20)
+    reading = pyarrow.csv.ReadOptions(
+        use_threads=False,
+        block_size=block_size,
+        skip_rows=heading.first_line - 1,
+        column_names=names,
+        encoding=options.encoding,
+    )
+    parsing = pyarrow.csv.ParseOptions(delimiter=options.delimiter, ignore_empty_lines=False)
+    converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+    return pyarrow.csv.open_csv(file, reading, parsing, converting)
+
+
+def _spans_lines(columns: list[pa.Array]) -> bool:
+    characters = pa.concat_arrays(columns).buffers()[2].to_pybytes()
+    return b"\n" in characters or b"\r" in characters
+
+
+def _without_blank_rows(lines: np.ndarray, columns: list[pa.Array]) -> NumberedBatch:
+    blank = np.ones(len(lines), bool)
+    for cells in columns:
+        blank &= pc.binary_length(pc.utf8_trim_whitespace(cells)).to_numpy() == 0
+        if not blank.any():
+            return NumberedBatch(lines, columns, int(lines[-1]) if len(lines) else 0)
+    filled = pa.array(~blank)
+    return NumberedBatch(lines[~blank], [cells.filter(filled) for cells in columns], int(lines[-1]))
+
+
+def _rows(name: str, lines: Iterable[str], delimiter: str, first_line: int = 1) -> Rows:
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    ended = False
+
+    def watched() -> Iterator[str]:
+        nonlocal ended
+        yield from lines
+        ended = True
+
+    reader = csv.reader(watched(), delimiter=delimiter, skipinitialspace=True)
+    line = first_line
+    try:
+        for row in reader:
+            following = first_line + reader.line_num
+            # An open quote takes in the rows after it, to the end of the file or to the next quote.
+            if ended or (following - line > 2 and _swallowed(row, delimiter)):
+                raise csv.Error("the file ends inside it" if ended else "it runs over other rows")
+            yield line, row
+            line = following
+    except csv.Error as error:
+        raise InputError(
+            f"In {name}, a quote opened on line {line} is not closed ({error}). The file may be cut short; "
+            "close the quote or remove it."
+        ) from error
+
+
+def _swallowed(row: list[str], delimiter: str) -> bool:
+    inner = [line for cell in row for line in cell.split("\n")[1:-1]]
+    return bool(inner) and all(line.count(delimiter) == len(row) - 1 > 0 for line in inner)
+
+
+def _delimiter(lines: list[str], labels_only: bool) -> str:
+    """Of the separators found on most lines, the one that yields the most numbers and the evenest rows."""
+    lines = [line.rstrip("\n") for line in lines if line.strip()][-50:]
+    scores = {}
+    for delimiter in "\t;|, ":
+        texts = [line.replace("\t", " ").strip() if delimiter == " " else line for line in lines]
+        rows = [
+            next(csv.reader([text[:100_000]], delimiter=delimiter, skipinitialspace=True)) for text in texts
+        ]
+        if rows and sum(len(row) > 1 for row in rows) >= len(rows) / 2:
+            numbers = sum(is_number(clean(cell)) for row in rows for cell in row[:50])
+            scores[delimiter] = (numbers, Counter(map(len, rows)).most_common(1)[0][1] / len(rows))
+    spaces = scores.pop(" ", None)
+    best = max(scores, key=lambda delimiter: scores[delimiter], default=None)
+    if spaces is None or (labels_only and spaces[0] < len(lines) - 1):  # a class name may hold a space
+        return best or ","
+    # Columns lined up with runs of tabs are separated by white space, not by single tabs.
+    aligned = (
+        best == "\t"
+        and spaces[1] == 1
+        and (scores[best][1] < 1 or spaces[0] > 2 * scores[best][0] + len(lines))
+    )
+    return " " if best is None or aligned else best

@@ -1,0 +1,244 @@
+"""The layout of files of matrices: which way each lies, and which of its columns make each view."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from rkmflow.data.readers.formats import libsvm
+from rkmflow.data.readers.label_variables import find_labels, label_places
+from rkmflow.data.readers.layout import FileLayout, ViewLayout
+from rkmflow.data.readers.opening import DataFile, with_role
+from rkmflow.data.readers.options import Options, as_list
+from rkmflow.data.readers.selection import select_places
+from rkmflow.data.readers.turning import asked_turns
+from rkmflow.data.readers.variables import COLUMN_NAMES, Variables, contents, is_numeric, members, shape_of
+from rkmflow.data.readers.view_variables import choose_matrices
+from rkmflow.data.wording import listing, option
+from rkmflow.errors import InputError
+from rkmflow.rows import lazy
+
+_IN_ROWS = ("libsvm", "anndata")  # formats whose samples are always rows
+
+
+def find_views(files: list[DataFile], n_rows: int | None, options: Options) -> None:
+    """Give each training file of matrices its views. ``n_rows`` is the number of labels, if known."""
+    found = []
+    for file in (stores := [file for file in with_role(files, "views") if not file.table]):
+        if file.format == "libsvm":
+            _trim_libsvm(file, None)
+        own_rows = len(file.row_names) if file.row_names is not None else n_rows
+        found += [(file, name) for name in _choose(file, options.variables, own_rows)]
+        if n_rows is None and file.layout.label_position is None and len(file.variables) > 1:
+            file.notes.append(
+                f"found no labels among {contents(file.variables)} ({option('label')} names them)"
+            )
+    if not stores:
+        return
+    by_file = asked_turns(files, options)
+    asked = [by_file[file] for file, _ in found] if by_file else options.turns(len(found))
+    # Ids, or blank rows, may make the labels more or fewer than a matrix has samples.
+    heights = [file.table.n_rows for file in files if file.table and file.matched and file.role == "views"]
+    for (file, name), turned in zip(
+        found, _turns(found, heights[0] if heights else n_rows, asked), strict=True
+    ):
+        columns = file.variables.get(COLUMN_NAMES) if name == "X" or name.startswith("layers/") else None
+        view = ViewLayout(name, shape_of(file.variables, name, turned)[1], variable=name, turned=turned)
+        view.columns = (
+            None if columns is None or len(set(columns)) < len(columns) else list(map(str, columns))
+        )
+        file.layout.views.append(view)
+    for file in stores:
+        layout = file.layout
+        layout.matlab = file.format == "matlab"
+        layout.cuts = layout.cuts or (None if options.variables else options.views)
+        layout.width = sum(view.width for view in layout.views) - len(as_list(layout.label_position))
+        if layout.cuts is not None or layout.label_position is not None:
+            layout.views = _cut(file, layout.views, layout.cuts)
+        if file.format == "libsvm" and len(layout.views) == 1:
+            layout.views[0].name = file.stem
+        _note_turned(file)
+
+
+def adapt_views(file: DataFile, trained: FileLayout, options: Options, *, labelled: bool) -> None:
+    """Give a new file of matrices the views of ``trained``, each turned so as to have its training width."""
+    layout, views = file.layout, trained.views
+    position = label_places(file.variables, options.label) if labelled else None
+    position = trained.label_position if position is None else position
+    width = trained.width or sum(view.width for view in views)
+    if file.format == "libsvm":
+        _trim_libsvm(file, trained, width)
+    if len(file.variables) > 1 and (position is None or file.format == "libsvm"):
+        known = trained.label if set(as_list(trained.label)) <= set(file.variables) else None
+        asked = options.label if labelled and options.label is not None else known
+        layout.label, position = find_labels(file.name, file.variables, asked, "auto", guess=False), None
+
+    available = members(file.variables)
+    chosen = list(dict.fromkeys(view.variable for view in views if view.variable in available))
+    strangers = [
+        name for name, value in _candidates(file).items() if name not in chosen and is_numeric(value)
+    ]
+    if chosen and (all(view.variable in chosen for view in views) or not strangers):
+        views = [view for view in views if view.variable in chosen]
+    else:
+        chosen = _choose(file, options.variables, None)
+    layout.label = layout.label if labelled else None
+    if 1 < len(chosen) != len(views):
+        raise InputError(
+            f"The model was trained on {len(views)} views, but {file.name} gives {len(chosen)}: "
+            f"{listing(chosen)}. Name them with {option('views')}."
+        )
+    divided = len(chosen) == 1 and (len(views) > 1 or trained.cuts is not None or position is not None)
+    turns = (
+        options.turns(len(chosen))
+        if len(as_list(options.transpose)) in (1, len(chosen))
+        else [None] * len(chosen)
+    )
+    for name, view, asked_turn in zip(chosen, views, turns, strict=False):
+        before = view.turned and trained.matlab == (file.format == "matlab")
+        labels = len(as_list(position))
+        with_labels = labels and shape_of(file.variables, str(name), before)[1] == width + labels
+        layout.label_position = position if with_labels else None
+        wanted = width + labels * bool(with_labels) if divided else view.width
+        layout.views.append(
+            _matrix_view(
+                file,
+                str(name),
+                view,
+                wanted,
+                before if asked_turn is None else asked_turn,
+                asked_turn is not None,
+            )
+        )
+    if divided:
+        pieces = _cut(file, layout.views, trained.cuts or [view.width for view in views])
+        layout.views = [
+            dataclasses.replace(piece, name=view.name, number=view.number)
+            for piece, view in zip(pieces, views, strict=True)
+        ]
+    _note_turned(file)
+
+
+def _matrix_view(
+    file: DataFile, name: str, trained: ViewLayout, width: int, turned: bool, sure: bool
+) -> ViewLayout:
+    view = ViewLayout(trained.name, width, trained.number, variable=name)
+    if trained.columns and trained.variable == name and (own := file.variables.get(COLUMN_NAMES)) is not None:
+        places = {str(column): j for j, column in enumerate(own)}
+        if absent := [column for column in trained.columns if column not in places]:
+            raise InputError(f"{file.name} lacks columns that the model was trained on: {listing(absent)}.")
+        view.places = [places[column] for column in trained.columns]
+        return view
+    rows, columns = shape_of(file.variables, name, False)
+    if width not in (rows, columns):
+        raise InputError(
+            f"{name} in {file.name} is {rows} x {columns}, but the model was trained on {width} columns."
+        )
+    view.turned = file.format not in _IN_ROWS and (turned if sure or rows == columns else columns != width)
+    return view
+
+
+def _candidates(file: DataFile) -> Variables:
+    taken = [*as_list(file.layout.label), file.layout.groups]
+    return {name: value for name, value in file.variables.items() if name not in taken}
+
+
+def _choose(file: DataFile, asked: list[str], n_rows: int | None) -> list[str]:
+    usual = {"libsvm": [libsvm.FEATURES], "anndata": ["X"]}.get(file.format, [])
+    chosen = choose_matrices(file.name, _candidates(file), asked or usual, n_rows)
+    spare = [
+        name
+        for name, value in members(_candidates(file)).items()
+        if name not in chosen and is_numeric(value) and n_rows in value.shape
+    ]
+    if spare and not asked:
+        file.notes.append(f"variables not used: {listing(spare)} ({option('views')} overrides)")
+    return chosen
+
+
+def _turns(found: list[tuple[DataFile, str]], n_rows: int | None, asked: Sequence[bool | None]) -> list[bool]:
+    """Samples lie along the side as long as the labels. A square matrix follows the others, if they agree."""
+    shapes = [shape_of(file.variables, name, False) for file, name in found]
+    if n_rows is None:
+        heights, widths = (set(sides) for sides in zip(*shapes, strict=True))
+        n_rows = widths.pop() if len(heights) > 1 == len(widths) else shapes[0][0]
+    clear = {rows != n_rows for rows, columns in shapes if rows != columns}
+    turns = []
+    for (file, name), (rows, columns), turn in zip(found, shapes, asked, strict=True):
+        where = file.name if name == file.stem else f"{name} in {file.name}"
+        if turn is not None or file.format in _IN_ROWS:
+            turns.append(bool(turn))
+        elif n_rows not in (rows, columns):
+            raise InputError(
+                f"{where} is {rows} x {columns}, but there are {n_rows} samples. Every view needs one row "
+                "for each label."
+            )
+        elif rows != columns or len(clear) == 1:
+            turns.append(rows != n_rows if rows != columns else True in clear)
+        elif file.format == "matlab" and not _is_symmetric(members(file.variables)[name]):
+            raise InputError(
+                f"{where} is square, so its samples could be its rows or its columns. Say which with "
+                f"{option('transpose', False)} (rows) or {option('transpose', True)} (columns), or a list "
+                "with one for each view."
+            )
+        else:
+            turns.append(False)  # outside MATLAB, samples are rows by convention
+    return turns
+
+
+def _cut(file: DataFile, views: list[ViewLayout], cuts: object) -> list[ViewLayout]:
+    """Views of a lone matrix's columns, less those that hold its labels."""
+    positions = as_list(file.layout.label_position)
+    if len(views) > 1:
+        raise InputError(
+            f"{option('label' if positions else 'views')} gives column positions, but {file.name} has "
+            f"several matrices: {listing(view.name for view in views)}. Give names of variables."
+        )
+    [whole] = views
+    if not all(-whole.width <= place < whole.width for place in positions) or whole.width <= len(positions):
+        raise InputError(
+            f"{option('label')} names column {listing(positions)}, but {file.name} has {whole.width}, "
+            "counted from 0."
+        )
+    places = np.delete(np.arange(whole.width), positions).tolist()
+    groups = {whole.name: places} if cuts is None else select_places(file.name, places, cuts)
+    return [
+        ViewLayout(title, len(group), variable=whole.variable, turned=whole.turned, places=group)
+        for title, group in groups.items()
+    ]
+
+
+def _trim_libsvm(file: DataFile, trained: FileLayout | None, width: int | None = None) -> None:
+    """Keep the features from the first index on. The file shows no width, since it leaves out zeros."""
+    matrix, layout = file.variables[libsvm.FEATURES], file.layout
+    layout.first_index = own_first = libsvm.first_index(matrix)
+    if trained is not None:
+        layout.kernel = trained.kernel
+        layout.first_index = own_first if trained.first_index is None else trained.first_index
+        if own_first < layout.first_index and not trained.kernel:
+            raise InputError(f"{file.name} numbers its features from 0, but the training file did from 1.")
+    elif (columns := libsvm.kernel_columns(matrix)) is not None:
+        layout.kernel, layout.first_index, layout.cuts = True, 1, [columns]
+        file.notes.append("a kernel matrix in LIBSVM's precomputed form")
+    matrix = matrix[:, layout.first_index :]
+    if width is not None:
+        if matrix.shape[1] > width:
+            file.notes.append(f"features beyond the {width} seen in training are left out")
+        matrix.resize(matrix.shape[0], width)
+    file.variables[libsvm.FEATURES] = matrix.toarray() if layout.kernel else matrix
+
+
+def _note_turned(file: DataFile) -> None:
+    if turned := dict.fromkeys(view.variable for view in file.layout.views if view.turned):
+        file.notes.append(f"samples are in columns in {listing(turned)} ({option('transpose')} overrides)")
+
+
+def _is_symmetric(matrix: object) -> bool:
+    if lazy.is_sparse(matrix):
+        return (matrix != matrix.T).nnz == 0
+    if isinstance(matrix, np.ndarray):
+        return bool(np.allclose(matrix, matrix.T))
+    corner = matrix.rows(0, 50)[:, :50]
+    return bool(np.allclose(corner, corner.T))

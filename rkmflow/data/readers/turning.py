@@ -1,0 +1,160 @@
+"""Tables that have their samples in columns, as tables of genes and species often do."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from rkmflow.data.readers import names
+from rkmflow.data.readers.cells import Cells, as_strings, clean
+from rkmflow.data.readers.failures import check_size
+from rkmflow.data.readers.label_variables import label_values
+from rkmflow.data.readers.layout import Layout
+from rkmflow.data.readers.opening import DataFile, with_role, with_tables
+from rkmflow.data.readers.options import Options, as_list
+from rkmflow.data.readers.table import RawTable
+from rkmflow.data.wording import fold, listing, option
+from rkmflow.errors import InputError
+
+_SEARCHED = 20  # columns in which a table's ids are looked for
+
+
+def asked_turns(files: list[DataFile], options: Options) -> dict[DataFile, bool | None]:
+    """The option ``transpose`` for each file of features. Empty if all hold matrices, which it counts."""
+    data = with_role(files, "views")
+    turns = dict(zip(data, options.turns(len(data)), strict=True)) if with_tables(data) else {}
+    for file in data:
+        if file.format in ("arff", "libsvm") and turns.get(file, True in as_list(options.transpose)):
+            raise InputError(
+                f"{option('transpose')} cannot apply to {file.name}: in its format a line is a sample."
+            )
+    return turns
+
+
+def turn_training_tables(files: list[DataFile], options: Options) -> None:
+    """Turn the tables whose header has the labels' ids, or whose columns are as many as the labels."""
+    turns = asked_turns(files, options)
+    tables = [(file, table) for file, table in with_tables(list(turns)) if file.format != "arff"]
+    for file, table in tables:
+        if turns[file]:
+            _turn(file, table)
+    if len(files) < 2:
+        return
+    labelled = with_role(files, "labels") or [file for file in files if _has_label(file, options)]
+    ids = set().union(*map(_ids, labelled))
+    count = next(filter(None, map(_label_count, with_role(files, "labels"))), None)
+    for file, table in tables:
+        if turns[file] is None and file not in labelled:
+            header = {_loose(name) for name in table.columns} if table.named else set()
+            if len(header & ids) >= max(2, min(len(header), count or len(ids)) / 2):
+                in_columns = len(_ids(file) & ids) < len(header & ids) / 2  # a kernel has them on both sides
+            else:
+                fits = table.n_rows != count and len(table.columns) - 3 <= (count or -3) <= len(table.columns)
+                in_columns = fits and len(_sample_columns(table)) == count and not _ids(file) & ids
+            if in_columns:
+                _turn(file, table)
+
+
+def turn_new_tables(files: list[DataFile], layout: Layout, options: Options) -> None:
+    """Turn the tables that have the training features in rows, whichever way the training files had them."""
+    turns = asked_turns(files, options)
+    features = {_loose(name) for view in layout.views for name in view.columns or () if not name.isdigit()}
+    widths = {view.width for view in layout.views} | {sum(view.width for view in layout.views)}
+    turned_before = {view.width for view in layout.views if view.turned and view.variable is None}
+    for file, table in with_tables(list(turns)):
+        in_columns = turns[file]
+        if in_columns is None and features and table.named:
+            in_header = sum(_loose(name) in features for name in table.columns)
+            in_columns = not in_header and len(_ids(file) & features) >= min(widths) / 2
+        if turns[file] is None and not in_columns and not (features and table.named):
+            in_columns = table.n_rows in turned_before
+        if in_columns:
+            _turn(file, table)
+
+
+def _loose(name: str) -> str:
+    return "".join(filter(str.isalnum, fold(name)))
+
+
+def _has_label(file: DataFile, options: Options) -> bool:
+    if not (table := file.table):
+        return False
+    asked = [key for key in as_list(options.label) if isinstance(key, str)]
+    return any(map(table.find, asked)) if asked else any(map(names.suggests_label, table.columns))
+
+
+def _label_count(file: DataFile) -> int | None:
+    if file.table:
+        return file.table.n_rows
+    labels = label_values(*file.variables.values()) if len(file.variables) == 1 else None
+    return None if labels is None else len(labels)
+
+
+def _ids(file: DataFile) -> set[str]:
+    """Every value that could name one of a file's rows."""
+    found = (
+        [file.row_names]
+        if file.row_names is not None and not pa.types.is_integer(file.row_names.type)
+        else []
+    )
+    if (table := file.table) and table.n_rows <= 10**6 and len(table.columns) > 1:
+        for name in table.columns[:_SEARCHED]:
+            if not table.is_nested(name) and (
+                (sample := table.sample(name)).is_text or names.is_id(name) or names.is_likely_id(name)
+            ):
+                found += (
+                    [table.column(name, "text").texts] if sample.distinct > len(sample.values) / 2 else []
+                )
+    return {_loose(str(value)) for cells in found for value in cells.to_pylist()}
+
+
+def _sample_columns(table: RawTable) -> list[str]:
+    """The columns less those that name or describe the features, which stand at either end."""
+    columns = table.columns
+
+    def has_words(name: str) -> bool:
+        return (sample := table.sample(name)).is_text and sample.stray is None
+
+    of_numbers = not has_words(columns[len(columns) // 2])
+
+    def describes(name: str) -> bool:
+        if table.header and (name.startswith("unnamed") or names.is_id(name)):
+            return True
+        if of_numbers:
+            return has_words(name)
+        return name == columns[0] and table.column(name).distinct == table.n_rows
+
+    start = next((j for j, name in enumerate(columns) if not describes(name)), 0)
+    stop = next((j for j in range(len(columns), start, -1) if not has_words(columns[j - 1])), len(columns))
+    return columns[start : stop if of_numbers else None]
+
+
+def _turn(file: DataFile, table: RawTable) -> None:
+    """Each row becomes a column, named by its first cell. The turned table is held in memory."""
+    samples = _sample_columns(table)
+    check_size(file.name, 8 * table.n_rows * len(samples))
+    titles = (
+        table.row_names
+        if table.row_names is not None and not pa.types.is_integer(table.row_names.type)
+        else None
+    )
+    if samples[0] != table.columns[0]:
+        titles = table.raw(table.columns[0])
+    features = [str(j) for j in range(table.n_rows)]
+    if titles is not None:
+        features = [clean(title or "") for title in as_strings(titles).to_pylist()]
+    cells: list[Cells]
+    if not any(table.column(name).is_text for name in samples):
+        cells = [pa.array(row) for row in np.column_stack([table.numbers(name) for name in samples])]
+    else:
+        flat = pa.concat_arrays(
+            [pa.chunked_array(as_strings(table.raw(name))).combine_chunks() for name in samples]
+        )
+        cells = [flat.take(np.arange(row, len(flat), table.n_rows)) for row in range(table.n_rows)]
+    named = titles is not None
+    file.table = RawTable(table.name, features, cells, table.notation, named, named, notes=table.notes)
+    file.table.row_names = pa.array(samples) if table.named else None
+    file.turned = True
+    file.notes.append(f"samples are in columns ({option('transpose', False)} overrides)")
+    if others := sorted(set(table.columns[1:]).difference(samples), key=table.places.__getitem__):
+        file.notes.append(f"not samples: {listing(others)}")

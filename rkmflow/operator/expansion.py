@@ -3,16 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from math import ceil
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import block_rows
-from rkmflow.rows.blocks import Block, spans
+from rkmflow.operator.prepared import KernelRows, ready
+from rkmflow.rows.blocks import Block, spans, stack
 from rkmflow.rows.store import RowStore
-from rkmflow.runtime.engine import Call
+from rkmflow.runtime.budget import MATRICES, Budget
+from rkmflow.runtime.engine import Call, Ref, ship
 from rkmflow.runtime.progress import progress
 from rkmflow.runtime.workspace import Workspace
+
+FEW_ROWS = 128
+"""Supports of up to this many rows share a task."""
+VALUE_BYTES = 40
+"""The memory for one function's value at one query, with the copies that a decision rule makes of it."""
 
 
 @dataclass
@@ -23,32 +32,83 @@ class Support:
     coefficients: np.ndarray
     columns: np.ndarray
 
+    record: ClassVar[tuple[str, ...]] = ()
 
-def _predict(queries: Block, support: Block, kernel: SummedKernel, coefficients: np.ndarray) -> np.ndarray:
-    return kernel.multiply(kernel.prepare(queries), kernel.prepare(support), coefficients)[0]
+
+class _Piece(NamedTuple):
+    """One task's rows: part of a support, or several small supports one after another."""
+
+    block: Ref
+    coefficients: list[np.ndarray]
+    columns: slice | np.ndarray
+
+
+def queries_at_once(width: int, budget: Budget) -> int:
+    """How many queries' values of ``width`` functions fit in the budget. Refused if not even one's do."""
+    needed = VALUE_BYTES * width / MATRICES
+    budget.require(needed, f"Predicting with this model's {width:,} functions", "use fewer classes")
+    return int(budget.total // needed)
+
+
+def _predict(
+    queries: Block, support: Block, kernel: SummedKernel, coefficients: list[np.ndarray]
+) -> np.ndarray:
+    left, right = ready(queries, kernel), ready(support, kernel)
+    if len(coefficients) == 1:
+        return kernel.multiply(left, right, coefficients[0])[0]
+    ends = np.cumsum([len(own) for own in coefficients])
+    values = np.split(kernel.matrix(left, right), ends[:-1], axis=1)
+    return np.hstack([own @ weights for own, weights in zip(values, coefficients, strict=True)])
+
+
+def _as_slice(columns: np.ndarray) -> slice | np.ndarray:
+    return slice(columns[0], columns[-1] + 1) if (np.diff(columns) == 1).all() else columns
+
+
+def _bundle(supports: list[Support]) -> _Piece:
+    blocks = [support.rows.read(slice(0, len(support.rows))) for support in supports]
+    block = ship([stack(view) for view in zip(*blocks, strict=True)])
+    columns = np.concatenate([support.columns for support in supports])
+    return _Piece(block, [support.coefficients for support in supports], _as_slice(columns))
+
+
+def _pieces(supports: list[Support], kernel: SummedKernel, workspace: Workspace) -> list[_Piece]:
+    size = block_rows(supports[0].rows, kernel, workspace)
+    pieces, small, count = [], list[Support](), 0
+    for support in supports:
+        if len(support.rows) > min(FEW_ROWS, size):
+            parts = spans(len(support.rows), size)
+            blocks = KernelRows(support.rows, kernel, workspace).blocks(parts)
+            for rows, block in zip(parts, blocks, strict=True):
+                pieces.append(_Piece(block, [support.coefficients[rows]], _as_slice(support.columns)))
+            continue
+        if count + len(support.rows) > min(4 * FEW_ROWS, size):
+            pieces.append(_bundle(small))
+            small, count = [], 0
+        small.append(support)
+        count += len(support.rows)
+    return [*pieces, _bundle(small)] if small else pieces
 
 
 def evaluate(
     supports: list[Support], kernel: SummedKernel, queries: RowStore, workspace: Workspace
 ) -> Iterator[np.ndarray]:
     """The functions' values, without bias, for one block of queries after another."""
-    width = sum(len(support.columns) for support in supports)
-    size = min(block_rows(queries, kernel, workspace), queries.block_limit(workspace.budget, width))
-    pieces = []
-    for support in supports:
-        parts = spans(len(support.rows), block_rows(support.rows, kernel, workspace))
-        for rows, block in zip(parts, support.rows.blocks(parts), strict=True):
-            pieces.append((block, support.coefficients[rows], support.columns))
-    slots = workspace.engine.slots
-    batches = spans(len(queries), min(size, max(512, -(-len(queries) // slots))))
+    budget, slots = workspace.budget, workspace.engine.slots
+    width, pieces = sum(len(support.columns) for support in supports), _pieces(supports, kernel, workspace)
+    # A task holds its own functions' values, and for a bundle the kernel values too.
+    widest = max(sum(own.shape[1] for own in piece.coefficients) for piece in pieces) + 2 * FEW_ROWS
+    size = min(block_rows(queries, kernel, workspace), queries_at_once(width, budget))
+    size = min(size, max(1, budget.per_task // (24 * widest)), max(512, ceil(len(queries) / slots)))
+    batches = spans(len(queries), size)
     calls = (
-        Call(_predict, [batch, block], kernel, coefficients)
-        for batch in queries.blocks(batches)
-        for block, coefficients, _ in pieces
+        Call(_predict, [batch, piece.block], kernel, piece.coefficients)
+        for batch in KernelRows(queries, kernel, workspace).blocks(batches)
+        for piece in pieces
     )
-    results = workspace.engine.run(calls, wave=8)
+    results = workspace.engine.run(calls, wave=int(np.clip(budget.per_task // (24 * widest * size), 1, 8)))
     for batch in progress("predicting", batches) if len(batches) > slots else batches:
         values = np.zeros((batch.stop - batch.start, width))
-        for (*_, columns), result in zip(pieces, islice(results, len(pieces)), strict=True):
-            values[:, columns] += result
+        for piece, result in zip(pieces, islice(results, len(pieces)), strict=True):
+            values[:, piece.columns] += result
         yield values

@@ -3,27 +3,33 @@
 They serve the preconditioner and the Nystrom solver alike.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
+from math import ceil
 from operator import iadd
-from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from rkmflow.kernels.metrics import squared_norms
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.operator.blocked import KEEP_IN_MEMORY, KEEP_ON_DISK
+from rkmflow.operator.base import Features
+from rkmflow.operator.keeping import plan_keeping
+from rkmflow.operator.prepared import KernelRows, prepared_bytes, ready
 from rkmflow.rows.blocks import Block, spans
 from rkmflow.rows.store import RowStore
-from rkmflow.runtime import scratch
 from rkmflow.runtime.engine import Call, Held, Ref, ship
 from rkmflow.runtime.workspace import Workspace
 
-EPSILON = np.finfo(np.float64).eps
+EPSILON = float(np.finfo(np.float64).eps)
 SMALL = 1e9
 """Bytes up to which even a cheap kernel's panels are kept. Beyond, the gain is not worth the memory."""
+DEAR = 3.0
+"""Nanoseconds per kernel value from which larger panels are kept too."""
+
+PanelData = Block | np.ndarray
+"""A task gets a stored panel, or else rows, centres and perhaps the whitener to compute one from."""
 
 
 def pivoted_cholesky(matrix: np.ndarray, smallest: float) -> tuple[np.ndarray, np.ndarray]:
@@ -34,89 +40,105 @@ def pivoted_cholesky(matrix: np.ndarray, smallest: float) -> tuple[np.ndarray, n
     return order[:rank] - 1, np.tril(factor[:rank, :rank])
 
 
+def whitener_of(factor: np.ndarray) -> np.ndarray:
+    """T = L^-T, for the Cholesky factor L of the centres' kernel matrix."""
+    return lapack.dtrtri(factor.T, lower=0)[0]
+
+
 class Basis:
-    """Centres, and T = L^-T for the Cholesky factor L of their kernel matrix."""
+    """Centres and their whitener."""
 
     def __init__(
-        self, kernel: SummedKernel, centres: Block, factor: np.ndarray, workspace: Workspace
+        self, kernel: SummedKernel, centres: Block, whitener: np.ndarray, workspace: Workspace
     ) -> None:
-        self.kernel, self.centres, self.rank = kernel, RowStore.of(centres), len(factor)
-        self.whitener = lapack.dtrtri(factor.T, lower=0)[0]
-        self.prepared_ref, self.whitener_ref = ship(kernel.prepare(centres)), ship(self.whitener)
-        workspace.budget.claim(self, self.whitener.nbytes + 16 * self.rank * sum(kernel.entries), force=True)
-        # A Gram matrix that is whitened after it is summed has errors of this size per unit of weight.
-        largest = squared_norms(factor).mean()
-        self.rounding = EPSILON * self.rank * largest**2 * np.einsum("ij,ij->", self.whitener, self.whitener)
-
-
-@dataclass
-class _Task:
-    """Work on one block. Its data is a stored panel, or the rows and the centres to compute one from."""
-
-    kernel: SummedKernel
-    strip: int
-    in_float32: bool
-
-    def _strips(self, data: tuple[Any, ...]) -> Iterable[tuple[slice, np.ndarray]]:
-        if isinstance(data[0], np.ndarray):
-            return ((i, data[0][i]) for i in spans(len(data[0]), self.strip))
-        tiles = self.kernel.strips(self.kernel.prepare(data[0]), data[1], self.strip, self.in_float32)
-        whitener = data[2] if len(data) > 2 else None
-        return ((i, tile if whitener is None else tile @ whitener) for i, tile in tiles)
-
-    def panel(self, *data: Any) -> np.ndarray:
-        panel = np.empty((data[0][0].shape[0], data[1][0].shape[0]))
-        for i, tile in self._strips(data):
-            panel[i] = tile
-        return panel
-
-    def norms(self, *data: Any) -> np.ndarray:
-        return np.concatenate([squared_norms(tile) for _, tile in self._strips(data)])
-
-    def forward(self, *arguments: Any) -> np.ndarray:
-        *data, coefficients = arguments
-        if len(data) == 1:
-            return data[0] @ coefficients
-        return self.kernel.multiply(self.kernel.prepare(data[0]), data[1], coefficients)[0]
-
-    def backward(self, *arguments: Any) -> np.ndarray:
-        *data, vectors = arguments
-        if len(data) == 1:
-            return (vectors.T @ data[0]).T
-        return self.kernel.multiply(data[1], self.kernel.prepare(data[0]), vectors)[0]
-
-    def normal(self, *arguments: Any) -> np.ndarray:
-        precision = np.float32 if self.in_float32 else np.float64
-        weights, coefficients = (x.astype(precision, copy=False) for x in arguments[-2:])
-        terms = (((tile @ coefficients).T * weights[i]) @ tile for i, tile in self._strips(arguments[:-2]))
-        return _total(term.astype(np.float64, copy=False) for term in terms).T
-
-    def gram(self, *arguments: Any) -> np.ndarray:
-        data, roots = arguments[:-1], np.sqrt(arguments[-1])[:, None]
-        scaled = (tile * roots[i] for i, tile in self._strips(data))
-        return _total(tile.T @ tile for tile in scaled)
+        self.kernel, self.centres, self.rank = kernel, RowStore.of(centres), len(whitener)
+        self.whitener, self.prepared = whitener, kernel.prepare(centres)
+        self.prepared_ref, self.whitener_ref = ship(self.prepared), ship(whitener)
+        workspace.budget.claim(self, whitener.nbytes + 2 * self.rank * prepared_bytes(kernel), force=True)
+        self.magnification = float(np.einsum("ij,ij->", whitener, whitener))
+        """|T|^2: by how much T magnifies the variance of errors in the kernel values."""
+        self.rounding = EPSILON * self.rank * kernel.diagonal(self.prepared).mean() ** 2 * self.magnification
+        """The errors, per unit of weight, of a Gram matrix that is whitened after it is summed."""
 
 
 def _total(terms: Iterable[np.ndarray]) -> np.ndarray:
     return reduce(iadd, terms)
 
 
-class Features:
-    """Phi for some rows. Unless it is kept, it is computed afresh in each product and takes no memory."""
+def _sum(*terms: np.ndarray) -> np.ndarray:
+    return _total([terms[0].copy(), *terms[1:]])
 
-    def __init__(self, rows: RowStore, basis: Basis, workspace: Workspace) -> None:
-        self.rows, self.basis, self.workspace = rows, basis, workspace
-        self.n, self.rank = len(rows), basis.rank
-        self._strip = max(16, workspace.budget.per_task // (32 * self.rank))
+
+def _weights_at(weights: np.ndarray, rows: slice) -> np.ndarray:
+    return weights if len(weights) == 1 else weights[rows]
+
+
+@dataclass
+class _Task:
+    """Work on one block of rows, a strip at a time."""
+
+    kernel: SummedKernel
+    strip: int
+    in_float32: bool
+
+    def _strips(self, data: Sequence[PanelData]) -> Iterable[tuple[slice, np.ndarray]]:
+        if isinstance(panel := data[0], np.ndarray):
+            return ((i, panel[i]) for i in spans(len(panel), self.strip))
+        tiles = self.kernel.strips(ready(panel, self.kernel), list(data[1]), self.strip, self.in_float32)
+        return tiles if len(data) == 2 else ((i, tile @ data[2]) for i, tile in tiles)
+
+    def panel(self, *data: PanelData, shape: tuple[int, int]) -> np.ndarray:
+        panel = np.empty(shape)
+        for i, tile in self._strips(data):
+            panel[i] = tile
+        return panel
+
+    def norms(self, *data: PanelData) -> np.ndarray:
+        return np.concatenate([squared_norms(tile) for _, tile in self._strips(data)])
+
+    def forward(self, rows: PanelData, *centres: Block, coefficients: np.ndarray) -> np.ndarray:
+        if isinstance(rows, np.ndarray):
+            return rows @ coefficients
+        left = ready(rows, self.kernel)
+        return self.kernel.multiply(left, *centres, by_right=coefficients, in_float32=self.in_float32)[0]
+
+    def backward(self, rows: PanelData, *centres: Block, vectors: np.ndarray) -> np.ndarray:
+        if isinstance(rows, np.ndarray):
+            return (vectors.T @ rows).T
+        return self.kernel.multiply(centres[0], ready(rows, self.kernel), vectors)[0]
+
+    def normal(self, weights: np.ndarray, *data: PanelData, coefficients: np.ndarray) -> np.ndarray:
+        precision = np.float32 if self.in_float32 else np.float64
+        weights, coefficients = weights.astype(precision), coefficients.astype(precision)
+        terms = (((tile @ coefficients).T * _weights_at(weights, i)) @ tile for i, tile in self._strips(data))
+        return _total(term.astype(np.float64, copy=False) for term in terms).T
+
+    def gram(self, weights: np.ndarray, *data: PanelData) -> np.ndarray:
+        roots = np.sqrt(weights)[:, None]
+        scaled = (tile * _weights_at(roots, i) for i, tile in self._strips(data))
+        return _total(tile.T @ tile for tile in scaled)
+
+
+class BlockedFeatures(Features):
+    """Phi for stored rows. Unless it is kept, it is computed afresh in each product and takes no memory."""
+
+    def __init__(self, kernel_rows: KernelRows, basis: Basis) -> None:
+        self.kernel_rows, self.basis, self.workspace = kernel_rows, basis, kernel_rows.workspace
+        self.n, self.rank = len(kernel_rows.rows), basis.rank
+        self._strip = max(16, self.workspace.budget.per_task // (32 * self.rank))
         self._panels: list[Held] = []
         self._whitened = False
         self._split(int(max(2048, 4e8 / (self.rank * basis.kernel.cost))))
 
     def _split(self, size: int) -> None:
-        slots = self.workspace.engine.slots if self.n * self.rank > 1e5 else 1
-        count = -(-self.n // min(size, self.rows.block_limit(self.workspace.budget)))
-        self.spans = spans(self.n, -(-self.n // (count + -count % slots)))
-        self._blocks = list(self.rows.blocks(self.spans))
+        engine, rows = self.workspace.engine, self.kernel_rows.rows
+        # On threads the blocks do not follow their number, so neither does the rounding of sums.
+        multiple = engine.slots if engine.remote else 16 if self.n * self.rank > 2e7 else 4
+        count = ceil(self.n / min(size, rows.block_limit(self.workspace.budget)))
+        count = ceil(count / multiple) * multiple if self.n * self.rank > 3e5 else count
+        self.spans = spans(self.n, ceil(self.n / count))
+        self._blocks = self.kernel_rows.blocks(self.spans)
+        self._shipped: tuple[np.ndarray | None, list[Ref]] = (None, [])
 
     def keep(self, whitened: bool = False) -> None:
         """Store the panels if they are small or dear to compute.
@@ -128,23 +150,28 @@ class Features:
             return
         budget, cost, size = self.workspace.budget, self.basis.kernel.cost, 8 * self.n * self.rank
         fits = size < budget.room * budget.workers
-        on_disk = cost > KEEP_ON_DISK and not fits and size < scratch.free_bytes() / 2
-        if not (whitened or on_disk or (fits and (cost > KEEP_IN_MEMORY or size < SMALL))):
+        in_memory, on_disk, _ = plan_keeping(self.n * self.rank, cost, 8, 20, 1, self.workspace)
+        if not (
+            whitened or (fits and (cost > DEAR or size < SMALL)) or in_memory + on_disk >= size > in_memory
+        ):
             return
         self._split(self._strip)
-        panels = []
-        for index, rows in enumerate(self.spans):
-            panel = Held(Call(self._task().panel, self._inputs(index, whitened)))
+        panels = [Held(call) for call in self._panel_calls(whitened)]
+        for panel, rows in zip(panels, self.spans, strict=True):
             panel.spill = not budget.claim(panel, 8 * self.rank * (rows.stop - rows.start), spread=True)
-            panels.append(panel)
         self.workspace.engine.hold(panels)
         self._panels, self._whitened = panels, whitened
+
+    def _panel_calls(self, whitened: bool) -> Iterator[Call]:
+        for index, rows in enumerate(self.spans):
+            function = partial(self._task().panel, shape=(rows.stop - rows.start, self.rank))
+            yield Call(function, self._inputs(index, whitened))
 
     @property
     def allows_float32(self) -> bool:
         """Whether single precision is on offer, and the whitener would leave enough of its digits."""
         kernel = self.basis.kernel
-        noise = 1e-7 * sum(kernel.weights) ** 0.5 * np.linalg.norm(self.basis.whitener)
+        noise = 1e-7 * np.sqrt(sum(kernel.weights) * self.basis.magnification)
         return kernel.allows_float32 and not self._panels and bool(noise < 0.01)
 
     def _task(self, strip: int = 4096, in_float32: bool = False) -> _Task:
@@ -157,14 +184,19 @@ class Features:
         return [*refs, self.basis.whitener_ref] if whitened else refs
 
     def _map(
-        self,
-        function: Callable[..., Any],
-        args: Callable[[slice], tuple],
-        whitened: bool = False,
-        wave: int = 16,
+        self, function: Callable[[slice], Callable[..., np.ndarray]], whitened: bool = False
     ) -> Iterator[np.ndarray]:
-        calls = (Call(function, self._inputs(i, whitened), *args(rows)) for i, rows in enumerate(self.spans))
-        return self.workspace.engine.run(calls, wave)
+        calls = (Call(function(rows), self._inputs(i, whitened)) for i, rows in enumerate(self.spans))
+        return self.workspace.engine.run(calls, wave=16)
+
+    def _weighted_calls(
+        self, function: Callable[..., np.ndarray], weights: np.ndarray, whitened: bool = False
+    ) -> list[Call]:
+        """A cluster is sent the weights once, and just one number if they are all equal."""
+        if self._shipped[0] is not weights:
+            equal = [ship(weights[:1].copy())] * len(self.spans) if (weights == weights[0]).all() else None
+            self._shipped = weights, list(equal or (ship(weights[rows]) for rows in self.spans))
+        return [Call(function, [own, *self._inputs(i, whitened)]) for i, own in enumerate(self._shipped[1])]
 
     def _into(self, u: np.ndarray) -> np.ndarray:
         return u if self._whitened else self.basis.whitener @ u
@@ -172,33 +204,50 @@ class Features:
     def _out_of(self, sums: np.ndarray) -> np.ndarray:
         return sums if self._whitened else (sums.T @ self.basis.whitener).T
 
-    def forward(self, u: np.ndarray) -> np.ndarray:
-        """Phi u"""
-        coefficients = self._into(u)
-        return np.concatenate(list(self._map(self._task().forward, lambda rows: (coefficients,))))
+    def forward(self, u: np.ndarray, in_float32: bool = False) -> np.ndarray:
+        function = partial(self._task(in_float32=in_float32).forward, coefficients=self._into(u))
+        return np.concatenate(list(self._map(lambda rows: function)))
 
     def backward(self, vectors: np.ndarray) -> np.ndarray:
-        """Phi' vectors"""
-        return self._out_of(_total(self._map(self._task().backward, lambda rows: (vectors[rows],))))
+        sums = self._map(lambda rows: partial(self._task().backward, vectors=vectors[rows]))
+        return self._out_of(_total(sums))
 
     def normal(self, u: np.ndarray, weights: np.ndarray, in_float32: bool = False) -> np.ndarray:
         """Phi' W Phi u, with each tile computed once and used twice while it is in cache."""
-        coefficients = self._into(u)
         task = self._task(self.basis.kernel.strip_rows(self.rank), in_float32)
-        return self._out_of(_total(self._map(task.normal, lambda rows: (weights[rows], coefficients))))
+        calls = self._weighted_calls(partial(task.normal, coefficients=self._into(u)), weights)
+        return self._out_of(_total(self.workspace.engine.run(calls, wave=16)))
 
     def squared_norms(self) -> np.ndarray:
-        return np.concatenate(list(self._map(self._task().norms, lambda rows: (), whitened=True)))
+        return np.concatenate(list(self._map(lambda rows: self._task().norms, whitened=True)))
+
+    def array(self) -> np.ndarray:
+        values = np.empty((self.n, self.rank))
+        panels = self.workspace.engine.run(self._panel_calls(whitened=True), wave=1)
+        for rows, panel in zip(self.spans, panels, strict=True):
+            values[rows] = panel
+        return values
 
     def ill_conditioned(self, weights: np.ndarray) -> bool:
         """Whether Phi' W Phi + I would be spoilt by summing first and whitening after."""
         return bool(self.basis.rounding * weights.sum() > 1)
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        """Phi' W Phi, accurate enough to have the identity added to it."""
+        """Accurate enough to have the identity added to it."""
         whitened = self._whitened or self.ill_conditioned(weights)
-        sums = _total(self._map(self._task().gram, lambda rows: (weights[rows],), whitened, wave=1))
+        sums = self._summed(self._weighted_calls(self._task().gram, weights, whitened))
         if whitened:
             return sums
         half = blas.dtrmm(1, self.basis.whitener, sums.T, side=1, overwrite_b=1)
         return blas.dtrmm(1, self.basis.whitener, half, trans_a=1, overwrite_b=1)
+
+    def _summed(self, calls: list[Call]) -> np.ndarray:
+        """The sum of large results. A cluster's workers add them up, and send back only one."""
+        engine = self.workspace.engine
+        if not engine.remote:
+            return _total(engine.run(calls, wave=1))
+        total: list[Held] = []
+        for wave in spans(len(calls), engine.slots):
+            total = [Held(Call(_sum, [*total, *map(Held, calls[wave])]))]
+            engine.hold(total)
+        return np.array(next(engine.run([Call(_sum, total)])))

@@ -1,19 +1,29 @@
-"""The Nystrom approximation K_nm K_mm^-1 K_mn = Phi Phi', as an operator."""
+"""K = Phi Phi' for a few features: Nystrom's approximation K_nm K_mm^-1 K_mn, or a linear kernel's own."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 
+from rkmflow.advice import setting
 from rkmflow.errors import InputError
 from rkmflow.kernels.base import Kernel
+from rkmflow.kernels.builtin import Linear
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.operator.base import Operator, Reduction, TileFunction
+from rkmflow.operator.base import Reduction, TileFunction
 from rkmflow.operator.blocked import KernelOperator
-from rkmflow.operator.features import Basis, Features, pivoted_cholesky
-from rkmflow.rows.blocks import Block, Matrix, cut
-from rkmflow.rows.store import RowStore, sample_rows
+from rkmflow.operator.features import Basis, BlockedFeatures, pivoted_cholesky, whitener_of
+from rkmflow.operator.on_rows import RowOperator
+from rkmflow.rows.blocks import Block, Matrix, cut, dense
+from rkmflow.rows.store import RowStore
+from rkmflow.rows.view import sample_rows
+from rkmflow.runtime.budget import MATRICES, TASKS, Budget
 from rkmflow.runtime.workspace import Workspace
+
+SHARED_EVENLY = 0.25
+"""The part of the centres to which every class has an equal right, however rare it is."""
 
 
 class _Dot(Kernel):
@@ -33,36 +43,99 @@ class _FeatureKernel(SummedKernel):
         return [self.inner.matrix(self.inner.prepare(block), self.centres) @ self.whitener]
 
 
-class NystromOperator(Operator):
-    def __init__(self, rows: RowStore, basis: Basis, workspace: Workspace) -> None:
-        self.rows, self.basis, self.workspace = rows, basis, workspace
-        self.n = len(rows)
-        self.features = Features(rows, basis, workspace)
+def covering_sample(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """An even sample of rows, in which rare strata then take places from the commonest.
+
+    >>> strata = np.repeat([0, 1], [9995, 5])
+    >>> np.bincount(strata[covering_sample(strata, 100, seed=0)]).tolist()
+    [95, 5]
+    """
+    chosen, sizes = sample_rows(len(strata), count, seed), np.bincount(strata)
+    least = np.minimum(sizes, max(1, int(SHARED_EVENLY * count / np.count_nonzero(sizes))))
+    lacking = np.maximum(least - np.bincount(strata[chosen], minlength=len(sizes)), 0)
+    if not lacking.any():
+        return chosen
+    random, free = np.random.default_rng(seed), np.setdiff1d(np.arange(len(strata)), chosen)
+    added = [
+        random.choice(free[strata[free] == s], lacking[s], replace=False) for s in np.flatnonzero(lacking)
+    ]
+    chosen = random.permutation(np.concatenate([chosen, *added]))
+    chosen = chosen[np.argsort(strata[chosen], kind="stable")]
+    # Each stratum's first row is kept before any second row, and so on.
+    place = np.arange(len(chosen)) - np.searchsorted(strata[chosen], strata[chosen])
+    return np.sort(chosen[np.argsort(place, kind="stable")[: max(count, np.count_nonzero(sizes))]])
+
+
+def is_linear(kernel: SummedKernel) -> bool:
+    return all(type(kernel.kernels[view]) is Linear for view in kernel.active)
+
+
+def _budget_for(count: int, rows: RowStore, budget: Budget) -> float:
+    # The whitener and the preconditioner, and in each task a Gram matrix and its next term.
+    return (8 * count**2 * (3 + 2 * budget.threads) + 3 * count * rows.row_bytes) / (TASKS + MATRICES)
+
+
+class NystromOperator(RowOperator):
+    """K as the centres of a basis see it. ``exact`` says that they span every row."""
+
+    def __init__(self, rows: RowStore, basis: Basis, workspace: Workspace, exact: bool = False) -> None:
+        super().__init__(rows, basis.kernel, workspace)
+        self.basis, self.exact = basis, exact
+        self.phi = BlockedFeatures(self.kernel_rows, basis)
 
     @classmethod
     def sampled(
-        cls, rows: RowStore, kernel: SummedKernel, workspace: Workspace, count: int, seed: int
-    ) -> "NystromOperator":
-        """With centres drawn evenly from all rows. Those that the others already span are dropped."""
-        count, budget = min(count, len(rows)), workspace.budget
-        # The whitener and the preconditioner, and in each task a Gram matrix and its next term.
-        needed = 8 * count**2 * (3 + 2 * budget.threads) + 3 * count * rows.row_bytes
-        budget.require(needed / 0.55, f"solver=nystrom with {count:,} centres", "lower n_centres")
-        centres = rows.take(sample_rows(len(rows), count, seed))
+        cls,
+        rows: RowStore,
+        kernel: SummedKernel,
+        workspace: Workspace,
+        count: int,
+        seed: int,
+        strata: np.ndarray | None = None,
+    ) -> Self:
+        """With centres drawn from all rows and from every stratum. Those that others span are dropped."""
+        drawn = (
+            sample_rows(len(rows), count, seed) if strata is None else covering_sample(strata, count, seed)
+        )
+        workspace.budget.require(
+            _budget_for(len(drawn), rows, workspace.budget),
+            f"{setting('solver', 'nystrom')} with {len(drawn):,} centres",
+            "lower n_centres",
+        )
+        centres = rows.take(drawn)
         matrix = kernel.matrix(kernel.prepare(centres))
         chosen, factor = pivoted_cholesky(matrix, 1e-11 * matrix.diagonal().max())
         if not len(chosen):
             raise InputError(
                 "The kernel is zero at every Nystrom centre. Check the views, or raise n_centres."
             )
-        return cls(rows, Basis(kernel, cut(centres, chosen), factor, workspace), workspace)
+        return cls(rows, Basis(kernel, cut(centres, chosen), whitener_of(factor), workspace), workspace)
+
+    @classmethod
+    def linear(cls, rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> Self | None:
+        """A linear kernel on narrow views, exactly: each centre is one step along one column."""
+        count = sum(rows.widths[view] for view in kernel.active)
+        narrow = count <= min(len(rows) / 8, 2000) and is_linear(kernel)
+        if not narrow or _budget_for(count, rows, workspace.budget) > workspace.budget.total:
+            return None
+        centres, first = [], 0
+        for view, width in enumerate(rows.widths):
+            steps = np.zeros((count, width))
+            if view in kernel.active:
+                origin = -dense(kernel.kernels[view].prepare(np.zeros((1, width))))
+                # A step of 1 from a huge origin would be lost in rounding.
+                steps = origin + np.eye(count, width, -first) * np.maximum(1, 1e-8 * np.abs(origin))
+                first += width
+            centres.append(sparse.csr_array(steps) if kernel.sparse[view] else steps)
+        whitener = np.asfortranarray(np.diag(kernel.diagonal(kernel.prepare(centres)) ** -0.5))
+        return cls(rows, Basis(kernel, centres, whitener, workspace), workspace, exact=True)
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
-        return self.features.forward(self.features.backward(vectors))
+        return self.phi.forward(self.phi.backward(vectors))
 
     @cached_property
     def _diagonal(self) -> np.ndarray:
-        return self.features.squared_norms()
+        return self.phi.squared_norms()
 
     def diagonal(self) -> np.ndarray:
         return self._diagonal
@@ -72,17 +145,20 @@ class NystromOperator(Operator):
         return self.basis.centres
 
     def on_support(self, coefficients: np.ndarray) -> np.ndarray:
-        """Coefficients of the centres for the function that has these coefficients of the rows."""
-        return self.basis.whitener @ self.features.backward(coefficients)
+        return self.basis.whitener @ self.phi.backward(coefficients)
+
+    def release(self) -> None:
+        self.phi = BlockedFeatures(self.kernel_rows, self.basis)
 
     def subset(self, rows: np.ndarray) -> "NystromOperator":
-        return NystromOperator(self.rows.subset(rows, self.workspace), self.basis, self.workspace)
+        return NystromOperator(self.rows.subset(rows, self.workspace), self.basis, self.workspace, self.exact)
 
     def _by_value(self) -> KernelOperator:
         basis = self.basis
-        centres = basis.prepared_ref.get()
-        kernel = _FeatureKernel([_Dot()], [1.0], [basis.rank], [False], basis.kernel, centres, basis.whitener)
-        return KernelOperator(self.rows, kernel, self.workspace)
+        kernel = _FeatureKernel(
+            [_Dot()], [1.0], [basis.rank], [False], basis.kernel, basis.prepared, basis.whitener
+        )
+        return KernelOperator(self.rows, self.kernel if self.exact else kernel, self.workspace)
 
     def dense(self) -> np.ndarray:
         return self._by_value().dense()

@@ -1,29 +1,56 @@
-"""Preconditioned conjugate gradients on many columns at once, judged by each column's true residual."""
+"""Preconditioned block conjugate gradients, judged by each column's true residual."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from rkmflow.rows.blocks import spans
+from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.runtime.progress import progress
-from rkmflow.solvers.system import SolveReport
+from rkmflow.solvers.system import Solution, SolveReport
 
 PATIENCE = 12
 """Steps that a preconditioner gets before its rate is judged."""
-FLOAT32_GAIN = 1e-4
-"""The reduction asked of one round of single-precision products."""
+FLOAT32_GAIN = 1e4
+"""The most that one round of single-precision products is asked to reduce the error by."""
 HIGHEST_FLOOR = 1e-2
-"""A residual above this is never excused as rounding."""
+"""A relative residual above this is never excused as rounding."""
+BLOCK_COLUMNS = 64
+"""The most columns that share their search directions."""
+
+
+@dataclass
+class Iterate:
+    """How far a solve has come. ``error`` and ``residual`` are true of ``x``, or ``residual`` is None."""
+
+    x: np.ndarray
+    residual: np.ndarray | None = None
+    error: np.ndarray = field(default_factory=lambda: np.array([np.inf]))
+    sampled: bool = False
+    """Whether ``residual`` is that of a sample of the rows, so that no round can start from it."""
+    converged: bool = False
+    at_floor: bool = False
+    """Whether rounding has stopped it short of its goal."""
+    history: list[float] = field(default_factory=list)
 
 
 class LinearSystem:
-    """A positive definite system, as CG sees it."""
+    """A bordered system in the positive definite form that CG needs.
 
+    Sizes are root mean squares over the rows, in the units of the fitted functions' values.
+    """
+
+    name: str
+    rank = 0
+    own_bytes = 0.0
+    """About the size of its preconditioner."""
     rhs: np.ndarray
     scale: np.ndarray
-    """Per column, the size that a residual is compared with."""
+    """Per column, the size of the targets."""
     in_float32 = False
-    """Whether ``apply`` has a faster, single-precision form that is worth trying."""
+    """Whether ``apply`` is to use single precision while it is asked to."""
+    float32_gain = FLOAT32_GAIN
 
     def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
         raise NotImplementedError
@@ -33,104 +60,163 @@ class LinearSystem:
         raise NotImplementedError
 
     def norm(self, residual: np.ndarray) -> np.ndarray:
+        """Per column, about the error in the function's values."""
         raise NotImplementedError
 
     def floor(self, x: np.ndarray) -> np.ndarray:
-        """The residual norm that rounding alone can cause."""
+        """The largest norm that rounding alone could cause."""
         raise NotImplementedError
 
-    def feasible(self, x: np.ndarray) -> np.ndarray:
-        return x
+    def solution(self, iterate: Iterate, report: SolveReport) -> Solution:
+        raise NotImplementedError
 
-    def worth_strengthening(self, spent: int, remaining: float) -> bool:
-        """Whether a better preconditioner would pay, given the steps taken and those foreseen."""
+    def start(self) -> np.ndarray:
+        return np.zeros(self.rhs.shape)
+
+    def measure(self, iterate: Iterate, goal: np.ndarray) -> np.ndarray:
+        """Set the iterate's true residual and error, and say which columns need more work."""
+        x = iterate.x
+        iterate.residual = self.rhs - self.apply(x, False) if x.any() else self.rhs.copy()
+        iterate.error = self.norm(iterate.residual)
+        return ~(iterate.error <= goal)
+
+    def leave_float32(self) -> None:
+        self.in_float32 = False
+
+    def strengthen(self, spent: int, remaining: float) -> bool:
+        """Take a better preconditioner if that would pay, given the steps taken and those foreseen."""
         return False
-
-    def strengthen(self) -> None:
-        raise NotImplementedError
-
-
-@dataclass
-class Outcome:
-    x: np.ndarray
-    residual: np.ndarray
-    size: float
-    converged: bool
-    history: list[float]
-
-    def report(self, solver: str, rank: int) -> SolveReport:
-        return SolveReport(solver, len(self.history), self.size, self.converged, rank, self.history)
-
-
-def column_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", a, b)
-
-
-def _relative_floor(system: LinearSystem, x: np.ndarray) -> np.ndarray:
-    return np.minimum(system.floor(x) / system.scale, HIGHEST_FLOOR)
 
 
 def conjugate_gradients(
     system: LinearSystem,
-    start: np.ndarray,
-    tol: float,
+    iterate: Iterate,
+    goal: np.ndarray,
     max_iter: int,
     on_step: Callable[[np.ndarray], None] = lambda x: None,
-) -> Outcome:
-    """Rounds of CG, each starting from the true float64 residual and ending with a new one."""
-    x, stalls, in_float32, previous, stronger = start.copy(), 0, system.in_float32, np.inf, False
-    history: list[float] = []
-    while True:
-        x = system.feasible(x)
-        residual = system.rhs - system.apply(x, False) if x.any() else system.rhs.copy()
-        size = system.norm(residual) / system.scale
-        unsolved = ~(size <= np.maximum(tol, _relative_floor(system, x)))
-        worst = size[unsolved].max(initial=0)
-        if not stronger and not worst < previous / (30 if in_float32 else 2):
-            # The round fell short of what its own recurrence claimed: rounding is at fault.
-            stalls += not in_float32
-            in_float32 = False
-            stronger = stalls > 0 and system.worth_strengthening(max_iter, np.inf)
-        if not unsolved.any() or len(history) >= max_iter or (stalls > 2 and not stronger):
-            return Outcome(x, residual, float(size.max()), not unsolved.any(), history)
-        if stronger:
-            system.strengthen()
-        goal = np.where(unsolved, np.maximum(0.8 * tol, size * (FLOAT32_GAIN if in_float32 else 0)), np.inf)
-        previous, stronger = worst, False
-        with progress("conjugate gradients") as bar:
-            for step, estimate in enumerate(_steps(system, x, residual, goal, in_float32), start=1):
-                history.append(estimate)
-                on_step(x)
-                bar.set_postfix_str(f"residual {estimate:.1e}", refresh=False)
-                bar.update()
-                if step >= PATIENCE and estimate > tol:
-                    rate = np.log(worst / estimate) / step
-                    remaining = np.log(estimate / tol) / rate if rate > 0 else np.inf
-                    stronger = system.worth_strengthening(step, remaining)
-                if stronger or len(history) >= max_iter:
-                    break
+) -> None:
+    """Improve the iterate until each column's error is at most its goal, or can be made no smaller.
 
-
-def _steps(
-    system: LinearSystem, x: np.ndarray, residual: np.ndarray, goal: np.ndarray, in_float32: bool
-) -> Iterator[float]:
-    """Improve x in place until each column meets its goal, yielding the worst residual after each step."""
-    active = np.flatnonzero(np.isfinite(goal))
-    residual, direction = system.precondition(residual[:, active])
-    energy = column_dots(residual, direction)
+    Each round starts from the true float64 residual. An estimate of what rounding could do never ends the
+    work: only a round that fails to do what its own recurrence claimed does.
+    """
+    search = _Search(system, iterate, max_iter, on_step)
+    stalls, previous, target, strengthened = 0, np.inf, goal, False
     while True:
-        image = system.apply(direction, in_float32)
-        curvature = column_dots(direction, image)
-        sound = (curvature > 0) & (energy > 0)  # anything else means that rounding has taken over
-        length = np.divide(energy, curvature, out=np.zeros(len(active)), where=sound)
-        x[:, active] += length * direction
-        residual -= length * image
-        size = system.norm(residual) / system.scale[active]
-        yield float(size.max())
-        going = sound & (size > np.maximum(goal, _relative_floor(system, x) / 100)[active])
-        if not going.any():
+        with one_blas_thread():
+            fresh, iterate.sampled = iterate.residual is None or iterate.sampled, False
+            unsolved = system.measure(iterate, goal) if fresh else ~(iterate.error <= goal)
+        error = iterate.error
+        floor = np.minimum(system.floor(iterate.x), HIGHEST_FLOOR * system.scale) if unsolved.any() else goal
+        iterate.converged = bool((error <= floor)[unsolved].all())
+        if not unsolved.any() or len(iterate.history) >= max_iter:
             return
-        active = active[going]
-        residual, preconditioned = system.precondition(residual[:, going])
-        old, energy = energy[going], column_dots(residual, preconditioned)
-        direction = preconditioned + energy / old * direction[:, going]
+        worst, missed_by = (error / goal).max(), (error / target)[unsolved].max()
+        if missed_by > 2:
+            search.forget()
+        if system.in_float32:
+            if not strengthened and not worst < previous / (30 if missed_by > 3 else 2):
+                system.leave_float32()
+        elif not strengthened and not worst < previous / 2:
+            stalls += 1
+            iterate.at_floor = iterate.converged
+            if iterate.at_floor or not (system.strengthen(max_iter, np.inf) or stalls <= 2):
+                return
+        target = _round_target(system, error, goal, floor)
+        previous, strengthened = worst, search.round(np.flatnonzero(unsolved), target, goal)
+
+
+def _round_target(system: LinearSystem, error: np.ndarray, goal: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """The error at which a round stops. Below the floor, the recurrence's word is checked more often."""
+    target = np.minimum(np.maximum(0.8 * goal, np.minimum(floor, error) / 100), error / 4)
+    if system.in_float32 and (gain := (error / goal).max()) > system.float32_gain:
+        rounds = np.ceil(np.log(gain) / np.log(system.float32_gain))
+        target = np.maximum(target, error / gain ** (1 / rounds))
+    return np.maximum(target, np.finfo(np.float64).tiny)
+
+
+def _inverse_root(gram: np.ndarray, smallest: float) -> np.ndarray:
+    """T with T' gram T = I, leaving out the directions that are lost in rounding."""
+    usable = (gram.diagonal() > 0) & np.isfinite(gram).all()
+    sizes = np.sqrt(np.where(usable, gram.diagonal(), np.inf))[:, None]
+    values, vectors = np.linalg.eigh(
+        np.where(usable & usable[:, None], gram + gram.T, 0) / 2 / sizes / sizes.T
+    )
+    kept = values > smallest
+    return vectors[:, kept] / sizes / np.sqrt(values[kept])
+
+
+@dataclass
+class _Search:
+    system: LinearSystem
+    iterate: Iterate
+    max_iter: int
+    on_step: Callable[[np.ndarray], None]
+    last: tuple[np.ndarray, np.ndarray] | None = None
+    """The last directions P and their images AP, with P'AP = I. A new round carries on from them."""
+    spent: int = 0
+    """Steps with the present preconditioner."""
+
+    def forget(self) -> None:
+        self.last = None
+
+    def round(self, columns: np.ndarray, target: np.ndarray, goal: np.ndarray) -> bool:
+        """Take the columns to their target. True if it stopped early, for a better preconditioner."""
+        residual, self.iterate.residual = self.iterate.residual, None
+        assert residual is not None
+        blocks, longest = spans(len(columns), BLOCK_COLUMNS), list[float]()
+        for block in blocks:
+            history, strengthened = self._block(columns[block], residual, target, goal)
+            longest = max(longest, history, key=len)
+            if strengthened or len(blocks) > 1:
+                self.forget()
+            if strengthened:
+                break
+        self.iterate.history += longest
+        self.spent = 0 if strengthened else self.spent + len(longest)
+        return strengthened
+
+    def _block(
+        self, columns: np.ndarray, residual: np.ndarray, target: np.ndarray, goal: np.ndarray
+    ) -> tuple[list[float], bool]:
+        system, history = self.system, list[float]()
+        start = (self.iterate.error / goal)[columns].max()
+        with progress("conjugate gradients") as bar:
+            for error in self._steps(columns, residual[:, columns]):
+                history.append(float((error / system.scale[columns]).max()))
+                self.on_step(self.iterate.x)
+                out_of_steps = len(self.iterate.history) + len(history) >= self.max_iter
+                if out_of_steps or (error <= target[columns]).all():
+                    break
+                left, spent = (error / goal[columns]).max(), self.spent + len(history)
+                rate = np.log(start / left) / len(history)
+                remaining = np.log(max(left, 1)) / rate if rate > 0 else np.inf
+                bar.total = len(history) + int(remaining) + 1 if remaining < self.max_iter else None
+                bar.set_postfix_str(f"residual {history[-1]:.1e}", refresh=False)
+                bar.update()
+                if len(history) >= PATIENCE and system.strengthen(spent, remaining):
+                    return history, True
+        return history, False
+
+    def _steps(self, columns: np.ndarray, residual: np.ndarray) -> Iterator[np.ndarray]:
+        """Improve the columns in place, and yield their errors by the recurrence after each step."""
+        system = self.system
+        while True:
+            with one_blas_thread():
+                residual, directions = system.precondition(residual)
+                if self.last:
+                    directions = directions - self.last[0] @ (self.last[1].T @ directions)
+                # Columns that depend on others, as one class against the rest does, bring no direction.
+                directions = directions @ _inverse_root(directions.T @ directions, 1e-11)
+                if not directions.size:
+                    return
+                images = system.apply(directions, system.in_float32)
+                root = _inverse_root(directions.T @ images, 1e-14)
+                if not root.size:  # rounding has taken over, or the kernel is indefinite
+                    return
+                directions, images = self.last = directions @ root, images @ root
+                lengths = directions.T @ residual
+                self.iterate.x[:, columns] += directions @ lengths
+                residual -= images @ lengths
+                error = system.norm(residual)
+            yield error

@@ -3,15 +3,21 @@
 import logging
 from collections.abc import Sequence
 
+import numpy as np
+
 from rkmflow.kernels.summed import FLOP
-from rkmflow.operator.blocked import READ_COST, KernelOperator
 from rkmflow.operator.nystrom import NystromOperator
-from rkmflow.runtime.budget import size_text
+from rkmflow.operator.on_rows import RowOperator
+from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.runtime.progress import inside_task, log, trial
-from rkmflow.solvers.preconditioner import build_cost, first_rank
+from rkmflow.solvers.nystrom import gram_sample
 from rkmflow.solvers.solve import Solver
+from rkmflow.solvers.strategy import Forecast
 
 TYPICAL_STEPS = 20
+NYSTROM_STEPS = 12
+WORTH_FORECASTING = 4e9
+"""Nanoseconds of one core from which the plan looks at how hard the system is."""
 VERY_LONG = 600.0
 """Seconds from which the plan is a warning that suggests Nystrom."""
 
@@ -23,56 +29,59 @@ def _duration(seconds: float) -> str:
     return "a second or two"
 
 
-def _factorisation(operator: KernelOperator, n: int) -> float:
-    return n**2 / 2 * operator.kernel.cost + FLOP * n**3 / 3
+def _low_rank(operator: NystromOperator, columns: int) -> tuple[float, str]:
+    n, rank, value = operator.n, operator.basis.rank, operator.prices.value
+    gram = min(n, gram_sample(operator)) * rank * (FLOP * rank + value)
+    passes = 4 if operator.exact else 3 + NYSTROM_STEPS * (0.6 if operator.phi.allows_float32 else 1)
+    method = f"a linear system in {rank:,} columns" if operator.exact else f"Nystrom with {rank:,} centres"
+    return gram + passes * n * rank * (value + 0.2 + 4 * FLOP * columns), method
 
 
-def _iterations(operator: KernelOperator) -> tuple[float, str]:
-    """The work of CG on all the rows, and how it would run."""
-    n, cost = operator.n, operator.kernel.cost
-    fetching = 2 * operator.rows.row_bytes * len(operator.spans) / n * (0.5 if operator.rows.spilled else 0.1)
-    cost += fetching
-    in_memory, on_disk = operator.tile_plan()
-    kept = min(in_memory + on_disk, 4 * n**2) / 8
-    product = (n**2 / 2 - kept) * cost + (in_memory + 4 * on_disk) / 8 * READ_COST
-    rank = first_rank(operator, product)
-    steps = TYPICAL_STEPS * (0.6 if operator.allows_float32 else 1)
-    tiles = f"{size_text(in_memory)} of tiles in memory and {size_text(on_disk)} on disk"
-    method = f"{tiles if kept else 'tiles recomputed'}; preconditioner rank {rank:,} at first"
-    return kept * cost + steps * product + build_cost(operator, rank), method
+def _iterating(operator: RowOperator, solver: Solver, ridge: np.ndarray, columns: int) -> tuple[float, str]:
+    """The work of one system on all the rows, and how it would be done."""
+    work = (operator.in_float32() or operator).products_cost(TYPICAL_STEPS, columns)
+    wanted = log.isEnabledFor(logging.INFO) or work > VERY_LONG * 1e8
+    if work < WORTH_FORECASTING or not wanted:
+        return work, "conjugate gradients" if solver.method == "cg" else "the solver chosen as it starts"
+    with one_blas_thread():
+        best = Forecast(
+            operator, ridge, columns, solver.tol, solver.seed, options=solver.options(True)
+        ).best()
+    return best.cost, str(best)
 
 
-def _exact(operator: KernelOperator, solver: Solver, sizes: Sequence[int]) -> tuple[float, str]:
-    n, (iterating, method) = operator.n, _iterations(operator)
+def _exact(
+    operator: RowOperator, solver: Solver, sizes: Sequence[int], ridge: np.ndarray, columns: int
+) -> tuple[float, str]:
+    n, value = operator.n, operator.prices.value
     direct = [solver.is_direct(operator, size) for size in sizes]
+    iterating, method = (0.0, "Cholesky") if all(direct) else _iterating(operator, solver, ridge, columns)
     work = sum(
-        _factorisation(operator, size) if factorised else iterating * (size / n) ** 2
+        size**2 / 2 * value + FLOP * size**3 / 3 if factorised else iterating * (size / n) ** 2
         for size, factorised in zip(sizes, direct, strict=True)
     )
     if max(sizes) == n:
-        return work, "Cholesky" if all(direct) else method
+        return work, method
     # Systems on parts of the rows take their targets from a product with the whole kernel.
     how = " or ".join(sorted({"Cholesky" if factorised else "conjugate gradients" for factorised in direct}))
-    return work + operator.product_cost, f"{len(sizes)} systems of up to {max(sizes):,} rows, by {how}"
+    work += operator.products_cost(1, columns)
+    return work, f"{len(sizes)} systems of up to {max(sizes):,} rows, by {how}"
 
 
-def announce(operator: KernelOperator | NystromOperator, solver: Solver, sizes: Sequence[int]) -> None:
-    """``sizes`` are the rows of each system."""
+def announce(
+    operator: RowOperator, solver: Solver, sizes: Sequence[int], ridge: np.ndarray, columns: int
+) -> None:
+    """``sizes`` are the rows of each system, ``ridge`` is rho / weights, and ``columns`` a system's."""
     if inside_task.get() or trial.get():
         return
-    n, workspace = operator.n, operator.workspace
     if isinstance(operator, NystromOperator):
-        count = len(operator.features.spans)
-        work = (TYPICAL_STEPS + 3) * n * operator.basis.rank * operator.basis.kernel.cost
-        method = f"Nystrom with {operator.basis.rank:,} centres"
+        work, method = _low_rank(operator, columns)
     else:
-        count, (work, method) = len(operator.spans), _exact(operator, solver, sizes)
-    seconds = work / 1e9 / workspace.engine.slots
-    slow = seconds > VERY_LONG and isinstance(operator, KernelOperator)
+        work, method = _exact(operator, solver, sizes, ridge, columns)
+    seconds = work / 1e9 / operator.slots
+    slow = seconds > VERY_LONG and not isinstance(operator, NystromOperator)
     log.log(
         logging.WARNING if slow else logging.INFO,
-        f"Plan: {n:,} rows {'on scratch disk' if operator.rows.spilled else 'in memory'}, "
-        f"in {count} block(s); {workspace.engine}, memory {size_text(workspace.budget.total)}; "
-        f"{method}. Estimated time: {_duration(seconds)}."
+        f"Plan: {operator}; {method}. Estimated time: {_duration(seconds)}."
         + (" solver=nystrom would be far quicker, but approximate." if slow else ""),
     )

@@ -1,69 +1,54 @@
-"""P = Phi Phi' + D, with centres from randomly pivoted Cholesky, applied by Woodbury's identity."""
+"""Approximate inverses of K + D: a low rank by Woodbury's identity, or a Cholesky factor of the whole."""
 
-from math import sqrt
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lapack
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
+from rkmflow.errors import InputError
 from rkmflow.kernels.metrics import squared_norms
-from rkmflow.kernels.summed import FLOP
-from rkmflow.operator.blocked import KernelOperator
-from rkmflow.operator.features import Basis, Features, pivoted_cholesky
-from rkmflow.rows.blocks import Block, cut, spans
-from rkmflow.rows.store import sample_rows
-from rkmflow.runtime.engine import Call
+from rkmflow.operator.base import Features, Operator
+from rkmflow.operator.features import pivoted_cholesky, whitener_of
+from rkmflow.rows.blocks import spans
+from rkmflow.rows.view import sample_rows
+from rkmflow.runtime.engine import one_blas_thread
+
+Inverse = Callable[[np.ndarray], np.ndarray]
 
 POOL = 6
 """Candidate rows per centre. Fewer cost iterations; all rows give nothing more."""
 
 
-def largest_rank(operator: KernelOperator) -> int:
-    """What the budget allows: a pool of at least three rows per centre, and Gram matrices in tasks."""
-    budget = operator.workspace.budget
-    by_matrices = sqrt(budget.matrices / (8 * max(4, 2 + operator.workspace.engine.slots)))
-    by_tasks = sqrt(budget.per_task / 20)
-    by_rows = budget.matrices / (12 * operator.rows.row_bytes)
-    return max(1, int(min(operator.n, by_matrices, by_tasks, by_rows, 8192)))
+class Centres(NamedTuple):
+    """Row numbers, and the upper triangular T that makes ``K[:, rows] @ T`` a low-rank factor of K."""
+
+    rows: np.ndarray
+    whitener: np.ndarray
+
+    def first(self, count: int) -> "Centres":
+        return Centres(self.rows[:count], np.asfortranarray(self.whitener[:count, :count]))
 
 
-def build_cost(operator: KernelOperator, rank: int) -> float:
-    pool = min(operator.n, POOL * rank)
-    return (operator.n + pool) * rank * (FLOP * rank + operator.kernel.cost) + 3 * FLOP * rank**3
+def precision_of(operator: Operator, ridge: np.ndarray) -> np.ndarray:
+    # Woodbury subtracts numbers that agree to log10(|K| / D) digits, so D cannot be too small.
+    return 1 / (ridge + 1e-14 * operator.diagonal().sum())
 
 
-def step_cost(operator: KernelOperator, product_cost: float, in_float32: bool) -> float:
-    engine = operator.workspace.engine
-    return product_cost * (0.6 if in_float32 else 1) + engine.latency * engine.slots
-
-
-def first_rank(operator: KernelOperator, product_cost: float) -> int:
-    """The rank whose Gram matrix costs about as much as one step of CG."""
-    step = step_cost(operator, product_cost, operator.allows_float32)
-    by_gram = sqrt(step / (FLOP * operator.n))
-    by_pivots = (3 * step / (FLOP * (POOL + 3))) ** (1 / 3)
-    return min(largest_rank(operator), max(100, int(min(by_gram, by_pivots))))
-
-
-def _choose_centres(
-    operator: KernelOperator, precision: np.ndarray, rank: int, seed: int
-) -> tuple[Block, np.ndarray] | None:
-    """Draw centres in proportion to the share of K's weighted diagonal that is still unexplained.
-
-    Returns them with the Cholesky factor of their kernel matrix.
-    """
-    kernel, budget, local = operator.kernel, operator.workspace.budget, operator.workspace.local
-    affordable = budget.matrices // (8 * rank + 3 * operator.rows.row_bytes) - rank
+def choose_centres(operator: Operator, precision: np.ndarray, rank: int, seed: int) -> Centres:
+    """Draw centres in proportion to the share of K's weighted diagonal that is still unexplained."""
+    affordable = operator.budget.matrices // (8 * rank + 1.5 * operator.prices.row_bytes) - rank
     pool = sample_rows(operator.n, int(max(rank, min(POOL * rank, affordable))), seed)
-    candidates = operator.rows.take(pool)
-    prepared, weights = kernel.prepare(candidates), precision[pool]
+    lookup, weights = operator.gathered(pool), precision[pool]
     left = operator.diagonal()[pool].copy()
     smallest = 1e-13 * left.max()
     factor = np.empty((len(pool), rank))
-    strips = spans(len(pool), max(256, -(-len(pool) // local.threads)))
 
-    def extend(rows: slice, centres: Block, known: np.ndarray, whitener: np.ndarray) -> None:
+    def extend(rows: slice, centres: np.ndarray, known: np.ndarray, whitener: np.ndarray) -> None:
         done = len(known)
-        new = (kernel.matrix(cut(prepared, rows), centres) - factor[rows, :done] @ known) @ whitener
+        new = (lookup(rows, centres) - factor[rows, :done] @ known) @ whitener
         factor[rows, done : done + new.shape[1]] = new
         left[rows] -= squared_norms(new)
 
@@ -76,41 +61,67 @@ def _choose_centres(
             break
         batch = min(rank - done, max(32, min(rank // 8, 256)))
         drawn = np.unique(random.choice(len(pool), batch, p=odds / odds.sum()))
-        square = kernel.matrix(cut(prepared, drawn)) - factor[drawn, :done] @ factor[drawn, :done].T
+        square = lookup(drawn, drawn) - factor[drawn, :done] @ factor[drawn, :done].T
         # Near twins of a row just drawn are left for a later batch, which keeps the factor well scaled.
         chosen, corner = pivoted_cholesky(square, max(smallest, 1e-4 * square.diagonal().max()))
         if len(chosen):
             drawn = drawn[chosen]
-            step = cut(prepared, drawn), factor[drawn, :done].T, lapack.dtrtri(corner.T)[0]
-            list(local.run(Call(extend, [], rows, *step) for rows in strips))
+            step = partial(extend, centres=drawn, known=factor[drawn, :done].T, whitener=whitener_of(corner))
+            operator.each(step, spans(len(pool), 1024))
             pivots += drawn.tolist()
         left[drawn] = 0
-    if not pivots:
-        return None
     lower = np.tril(factor[pivots, : len(pivots)])
-    return cut(candidates, np.array(pivots)), lower
+    return Centres(pool[pivots], whitener_of(lower) if pivots else lower)
 
 
-class LowRankPreconditioner:
-    def __init__(self, operator: KernelOperator, ridge: np.ndarray, rank: int, seed: int) -> None:
-        # Woodbury subtracts numbers that agree to log10(|K| / D) digits, so D cannot be too small.
-        self.precision = 1 / (ridge + 1e-14 * operator.diagonal().sum())
-        chosen = _choose_centres(operator, self.precision, rank, seed)
-        basis = Basis(operator.kernel, *chosen, operator.workspace) if chosen else None
-        del chosen
-        self.rank = basis.rank if basis else 0
-        if basis:
-            self.features = Features(operator.rows, basis, operator.workspace)
-            conditioning = operator.diagonal() @ self.precision
-            self.features.keep(whitened=conditioning > 1e8 or self.features.ill_conditioned(self.precision))
-            core = self.features.gram(self.precision)
-            core.flat[:: self.rank + 1] += 1
-            self.core = cho_factor(core, overwrite_a=True, check_finite=False)
+class Woodbury:
+    """(Phi Phi' + D)^-1 = D^-1 - D^-1 Phi (I + Phi' D^-1 Phi)^-1 Phi' D^-1"""
+
+    def __init__(self, features: Features, precision: np.ndarray) -> None:
+        self.features, self.precision = features, precision[:, None]
+        core = features.gram(precision)
+        core.flat[:: len(core) + 1] += 1
+        self.core = cho_factor(core, overwrite_a=True, check_finite=False)
 
     def __call__(self, residual: np.ndarray) -> np.ndarray:
-        """P^-1 = D^-1 - D^-1 Phi (I + Phi' D^-1 Phi)^-1 Phi' D^-1"""
-        scaled = self.precision[:, None] * residual
-        if not self.rank:
-            return scaled
+        scaled = self.precision * residual
         u = cho_solve(self.core, self.features.backward(scaled), check_finite=False)
-        return scaled - self.precision[:, None] * self.features.forward(u)
+        return scaled - self.precision * self.features.forward(u)
+
+
+def low_rank(operator: Operator, centres: Centres, precision: np.ndarray) -> Inverse:
+    if not len(centres.rows):
+        return partial(np.multiply, precision[:, None])
+    return Woodbury(operator.features(*centres, precision), precision)
+
+
+def cholesky(operator: Operator, ridge: np.ndarray) -> Inverse:
+    """In the precision of the operator's values."""
+    size = np.abs(operator.diagonal()).mean()
+    # Rounding can leave K + D indefinite. A shift mends the factor, and CG then undoes the shift.
+    for shift in (0, 4, 400, 4e5):
+        matrix = operator.new_array()
+        if matrix.dtype == np.float32:
+            # A constant only moves beta, and keeps the factor clear of slow, denormal numbers.
+            matrix += np.float32(1e-6 * size)
+            rounding = 1e-8 * size
+        else:
+            rounding = np.finfo(np.float64).eps * size * operator.n
+        matrix.flat[:: operator.n + 1] += ridge + shift * rounding
+        # Threaded OpenBLAS has crashed on large float64 factorisations, and gains nothing on small ones.
+        threaded = operator.n > 1000 and (operator.n < 10_000 or matrix.dtype == np.float32)
+        try:
+            with nullcontext() if threaded else one_blas_thread():
+                factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+        except LinAlgError:
+            del matrix
+        else:
+            return partial(_solve_with, factor)
+    raise InputError("The kernel matrix is not positive semidefinite. Check the kernel and its parameters.")
+
+
+def _solve_with(factor: tuple[np.ndarray, bool], columns: np.ndarray) -> np.ndarray:
+    if factor[0].dtype == np.float64:
+        return cho_solve(factor, columns, check_finite=False)
+    sizes = np.maximum(np.abs(columns).max(axis=0), np.finfo(np.float64).tiny)  # within float32's range
+    return sizes * cho_solve(factor, (columns / sizes).astype(np.float32), check_finite=False)

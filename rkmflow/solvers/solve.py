@@ -1,18 +1,20 @@
-"""The choice of solver, and what the user hears when it fails."""
+"""The choice of solver, solutions that can be made more exact, and what the user hears of a failure."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from rkmflow.operator.base import Operator
-from rkmflow.operator.blocked import KernelOperator
+from rkmflow.advice import setting
+from rkmflow.operator.base import DenseOperator, Operator
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.runtime.budget import MATRICES
-from rkmflow.solvers.exact import solve_cg, solve_direct
-from rkmflow.solvers.nystrom import solve_nystrom
-from rkmflow.solvers.system import BorderedSystem, Solution
+from rkmflow.solvers.cg import Iterate, LinearSystem, conjugate_gradients
+from rkmflow.solvers.checkpoint import Checkpoint
+from rkmflow.solvers.exact import Factorised, Preconditioned
+from rkmflow.solvers.nystrom import Reduced
+from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
 
 DIRECT_ROWS = 1500
 """Up to here a factorisation beats CG."""
@@ -26,36 +28,130 @@ def _direct_bytes(n: int) -> float:
 
 @dataclass(frozen=True)
 class Solver:
+    """A model's solver settings."""
+
     method: str = "auto"
     tol: float = 1e-6
     max_iter: int = 1000
     seed: int = 0
 
-    def is_direct(self, operator: KernelOperator, n: int) -> bool:
-        """Whether a system on ``n`` of the operator's rows is factorised."""
-        budget = operator.workspace.budget
+    def is_direct(self, operator: Operator, n: int) -> bool:
+        """Whether a system on ``n`` of the operator's rows is factorised, however easy it is."""
+        if isinstance(operator, DenseOperator):
+            return self.method != "cg"
         if self.method == "direct":
-            budget.require(_direct_bytes(n), f"solver=direct on {n:,} rows", "use solver=cg")
+            what = f"{setting('solver', 'direct')} on {n:,} rows"
+            operator.budget.require(_direct_bytes(n), what, f"use {setting('solver', 'cg')}")
             return True
-        return self.method == "auto" and n <= DIRECT_ROWS and _direct_bytes(n) <= budget.total
+        return self.method == "auto" and n <= DIRECT_ROWS and _direct_bytes(n) <= operator.budget.total
+
+    def options(self, alone: bool) -> set[str]:
+        """What a forecast may choose. ``alone`` says that no other system's values will cancel this one's."""
+        return ({"factorise"} if self.method == "auto" else set()) | ({"float32 alone"} if alone else set())
 
     def solve(self, operator: Operator, system: BorderedSystem, weights: np.ndarray) -> Solution:
         """``operator`` and ``weights`` are those of the system's own rows."""
+        attempt = Attempt(self, operator, system, weights)
+        attempt.warn_if_failed()
+        return attempt.solution
+
+
+class Attempt:
+    """A system solved to ``tol`` relative to its targets, which can be taken further."""
+
+    solution: Solution
+
+    def __init__(
+        self,
+        solver: Solver,
+        operator: Operator,
+        system: BorderedSystem,
+        weights: np.ndarray,
+        alone: bool = False,
+    ) -> None:
+        self.solver, self.operator, self.system, self.weights = solver, operator, system, weights
+        self._options = solver.options(alone)
+        self._form: LinearSystem | None = None
+        form = self._formed()
+        self._checkpoint = None if isinstance(form, Factorised) else self._checkpoint_for(form)
+        self._iterate = Iterate(self._checkpoint.load() if self._checkpoint else form.start())
+        self._advance(solver.tol * form.scale)
+
+    @property
+    def error(self) -> np.ndarray:
+        """Per column, the root mean square error of the function's values, or a little more."""
+        return self._iterate.error
+
+    @property
+    def can_improve(self) -> bool:
+        return self._iterate.converged and not self._iterate.at_floor
+
+    @property
+    def holds_matrix(self) -> bool:
+        """Whether it holds memory that the budget does not count, and that is too large to be left."""
+        return self._form is not None and self._form.own_bytes > self.operator.budget.matrices / 16
+
+    def mark_inexact(self) -> None:
+        """Record that the model's decision values are not exact, though this system is."""
+        self.solution.report.converged = False
+
+    def tighten(self, goal: np.ndarray) -> None:
+        """Go on until each column's error is at most its goal."""
+        if self.can_improve and (self.error > goal).any():
+            self._advance(goal)
+
+    def release(self) -> None:
+        """Free the preconditioner and the tiles. They are made again if they are needed."""
+        self._form = self._iterate.residual = None
+        self.operator.release()
+
+    def _formed(self) -> LinearSystem:
+        if self._form:
+            return self._form
+        solver, operator, given = self.solver, self.operator, (self.system, self.weights)
         if isinstance(operator, NystromOperator):
-            solution = solve_nystrom(operator, system, weights, self.tol, self.max_iter, self.seed)
-        elif not isinstance(operator, KernelOperator) or self.is_direct(operator, operator.n):
-            solution = solve_direct(operator, system, weights, self.tol)
+            name = "nystrom" if not operator.exact else "cg" if solver.method == "cg" else "direct"
+            self._form = Reduced(operator, *given, solver.seed, name)
+        elif solver.is_direct(operator, operator.n):
+            self._form = Factorised(operator, *given)
         else:
-            solution = solve_cg(operator, system, weights, self.tol, self.max_iter, self.seed)
-            small = operator.n <= RESCUE_ROWS and _direct_bytes(operator.n) <= operator.workspace.budget.total
-            if not solution.report.converged and self.method == "auto" and small:
-                solution = solve_direct(operator, system, weights, self.tol)
-        if not (report := solution.report).converged:
+            self._form = Preconditioned(operator, *given, solver.tol, solver.seed, self._options)
+        return self._form
+
+    def _checkpoint_for(self, form: LinearSystem) -> Checkpoint:
+        system, signs = self.system, self.system.targets > 0
+        return Checkpoint(form.rhs.shape, system.rho, system.rows, self.operator.mark, self.weights, signs)
+
+    def _advance(self, goal: np.ndarray) -> None:
+        form, iterate, solver = self._formed(), self._iterate, self.solver
+        if self._checkpoint:
+            conjugate_gradients(form, iterate, goal, solver.max_iter, self._checkpoint.step)
+            self._checkpoint.step(iterate.x, last=True)
+        else:
+            conjugate_gradients(form, iterate, goal, len(iterate.history) + 50)
+        residual, steps = float((iterate.error / form.scale).max()), len(iterate.history)
+        report = SolveReport(form.name, steps, residual, iterate.converged, form.rank, iterate.history)
+        self.solution = form.solution(iterate, report)
+        if not iterate.converged and isinstance(form, Preconditioned) and self._can_factorise():
+            del form
+            self.release()
+            self.solver, self._checkpoint = replace(solver, method="direct"), None
+            self._iterate = Iterate(self._formed().start())
+            self._advance(goal)
+
+    def _can_factorise(self) -> bool:
+        n = self.operator.n
+        small = n <= RESCUE_ROWS and _direct_bytes(n) <= self.operator.budget.total
+        return small and self.solver.method == "auto"
+
+    def warn_if_failed(self) -> None:
+        report = self.solution.report
+        if not self._iterate.converged:
             warnings.warn(
                 f"The {report.solver} solver stopped after {report.iterations} iterations at a residual of "
-                f"{report.residual:.1e}, above tol={self.tol:g}, so predictions may be inexact. "
-                f"Raise eta * lam (now {system.rho:g}), max_iter or memory, or scale the views.",
+                f"{report.residual:.1e}, short of what tol={self.solver.tol:g} asks of the decision values, "
+                f"so predictions may be inexact. Raise eta * lam (now {self.system.rho:g}), max_iter or "
+                "memory, or scale the views.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
-        return solution

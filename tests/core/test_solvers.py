@@ -5,7 +5,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import dense_reference as ref
 from rkmflow import InputError, Kernel, MvRKM, TMvRKM, checkpoints
-from rkmflow.solvers import exact, solve
+from rkmflow.solvers import solve, strategy
 from rkmflow.solvers.checkpoint import Checkpoint
 
 
@@ -46,7 +46,8 @@ def test_a_badly_scaled_linear_kernel():
 
 
 def test_a_stall_strengthens_the_preconditioner(monkeypatch):
-    monkeypatch.setattr(exact, "first_rank", lambda *_: 10)
+    monkeypatch.setattr(strategy, "first_rank", lambda *_: 10)
+    monkeypatch.setattr(strategy.Forecast, "best", lambda self: next(self.strategies()))  # the weakest
     views, y = ref.blobs(1000, spread=0.5)
     [report] = MvRKM(sigma=1, lam=1e-4, solver="cg").fit(views, y).reports_
     assert report.converged and report.rank >= 160 and report.iterations < 300
@@ -62,6 +63,7 @@ def test_failure_is_told_and_recorded():
 
 def test_auto_falls_back_on_cholesky(monkeypatch):
     monkeypatch.setattr(solve, "DIRECT_ROWS", 100)
+    monkeypatch.setattr(strategy, "largest_rank", lambda *_: 100)
     views, y = ref.blobs(400, spread=0.5)
     assert MvRKM().fit(views, y).reports_[0].solver == "cg"
     model = MvRKM(lam=1e-4, max_iter=1).fit(views, y)

@@ -25,7 +25,7 @@ from rkmflow import CIRKM, ClusterError, Kernel, MvRKM, RKMSearchCV, TMvRKM, loa
 from rkmflow.cli.clusters import open_cluster
 from rkmflow.operator import blocked
 from rkmflow.runtime import cluster
-from rkmflow.solvers import exact
+from rkmflow.solvers import strategy
 from rkmflow.solvers.checkpoint import Checkpoint
 
 VIEWS, Y = ref.blobs(600, classes=3, spread=0.6)
@@ -37,7 +37,7 @@ LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocked, "block_rows", lambda *_: 200)
     # A weak preconditioner, so that these small systems take many steps.
-    monkeypatch.setattr(exact, "first_rank", lambda *_: 150)
+    monkeypatch.setattr(strategy, "first_rank", lambda *_: 150)
 
 
 @pytest.fixture(scope="module")

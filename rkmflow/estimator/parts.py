@@ -1,0 +1,206 @@
+"""Solving the parts that a model states, until its decision values are exact.
+
+A decision may be a small difference of large parts, as TMvRKM's is. A residual that is small beside a
+system's targets then says little. So the systems' errors are carried through the model's margins and
+compared with the margins' spread, and the systems are taken further if they fall short.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from rkmflow.estimator.problem import Problem
+from rkmflow.kernels.summed import SummedKernel
+from rkmflow.operator.expansion import Support, evaluate, queries_at_once
+from rkmflow.operator.nystrom import NystromOperator, covering_sample
+from rkmflow.operator.on_rows import RowOperator
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.workspace import Workspace
+from rkmflow.solvers.solve import Attempt
+from rkmflow.solvers.strategy import ALLOWANCE
+from rkmflow.solvers.system import BorderedSystem, Part, rows_key
+
+PROBED_ROWS, PROBED_VALUES = 96, 2_000_000
+"""The margins' spread is measured on this many training rows, or fewer if they have so many values."""
+REFINEMENTS = 6
+SWAMPED = 0.02
+"""Decision values with a larger relative error than this are not reported as converged."""
+
+
+@dataclass
+class Expansion:
+    """The functions of all the parts, side by side."""
+
+    supports: list[Support]
+    biases: np.ndarray
+
+
+class Solving:
+    """``rows`` are the problem's, and ``margins`` takes the functions' values side by side."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        parts: Sequence[Part],
+        margins: Callable[[np.ndarray], np.ndarray],
+        rows: RowStore,
+        kernel: SummedKernel,
+        workspace: Workspace,
+    ) -> None:
+        self.problem, self.parts, self.margins = problem, parts, margins
+        self.rows, self.kernel, self.workspace = rows, kernel, workspace
+        self.starts = np.cumsum([0, *(part.width for part in parts)])
+        self.at_once = queries_at_once(self.starts[-1], workspace.budget)
+        self.attempts: dict[int, Attempt] = {}
+        self._sums: dict[int, np.ndarray] = {}
+        self._members: dict[RowStore, list[int]] = {}
+        self._expansion: Expansion | None = None
+
+    def run(self) -> Expansion:
+        self._solve_each()
+        if self.attempts:
+            self._refine()
+        for attempt in self.attempts.values():
+            attempt.warn_if_failed()
+            attempt.release()
+        return self.expansion()
+
+    def _solve_each(self) -> None:
+        """Parts on the same rows share an operator and a support."""
+        problem, budget = self.problem, self.workspace.budget
+        groups: dict[bytes | None, list[int]] = {}
+        for p, part in enumerate(self.parts):
+            groups.setdefault(rows_key(part), []).append(p)
+            if isinstance(part, BorderedSystem) and not isinstance(problem.kernel, NystromOperator):
+                problem.solver.is_direct(problem.kernel, len(part.targets))  # refuses before any is solved
+        if None not in groups:
+            problem.kernel.release()
+        room, alone = budget.room, len(self.parts) == 1
+        for members in groups.values():
+            rows = self.parts[members[0]].rows
+            own = problem.subset(rows)
+            operator = own.kernel
+            for p in members:
+                if isinstance(part := self.parts[p], BorderedSystem):
+                    attempt = self.attempts[p] = Attempt(own.solver, operator, part, own.weights, alone)
+                    # A preconditioner stays for the refinement, if that leaves room for the next system.
+                    if not alone and (attempt.holds_matrix or budget.room < 0.8 * room):
+                        attempt.release()
+                elif isinstance(operator, RowOperator):
+                    self._sums[p] = operator.on_support(part.coefficients)
+                else:
+                    self._sums[p] = part.coefficients
+            if isinstance(operator, RowOperator):
+                support = operator.support
+            else:
+                support = self.rows if rows is None else self.rows.subset(rows, self.workspace)
+            self._members.setdefault(support, []).extend(members)
+
+    def expansion(self) -> Expansion:
+        if self._expansion is None:
+            biases, supports = np.zeros(self.starts[-1]), []
+            for p, attempt in self.attempts.items():
+                biases[self.starts[p] : self.starts[p + 1]] = attempt.solution.beta
+            for rows, members in self._members.items():
+                blocks = [
+                    self._sums[p] if p in self._sums else self.attempts[p].solution.coefficients
+                    for p in members
+                ]
+                columns = np.concatenate([np.arange(self.starts[p], self.starts[p + 1]) for p in members])
+                supports.append(Support(rows, blocks[0] if len(blocks) == 1 else np.hstack(blocks), columns))
+            self._expansion = Expansion(supports, biases)
+        return self._expansion
+
+    def _probed_margins(self) -> np.ndarray:
+        """The margins at some training rows."""
+        problem, attempt = self.problem, next(iter(self.attempts.values()))
+        count = int(np.clip(min(PROBED_VALUES // self.starts[-1], self.at_once), 2, PROBED_ROWS))
+        strata = problem.target.strata
+        rows = covering_sample(strata if strata.max() < count else np.zeros_like(strata), count, problem.seed)
+        if (
+            len(self.parts) == 1
+            and attempt.operator is problem.kernel
+            and not isinstance(problem.kernel, NystromOperator)
+        ):
+            # The system itself says what its fitted values are.
+            slack = attempt.system.rho * attempt.solution.alpha[rows] / problem.weights[rows, None]
+            return self._as_columns(attempt.system.targets[rows] - slack)
+        expansion = self.expansion()
+        blocks = evaluate(expansion.supports, self.kernel, RowStore.of(self.rows.take(rows)), self.workspace)
+        return np.concatenate([self._as_columns(values + expansion.biases) for values in blocks])
+
+    def _as_columns(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(self.margins(values)).reshape(len(values), -1)
+
+    def _margin_errors(self) -> np.ndarray:
+        """The systems' errors, carried through the affine margins with random signs."""
+        errors = np.zeros((1, self.starts[-1]))
+        for p, attempt in self.attempts.items():
+            errors[0, self.starts[p] : self.starts[p + 1]] = attempt.error
+        unit, offset = errors.max() or 1.0, self._as_columns(np.zeros_like(errors))
+        random, squares, draws = np.random.default_rng(0), np.zeros(offset.shape[1]), 3
+        for _ in range(draws):
+            # Sizes vary too, so that two equal errors never cancel exactly.
+            draw = random.uniform(0.5, 1.5, errors.shape) * random.choice([-1.0, 1.0], errors.shape)
+            squares += (self._as_columns(draw * errors / unit) - offset)[0] ** 2
+        return unit * np.sqrt(squares / draws)
+
+    def _refine(self) -> None:
+        tol, attempts = self.problem.solver.tol, self.attempts.values()
+        for turn in range(REFINEMENTS + 1):
+            margins, errors = self._probed_margins(), self._margin_errors()
+            if not (np.isfinite(margins).all() and np.ptp(margins, axis=0).any()):
+                return  # a constant has nothing to be measured against
+            shortfall = _worst_ratio(errors, margins.std(axis=0)) / (ALLOWANCE * tol)
+            if shortfall <= 1 or turn == REFINEMENTS:
+                break
+            # Where the errors swamp the margins, their spread is mostly error, and the next turn shows it.
+            goals = [
+                np.maximum(attempt.error / (3 * shortfall), np.finfo(float).tiny) for attempt in attempts
+            ]
+            largest = max(goal.max() for goal in goals)
+            wanting = [
+                (attempt, np.maximum(goal, largest * 1e-3))
+                for attempt, goal in zip(attempts, goals, strict=True)
+                if attempt.can_improve and attempt.error.max() > largest * 1e-3
+            ]
+            if not wanting:
+                break
+            self._expansion = None
+            for attempt, goal in wanting:
+                attempt.tighten(goal)
+        error = _worst_ratio(errors, np.sqrt(np.mean(margins**2, axis=0)))
+        if error > max(SWAMPED, ALLOWANCE * tol) and all(a.solution.report.converged for a in attempts):
+            self._report_swamped(error)
+
+    def _report_swamped(self, error: float) -> None:
+        for attempt in self.attempts.values():
+            attempt.mark_inexact()
+        warnings.warn(
+            "The decision values are a small difference of terms so large that float64's rounding is about "
+            f"{min(error, 1):.0%} of it. Raise eta * lam (now {attempt.system.rho:g}), or scale the views.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+
+
+def _worst_ratio(errors: np.ndarray, sizes: np.ndarray) -> float:
+    # On so few rows, one margin among many may be flat by chance.
+    return float((errors / np.maximum(sizes, 0.03 * np.sqrt(np.mean(sizes**2)))).max())
+
+
+def alpha_by_row(n: int, solved: Sequence[tuple[np.ndarray | None, np.ndarray]]) -> np.ndarray:
+    """From each system's rows and alpha. Systems on different rows share columns; others adjoin."""
+    places = [slice(None) if rows is None else rows for rows, _ in solved]
+    uses = np.zeros(n, int)
+    for own in places:
+        uses[own] += 1
+    widths = np.array([alpha.shape[1] for _, alpha in solved], int)
+    starts = (np.cumsum(widths) - widths) * (uses.max() > 1)
+    table = np.zeros((n, max(starts + widths, default=0)))
+    for own, (_, alpha), start in zip(places, solved, starts, strict=True):
+        table[own, start : start + alpha.shape[1]] = alpha
+    return table

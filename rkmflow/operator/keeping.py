@@ -1,0 +1,41 @@
+"""Whether kernel values are better stored than computed again, and where."""
+
+from typing import NamedTuple
+
+from rkmflow.kernels.summed import FLOP
+from rkmflow.operator.base import READ_COST
+from rkmflow.runtime.workspace import Workspace
+
+WRITE_COST = 0.15
+"""Rough nanoseconds of one core to fill a byte of new memory."""
+DISK_FACTOR = 6
+"""How many times slower scratch disk is than memory."""
+WORTHWHILE = 1.5
+"""How many times quicker storing must make the work, to be worth the space."""
+
+
+class Keeping(NamedTuple):
+    """The bytes to store in memory and on scratch disk, and the rough nanoseconds of all passes then."""
+
+    in_memory: float
+    on_disk: float
+    cost: float
+
+
+def plan_keeping(
+    values: float, value_cost: float, itemsize: int, passes: float, columns: int, workspace: Workspace
+) -> Keeping:
+    """For so many passes that each multiply the same kernel values, from both sides, by some columns."""
+    multiplying = passes * (columns - 1) * FLOP * itemsize / 2
+    afresh = passes * value_cost + multiplying
+    storing = itemsize * (WRITE_COST + passes * READ_COST)
+    from_memory = value_cost + storing + multiplying
+    from_disk = value_cost + DISK_FACTOR * storing + multiplying
+    in_memory = on_disk = 0.0
+    if WORTHWHILE * from_memory < afresh:
+        budget = workspace.budget
+        in_memory = min(values, max(0, 0.8 * budget.room * budget.workers / itemsize))
+    if in_memory < values and 2 * WORTHWHILE * from_disk < afresh:
+        on_disk = min(values - in_memory, workspace.engine.free_bytes() / 2 / itemsize)
+    cost = in_memory * from_memory + on_disk * from_disk + (values - in_memory - on_disk) * afresh
+    return Keeping(in_memory * itemsize, on_disk * itemsize, cost)

@@ -1,0 +1,57 @@
+"""What the operators on stored rows share."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from rkmflow.kernels.summed import SummedKernel
+from rkmflow.operator.base import Item, Operator, Prices, Result
+from rkmflow.operator.prepared import KernelRows, prepared_bytes
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.budget import size_text
+from rkmflow.runtime.engine import Call
+from rkmflow.runtime.workspace import Workspace
+
+
+class RowOperator(Operator):
+    """A kernel on stored rows, whose work runs in a workspace."""
+
+    def __init__(self, rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> None:
+        self.rows, self.kernel, self.workspace = rows, kernel, workspace
+        self.n, self.budget = len(rows), workspace.budget
+        self.kernel_rows = KernelRows(rows, kernel, workspace)
+
+    def __str__(self) -> str:
+        place = (
+            "on the workers" if self.rows.remote else "on scratch disk" if self.rows.spilled else "in memory"
+        )
+        return f"{self.n:,} rows {place}; {self.workspace.engine}, memory {size_text(self.budget.total)}"
+
+    @property
+    def slots(self) -> int:
+        """How many tasks run at once."""
+        return self.workspace.engine.slots
+
+    @property
+    def mark(self) -> np.ndarray:
+        return np.array([*(kernel.sigma for kernel in self.kernel.kernels), *self.kernel.weights])
+
+    @property
+    def support(self) -> RowStore:
+        """The rows that a fitted function is expanded over."""
+        return self.rows
+
+    def on_support(self, coefficients: np.ndarray) -> np.ndarray:
+        """The support's coefficients for the function that has these coefficients of the rows."""
+        return coefficients
+
+    @property
+    def prices(self) -> Prices:
+        engine, row_bytes = self.workspace.engine, prepared_bytes(self.kernel) + self.rows.row_bytes
+        if not engine.remote:  # nothing here follows the threads, so neither does a solver's method
+            return Prices(self.kernel.cost, row_bytes, 2 * engine.latency)
+        here = max(1.0, engine.slots / self.workspace.local.threads)
+        return Prices(self.kernel.cost, row_bytes, engine.latency * engine.slots, here)
+
+    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return list(self.workspace.local.run(Call(function, [], item) for item in items))

@@ -1,0 +1,113 @@
+"""The work of one task on one block of the kernel matrix."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rkmflow.kernels.backend import multiply_tiles
+from rkmflow.kernels.summed import SummedKernel
+from rkmflow.operator.base import REDUCERS, Reduction, TileFunction, slices
+from rkmflow.operator.prepared import ready
+from rkmflow.rows.blocks import Block, cut
+
+Tile = tuple[slice, slice, np.ndarray]
+PairData = Block | np.ndarray
+"""A task gets two blocks of rows, one if they are the same, or the array of tiles that was kept."""
+
+
+def length(rows: slice) -> int:
+    return rows.stop - rows.start
+
+
+def combine(totals: dict[int, np.ndarray], start: int, result: np.ndarray, how: Reduction) -> None:
+    totals[start] = REDUCERS[how](totals[start], result) if start in totals else result
+
+
+@dataclass
+class Pair:
+    """``K[rows, columns]``, which stands for its mirror image too."""
+
+    kernel: SummedKernel
+    rows: slice
+    columns: slice
+    in_float32: bool
+
+    @property
+    def symmetric(self) -> bool:
+        return self.rows == self.columns
+
+    @property
+    def work(self) -> float:
+        """About how many kernel values it takes."""
+        return length(self.rows) * length(self.columns) / (2 if self.symmetric else 1)
+
+    @property
+    def packed_bytes(self) -> int:
+        return (4 if self.in_float32 else 8) * sum(length(i) * length(j) for i, j in self._layout())
+
+    def _layout(self) -> list[tuple[slice, slice]]:
+        return self.kernel.layout(length(self.rows), length(self.columns), self.symmetric)
+
+    def _sides(self, data: Sequence[PairData]) -> tuple[Block, Block]:
+        prepared = [ready(block, self.kernel) for block in data]  # type: ignore[arg-type]
+        return prepared[0], prepared[-1]
+
+    def _tiles(self, data: Sequence[PairData]) -> Iterator[Tile]:
+        if isinstance(data[0], np.ndarray):
+            return self._unpack(data[0])
+        return self.kernel.tiles(*self._sides(data), self.symmetric, self.in_float32)
+
+    def _unpack(self, packed: np.ndarray) -> Iterator[Tile]:
+        start = 0
+        for i, j in self._layout():
+            stop = start + length(i) * length(j)
+            yield i, j, packed[start:stop].reshape(length(i), -1)
+            start = stop
+
+    def pack(self, *data: PairData) -> np.ndarray:
+        """The tiles, one after another in one array."""
+        packed = np.empty(self.packed_bytes, np.uint8).view(np.float32 if self.in_float32 else np.float64)
+        left, right = self._sides(data)
+        for i, j, place in self._unpack(packed):
+            others = None if self.symmetric and i == j else cut(right, j)
+            self.kernel.matrix(cut(left, i), others, self.in_float32, out=place)
+        return packed
+
+    def multiply(
+        self, *data: PairData, by_left: np.ndarray, by_right: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What this block adds to the product at its rows, and its mirror image at its columns."""
+        if isinstance(data[0], np.ndarray):
+            return multiply_tiles(self._tiles(data), length(self.rows), by_right, by_left, self.symmetric)
+        return self.kernel.multiply(*self._sides(data), by_right, by_left, self.symmetric, self.in_float32)
+
+    def reduce(
+        self,
+        *data: PairData,
+        function: TileFunction,
+        how: Reduction,
+        of_rows: list[np.ndarray],
+        of_columns: list[np.ndarray],
+    ) -> list[tuple[int, np.ndarray]]:
+        """Each result comes with the number of its first row in K."""
+        results: dict[int, np.ndarray] = {}
+        for i, j, tile in self._tiles(data):
+            left, right = slices(of_rows, i), slices(of_columns, j)
+            combine(results, self.rows.start + i.start, function(tile, left, right), how)
+            if not (self.symmetric and i == j):
+                combine(results, self.columns.start + j.start, function(tile.T, right, left), how)
+        return list(results.items())
+
+    def listed(self, *data: PairData) -> list[Tile]:
+        return list(self._tiles(data))
+
+    def fill(self, matrix: np.ndarray, tiles: Iterator[Tile] | list[Tile]) -> None:
+        """Write tiles and their mirror images into the whole matrix."""
+        block, mirror = matrix[self.rows, self.columns], matrix[self.columns, self.rows]
+        for i, j, tile in tiles:
+            mirror[j, i] = tile.T
+            block[i, j] = tile
+
+    def write(self, *data: PairData, matrix: np.ndarray) -> None:
+        self.fill(matrix, self._tiles(data))

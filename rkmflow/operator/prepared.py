@@ -1,0 +1,57 @@
+"""Rows as a kernel takes them: prepared once where that is cheap to hold, and otherwise in each task."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from rkmflow.kernels.summed import SummedKernel
+from rkmflow.rows.blocks import Block, cut, spans, stack
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.engine import Call, Ref, ship
+from rkmflow.runtime.workspace import Workspace
+
+NARROW_BYTES = 4096
+"""Beside a tile of wider rows, preparing them again costs next to nothing."""
+
+
+class Prepared(list):
+    """A block that its kernel has prepared."""
+
+
+def ready(block: Block, kernel: SummedKernel) -> Prepared:
+    return block if isinstance(block, Prepared) else Prepared(kernel.prepare(block))
+
+
+def prepared_bytes(kernel: SummedKernel) -> float:
+    """About the size of one prepared row."""
+    return sum((12 if kernel.sparse[term.view] else 8) * kernel.entries[term.view] for term in kernel.terms)
+
+
+class KernelRows:
+    """Stored rows and their kernel. Tasks pass each block through :func:`ready`."""
+
+    def __init__(self, rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> None:
+        self.rows, self.kernel, self.workspace = rows, kernel, workspace
+
+    @cached_property
+    def _whole(self) -> Block | None:
+        row_bytes, budget = prepared_bytes(self.kernel), self.workspace.budget
+        size = row_bytes * len(self.rows)
+        if self.workspace.engine.remote or row_bytes > NARROW_BYTES or size > budget.room / 4:
+            return None
+        budget.claim(self, size)
+        blocks = self.rows.blocks(spans(len(self.rows), min(8192, self.rows.block_limit(budget))))
+        pieces = self.workspace.local.run(Call(ready, [block], self.kernel) for block in blocks)
+        return [stack(term) for term in zip(*pieces, strict=True)]
+
+    def blocks(self, pieces: Sequence[slice]) -> list[Ref]:
+        if self._whole is None:
+            return list(self.rows.blocks(pieces))
+        return [ship(Prepared(cut(self._whole, rows))) for rows in pieces]
+
+    def take(self, rows: np.ndarray) -> Prepared:
+        """Some of the rows, prepared, in this process."""
+        if self._whole is None:
+            return ready(self.rows.take(rows), self.kernel)
+        return Prepared(cut(self._whole, rows))

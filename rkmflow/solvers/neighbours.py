@@ -1,0 +1,140 @@
+"""A sparse factor from near neighbours (Vecchia), for the part of K that a low rank leaves.
+
+With R = K + D - FF', the rows are put in small groups, and each group is conditioned on its nearest
+earlier rows. If S is those neighbours and then the group, and R_SS = LL', the group's rows of G are the
+last rows of L^-1. Then G'G approximates R^-1, and with H = GF,
+
+    ((G'G)^-1 + FF')^-1 = G' (I + HH')^-1 G
+
+A group shares its neighbours, so all the work is dense matrix algebra, whatever the kernel.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from rkmflow.kernels.summed import FLOP
+from rkmflow.operator.base import READ_COST, Lookup, Operator, StoredFeatures
+from rkmflow.rows.blocks import spans
+from rkmflow.solvers.lapack import call_lapack
+from rkmflow.solvers.preconditioner import Centres, Woodbury
+
+PER_ROW = 4
+"""A group has this many neighbours for each row of its own."""
+CANDIDATES = 10
+"""Each neighbour is chosen among this many of the rows nearest to the group's first row."""
+SEEDS = 32
+"""Groups whose first rows are compared with all rows in one step."""
+
+
+def factor_bytes(neighbours: int, rank: int, itemsize: int, columns: int) -> float:
+    """The memory for each row: G, F and H, the candidates, and the copies of a residual."""
+    copies = (1 + PER_ROW) * (12 * columns + 24)
+    return itemsize * neighbours * (1 + 1 / PER_ROW) + 16 * rank + 8 * (PER_ROW * CANDIDATES + SEEDS) + copies
+
+
+def factor_costs(n: int, neighbours: int, rank: int, value_cost: float, columns: int) -> tuple[float, float]:
+    """Rough nanoseconds to build the factor from F, and to apply it."""
+    size = neighbours // PER_ROW
+    joint = neighbours + size
+    values = n + size * CANDIDATES * neighbours + joint**2
+    operations = joint**2 * (rank + joint + 2 * size) + 2 * size * joint * rank
+    per_group = values * (value_cost + 2) + 1.5 * FLOP * operations + 4e5
+    per_row = 2 * (4 * joint + 8 * rank) * READ_COST + 4 * (joint + rank) * columns * FLOP + 60 * columns
+    return n / size * per_group, n * per_row
+
+
+def _form_groups(
+    lookup: Lookup, n: int, size: int, candidates: int, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each group's rows, and its candidates for neighbours, which all belong to groups formed later.
+
+    A group is a random row and the free rows most like it. The last ones are scattered leftovers. They
+    condition the others, and so come first in the factor's order, coarse before fine.
+    """
+    order, free, groups = np.random.default_rng(seed).permutation(n), np.ones(n, bool), []
+    while len(order := order[free[order]]):
+        for first, similarity in zip(order, lookup(order[:SEEDS], slice(None)), strict=False):
+            if not free[first]:
+                continue
+            near = np.flatnonzero(free)
+            similarity[first] = np.inf
+            if len(near) > size + candidates:
+                near = near[np.argpartition(-similarity[near], size + candidates)[: size + candidates]]
+            if len(near) > size:
+                near = near[np.argpartition(-similarity[near], size)]
+            free[near[:size]] = False
+            groups.append((near[:size], near[size:]))
+    return groups
+
+
+def _nearest(lookup: Lookup, group: np.ndarray, near: np.ndarray, count: int, top: float) -> np.ndarray:
+    """The candidates that are closest to some row of the group, by that row's own yardstick."""
+    if len(near) <= count:
+        return near
+    # Where K's diagonal is constant, top - K is the squared distance in the feature space.
+    gaps = lookup(group, near)
+    np.subtract(top * (1 + 1e-12), gaps, out=gaps)
+    gaps /= np.abs(np.partition(gaps[:, ::8], 3, axis=1)[:, 3:4]) + 1e-12 * top
+    return near[np.argpartition(gaps.min(axis=0), count)[:count]]
+
+
+def _last_rows_of_inverse_factor(matrix: np.ndarray, count: int, least: np.ndarray) -> np.ndarray:
+    """Overwrites the matrix. Where it is not positive definite, only its diagonal is used."""
+    size = len(matrix)
+    rows, diagonal = np.eye(count, size, size - count), np.maximum(matrix.diagonal(), least)
+    if not call_lapack("dpotrf", b"L", size, matrix, size):
+        return rows / np.sqrt(diagonal)
+    call_lapack("dtrtrs", b"L", b"T", b"N", size, count, matrix, size, rows, size)
+    return rows
+
+
+def _build(
+    operator: Operator, centres: Centres, ridge: np.ndarray, neighbours: int, dtype: type, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each group: S, its rows of G, and its rows of H. Those that are short are padded with zeros."""
+    n, size, top = operator.n, neighbours // PER_ROW, operator.diagonal().max()
+    low_rank = operator.features(*centres, None).array()
+    lookup = operator.gathered(np.arange(n))
+    groups = _form_groups(lookup, n, size, CANDIDATES * neighbours, seed)
+    ridge = ridge + 1e-10 * top  # F has about these errors
+    members = np.zeros((len(groups), neighbours + size), np.intp)
+    factor = np.zeros((len(groups), size, neighbours + size), dtype)
+    whitened = np.zeros((len(groups), size, len(centres.rows)))
+
+    def build(some: slice) -> None:
+        for g, (own, near) in enumerate(groups[some], some.start):
+            joint = np.concatenate([_nearest(lookup, own, near, neighbours, top), own])
+            features, remainder = low_rank[joint], lookup(joint, joint)
+            remainder -= features @ features.T
+            remainder.flat[:: len(joint) + 1] += ridge[joint]
+            rows = _last_rows_of_inverse_factor(remainder, len(own), ridge[joint])
+            members[g, : len(joint)] = joint
+            factor[g, : len(own), : len(joint)] = rows
+            whitened[g, : len(own)] = rows @ features
+
+    operator.each(build, spans(len(groups), max(1, 1024 // size)))
+    return members, factor, whitened
+
+
+class NeighbourFactor:
+    """The inverse above. ``dtype`` is that in which G is stored."""
+
+    def __init__(
+        self, operator: Operator, centres: Centres, ridge: np.ndarray, neighbours: int, dtype: type, seed: int
+    ) -> None:
+        self.members, self.factor, whitened = _build(operator, centres, ridge, neighbours, dtype, seed)
+        self.each, self.pieces = operator.each, spans(len(self.factor), max(1, 2**21 // self.factor[0].size))
+        places = self.members.ravel()
+        entries = np.ones(len(places), dtype), (places, np.arange(len(places)))
+        self.scatter = sparse.csr_array(entries, shape=(operator.n, len(places)))
+        whitened = whitened.reshape(-1, whitened.shape[2])
+        self.inner = Woodbury(StoredFeatures(whitened, operator), np.ones(len(whitened)))
+
+    def __call__(self, residual: np.ndarray) -> np.ndarray:
+        factor, width = self.factor, residual.shape[1]
+        sizes = np.maximum(np.abs(residual).max(axis=0), np.finfo(np.float64).tiny)
+        scaled = (residual / sizes).astype(factor.dtype)
+        inner = np.concatenate(self.each(lambda i: factor[i] @ scaled[self.members[i]], self.pieces))
+        solved = self.inner(inner.reshape(-1, width)).astype(factor.dtype).reshape(inner.shape)
+        outer = np.concatenate(self.each(lambda i: factor[i].transpose(0, 2, 1) @ solved[i], self.pieces))
+        return self.scatter @ outer.reshape(-1, width) * sizes

@@ -1,0 +1,196 @@
+"""The choice of preconditioner and precision for one system, by a forecast of the work that each leaves.
+
+Times are rough nanoseconds of one core. None is measured, so the same input always gives the same choice.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import log, sqrt
+from typing import Literal
+
+import numpy as np
+
+from rkmflow.kernels.summed import FLOP
+from rkmflow.operator.base import READ_COST, Operator
+from rkmflow.rows.view import sample_rows
+from rkmflow.solvers.neighbours import factor_bytes, factor_costs
+from rkmflow.solvers.preconditioner import POOL, Centres, choose_centres, precision_of
+
+ALLOWANCE = 30
+"""The decision values' error may be this many times ``tol``, relative to their spread."""
+SURVEYED = 384
+"""Rows on which the part of K that the centres leave is looked at."""
+NEIGHBOURS = (64, 128, 256, 512)
+WIDE = 20.0
+"""Nanoseconds per kernel value from which one float64 pass costs more than all of CG's steps."""
+FACTORISE_FROM = 1500
+"""Smaller systems are factorised without a forecast, unless CG is asked for."""
+
+Precision = Literal["float64", "float32", "float32 alone"]
+"""Of the steps' products. After "float32" rounds come float64 residuals; "float32 alone" checks a sample."""
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """One way to solve a system. With neither a rank nor neighbours, the whole matrix is factorised."""
+
+    rank: int
+    neighbours: int
+    precision: Precision
+    steps: float
+    building: float
+    cost: float
+
+    @property
+    def factorises(self) -> bool:
+        return not self.rank
+
+    def goes_beyond(self, other: "Strategy") -> bool:
+        return self.factorises or self.rank + self.neighbours > other.rank + other.neighbours
+
+    def __str__(self) -> str:
+        if self.factorises:
+            return "Cholesky" if self.precision == "float64" else "Cholesky in float32"
+        sparse = f" and {self.neighbours} neighbours" if self.neighbours else ""
+        return f"about {self.steps:.0f} steps of conjugate gradients, with rank {self.rank:,}{sparse}"
+
+
+def largest_rank(operator: Operator) -> int:
+    """What the budget allows: a pool of at least three rows per centre, and Gram matrices in tasks."""
+    budget = operator.budget
+    by_matrices = sqrt(budget.matrices / (8 * max(4, 2 + budget.threads)))
+    by_tasks = sqrt(budget.per_task / 20)
+    row_bytes = operator.prices.row_bytes
+    by_rows = budget.matrices / (6 * row_bytes if row_bytes else 32 * operator.n)
+    return max(1, int(min(operator.n, by_matrices, by_tasks, by_rows, 8192)))
+
+
+def first_rank(operator: Operator) -> int:
+    """The rank whose Gram matrix costs about as much as one step of CG."""
+    step = (operator.in_float32() or operator).products_cost(20) / 20 + operator.prices.latency
+    by_gram = sqrt(step / (FLOP * operator.n))
+    by_pivots = (3 * step / (FLOP * (POOL + 3))) ** (1 / 3)
+    return min(largest_rank(operator), max(100, int(min(by_gram, by_pivots))))
+
+
+class Forecast:
+    """How hard a system is, from the centres of a first, cheap preconditioner and a sample of other rows."""
+
+    def __init__(
+        self, operator: Operator, ridge: np.ndarray, columns: int, tol: float, seed: int, *, options: set[str]
+    ) -> None:
+        """``options`` may hold "factorise" and "float32 alone"."""
+        self.operator, self.ridge, self.columns, self.tol = operator, ridge, columns, tol
+        self.seed, self.options, self.prices = seed, options, operator.prices
+        self.precision, self.twin = precision_of(operator, ridge), operator.in_float32()
+        self.first_rank = self._drawn = first_rank(operator)
+        self._centres = choose_centres(operator, self.precision, self.first_rank, seed)
+        self._survey()
+
+    def centres(self, rank: int) -> Centres:
+        if rank > self._drawn:
+            self._centres, self._drawn = choose_centres(self.operator, self.precision, rank, self.seed), rank
+        return self._centres.first(rank)
+
+    def _survey(self) -> None:
+        """CG's steps follow the spectrum of E = D^-1/2 (K - FF') D^-1/2. Its moments can be sampled."""
+        n, (centres, whitener) = self.operator.n, self._centres
+        count = min(SURVEYED, max(32, n // 16), max(16, largest_rank(self.operator)))
+        rows = sample_rows(n, count, self.seed + 1)
+        lookup, own = self.operator.gathered(np.concatenate([rows, centres])), slice(0, len(rows))
+        roots = np.sqrt(self.precision[rows])[:, None]
+        scaled = roots * lookup(own, own) * roots.T
+        features = roots * (lookup(own, slice(len(rows), None)) @ whitener) if len(centres) else roots[:, :0]
+        typical = []
+        for rank in (len(centres) // 2, len(centres)):
+            remainder = scaled - features[:, :rank] @ features[:, :rank].T
+            diagonal = np.abs(remainder.diagonal())
+            np.fill_diagonal(remainder, 0)
+            beside = n * np.mean(remainder**2)
+            typical.append((np.mean(diagonal**2) + beside) / (diagonal.mean() + 1e-300))  # tr E^2 / tr E
+        self.unexplained = float(diagonal.mean())
+        self.hardness = typical[1] / (1 + max(0, diagonal.mean() - 2 * sqrt(beside)))
+        self.decay = float(np.clip(np.log2((typical[0] + 1e-9) / (typical[1] + 1e-9)), 0.7, 8))
+
+    def _steps(self, rank: int, neighbours: int) -> float:
+        share = (rank / self.first_rank) ** -self.decay * (1 - 0.999 * rank / self.operator.n) ** 2
+        condition = 1.001 + 2 * self.hardness * share
+        steps = log(2 / min(self.tol, 0.1)) / log(1 + 2 / (sqrt(condition) - 1))
+        if neighbours:  # measured on real tables: the factor leaves few steps, however many there were
+            steps = min(steps, (20 + steps / 16) * (256 / neighbours) ** 0.4)
+        return 1 + steps / min(self.columns, 64) ** 0.12
+
+    def _precisions(self) -> Iterator[Precision]:
+        yield "float64"
+        # Rounding K to float32 moves its eigenvalues by about this, which must stay below the ridge.
+        noise = 1e-7 * np.abs(self.operator.diagonal()).mean() * sqrt(self.operator.n) * self.precision.max()
+        if self.twin and noise < 0.3 and self.operator.n > FACTORISE_FROM:
+            yield "float32"
+            passes = noise / (1 + self.unexplained) < 2 * ALLOWANCE * self.tol
+            if passes and "float32 alone" in self.options and self.prices.value > WIDE:
+                yield "float32 alone"
+
+    def _products(self, steps: float, precision: Precision) -> float:
+        waiting = steps * self.prices.latency
+        if precision == "float64" or not self.twin:
+            return waiting + self.operator.products_cost(steps + 1, self.columns)
+        checks = 2 * self.operator.products_cost(1, self.columns) if precision == "float32" else 0
+        return waiting + checks + self.twin.products_cost(steps + 1, self.columns)
+
+    def _low_rank_costs(self, rank: int) -> tuple[float, float]:
+        """To build and to apply."""
+        n, value = self.operator.n, self.prices.value
+        pool = min(n, POOL * rank) if rank > self._drawn else 0
+        building = (n + 2 * pool * self.prices.here) * rank * (FLOP * rank + value + 1) + 3 * FLOP * rank**3
+        kept = 8 * n * rank < max(self.operator.budget.room, self.operator.budget.matrices / 2)
+        each = 8 * READ_COST * self.prices.here if kept else value
+        return building, 2 * n * rank * (each + 2 * FLOP * self.columns)
+
+    def _preconditioners(self, itemsize: int) -> Iterator[tuple[int, int, float, float, float]]:
+        """The rank, neighbours, steps, cost to build and cost to apply of each that fits in the budget."""
+        operator, prices, n = self.operator, self.prices, self.operator.n
+        largest, memory = largest_rank(operator), operator.budget.matrices
+        for rank in sorted({min(self.first_rank * 2**doublings, largest) for doublings in range(7)}):
+            yield rank, 0, self._steps(rank, 0), *self._low_rank_costs(rank)
+        local = prices.row_bytes and np.ptp(operator.diagonal()) <= 1e-9 * operator.diagonal().max()
+        for count in NEIGHBOURS if local and len(self._centres.rows) else ():
+            for rank in sorted({min(count // 2, largest), min(count, largest)}):
+                row_bytes = factor_bytes(count, rank, itemsize, min(self.columns, 64)) + prices.row_bytes
+                if n > 8 * count and n * row_bytes < memory and 100 * count**2 < operator.budget.per_task:
+                    building, applying = factor_costs(n, count, rank, prices.value, self.columns)
+                    building = prices.here * building + 4 * self._low_rank_costs(rank)[0]
+                    yield rank, count, self._steps(rank, count), building, prices.here * applying
+        if "factorise" in self.options and n > FACTORISE_FROM and itemsize * n**2 <= memory:
+            forming = n**2 * (min(prices.value, WIDE) * itemsize / 16 + itemsize / 4)
+            building = prices.here * (forming + FLOP * itemsize / 8 * n**3 / 3)
+            applying = prices.here * n**2 * (2 * itemsize * READ_COST + 2 * FLOP * self.columns)
+            yield 0, 0, 1 if itemsize == 8 else 3, building, applying
+
+    def strategies(self) -> Iterator[Strategy]:
+        for precision in self._precisions():
+            for rank, count, steps, building, applying in self._preconditioners(
+                8 if precision == "float64" else 4
+            ):
+                cost = building + steps * applying + self._products(steps, precision)
+                yield Strategy(rank, count, precision, steps, building, cost)
+
+    def best(self) -> Strategy:
+        return min(self.strategies(), key=lambda strategy: strategy.cost)
+
+    def better(self, present: Strategy, spent: int, remaining: float) -> Strategy | None:
+        """A dearer preconditioner that would pay, now that the present one has shown its rate."""
+        step = (present.cost - present.building) / present.steps
+        remaining = min(remaining, 10.0 * max(spent, 100))
+        if present.factorises or spent + remaining < 1.3 * present.steps:
+            return None
+        while self._steps(present.rank, present.neighbours) < spent + remaining and self.hardness < 1e15:
+            self.hardness = 2 * self.hardness + 0.1
+        stronger = [
+            other
+            for other in self.strategies()
+            if other.goes_beyond(present) and other.steps < 0.8 * (spent + remaining)
+        ]
+        best = min(stronger, key=lambda strategy: strategy.cost, default=None)
+        # An early rate is a poor guide, so nothing is built that costs much more than has been spent.
+        pays = best and best.cost < remaining * step and best.building < 6 * (spent * step + present.building)
+        return best if pays or (spent >= 100 and remaining > 100) else None

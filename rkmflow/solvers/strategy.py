@@ -46,7 +46,8 @@ class Strategy:
         return not self.rank
 
     def goes_beyond(self, other: "Strategy") -> bool:
-        return self.factorises or self.rank + self.neighbours > other.rank + other.neighbours
+        """Whether it is clearly stronger. Nothing goes beyond itself, so a solver changes only so often."""
+        return self.factorises or self.rank + 4 * self.neighbours > 1.2 * (other.rank + 4 * other.neighbours)
 
     def __str__(self) -> str:
         if self.factorises:
@@ -85,6 +86,7 @@ class Forecast:
         self.precision, self.twin = precision_of(operator, ridge), operator.in_float32()
         self.first_rank = self._drawn = first_rank(operator)
         self._centres = choose_centres(operator, self.precision, self.first_rank, seed)
+        self._sparse_error = 1.0
         self._survey()
 
     def centres(self, rank: int) -> Centres:
@@ -117,7 +119,7 @@ class Forecast:
         condition = 1.001 + 2 * self.hardness * share
         steps = log(2 / min(self.tol, 0.1)) / log(1 + 2 / (sqrt(condition) - 1))
         if neighbours:  # measured on real tables: the factor leaves few steps, however many there were
-            steps = min(steps, (20 + steps / 16) * (256 / neighbours) ** 0.4)
+            steps = min(steps, (18 + steps / 12) * (256 / neighbours) ** 0.4) * self._sparse_error
         return 1 + steps / min(self.columns, 64) ** 0.12
 
     def _precisions(self) -> Iterator[Precision]:
@@ -150,11 +152,11 @@ class Forecast:
         """The rank, neighbours, steps, cost to build and cost to apply of each that fits in the budget."""
         operator, prices, n = self.operator, self.prices, self.operator.n
         largest, memory = largest_rank(operator), operator.budget.matrices
-        for rank in sorted({min(self.first_rank * 2**doublings, largest) for doublings in range(7)}):
+        for rank in sorted({min(self.first_rank * 2**doublings, largest) for doublings in range(10)}):
             yield rank, 0, self._steps(rank, 0), *self._low_rank_costs(rank)
         local = prices.row_bytes and np.ptp(operator.diagonal()) <= 1e-9 * operator.diagonal().max()
         for count in NEIGHBOURS if local and len(self._centres.rows) else ():
-            for rank in sorted({min(count // 2, largest), min(count, largest)}):
+            for rank in sorted({min(count * times // 2, largest) for times in (1, 2, 4)}):
                 row_bytes = factor_bytes(count, rank, itemsize, min(self.columns, 64)) + prices.row_bytes
                 if n > 8 * count and n * row_bytes < memory and 100 * count**2 < operator.budget.per_task:
                     building, applying = factor_costs(n, count, rank, prices.value, self.columns)
@@ -183,14 +185,16 @@ class Forecast:
         remaining = min(remaining, 10.0 * max(spent, 100))
         if present.factorises or spent + remaining < 1.3 * present.steps:
             return None
-        while self._steps(present.rank, present.neighbours) < spent + remaining and self.hardness < 1e15:
-            self.hardness = 2 * self.hardness + 0.1
-        stronger = [
-            other
-            for other in self.strategies()
-            if other.goes_beyond(present) and other.steps < 0.8 * (spent + remaining)
-        ]
+        if present.neighbours:
+            self._sparse_error *= (spent + remaining) / self._steps(present.rank, present.neighbours)
+        while (
+            self._steps(present.rank, present.neighbours) < 0.9 * (spent + remaining) and self.hardness < 1e15
+        ):
+            self.hardness = 1.5 * self.hardness + 0.1
+        stronger = [other for other in self.strategies() if other.goes_beyond(present)]
         best = min(stronger, key=lambda strategy: strategy.cost, default=None)
+        if best is None or (spent >= 100 and remaining > 100):
+            return best
         # An early rate is a poor guide, so nothing is built that costs much more than has been spent.
-        pays = best and best.cost < remaining * step and best.building < 6 * (spent * step + present.building)
-        return best if pays or (spent >= 100 and remaining > 100) else None
+        pays = best.cost < 0.8 * remaining * step and best.building < 6 * (spent * step + present.building)
+        return best if pays else None

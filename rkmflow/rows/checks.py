@@ -9,12 +9,16 @@ from rkmflow.errors import InputError
 from rkmflow.rows.blocks import Matrix
 
 
+def _cell_name(row: int | None, column: int) -> str:
+    return f"column {column + 1}" if row is None else f"row {row + 1}, column {column + 1}"
+
+
 class BadCell(InputError):
     """A value that cannot be used. ``row`` counts from 0 in the view, and is None where that is unknown."""
 
     def __init__(self, title: str, value: float, row: int | None, column: int) -> None:
         self.title, self.value, self.row, self.column = title, value, row, column
-        where = f"{'' if row is None else f'row {row + 1}, '}column {column + 1}"
+        where = _cell_name(row, column)
         if np.isfinite(value):
             super().__init__(
                 f"Negative values in data: {title} has one at {where}, and its kernel takes none. Do not "
@@ -28,11 +32,10 @@ class BadCell(InputError):
 
     def in_data(self, rows: np.ndarray | None) -> InputError:
         """The same fault in the user's own data, of which the view holds these ``rows``."""
-        row = self.row if rows is None else rows[self.row]
-        return InputError(
-            f"{self.title} holds {'NaN' if np.isnan(self.value) else 'infinity'} in row {row + 1}, column "
-            f"{self.column + 1}. Replace or remove such values."
-        )
+        row = self.row if rows is None or self.row is None else int(rows[self.row])
+        name = "NaN" if np.isnan(self.value) else "infinity"
+        where = _cell_name(row, self.column)
+        return InputError(f"{self.title} holds {name} in {where}. Replace or remove such values.")
 
 
 def _values(rows: Matrix) -> np.ndarray:

@@ -131,25 +131,25 @@ def _store_lazy(
     views: dict[int, lazy.LazyView], intakes: list[_Intake], workspace: Workspace
 ) -> dict[int, StoredView]:
     """Tasks read, check and store the blocks. On a cluster they stay with the workers that read them."""
-    engine, budget, tasks = workspace.engine, workspace.budget, BlockTasks()
+    cluster, budget, tasks = workspace.cluster, workspace.budget, BlockTasks()
     stored, keys, spills, in_memory = {}, {}, {}, 0.0
     for v, view in views.items():
         stored[v], nbytes = StoredView(False), np.nan_to_num(8.0 * view.size, nan=np.inf)
-        if engine.remote:
+        if cluster:
             spills[v] = spills_on_workers(in_memory + nbytes, budget)
             in_memory += 0 if spills[v] else nbytes
         else:
             spills[v] = must_spill(stored[v], nbytes, budget)
         keys[v] = tasks.on_blocks(_in_whole_rows(view), intakes[v].stored, spills[v])
     results = iter(
-        (engine.settle if engine.remote else engine.collect)(tasks.graph, list(chain(*keys.values())))
+        (cluster.settle if cluster else workspace.engine.collect)(tasks.graph, list(chain(*keys.values())))
     )
     for v in views:
         own = [(chunk, receipt) for chunk, receipt in islice(results, len(keys[v])) if receipt.shape[0]]
         if not own:
             raise InputError("Found 0 samples: the data has no rows.")
         chunks, receipts = zip(*own, strict=True)
-        if engine.remote:
+        if cluster:
             remote = [RemoteChunk(ref, receipt.shape, receipt.nbytes) for ref, receipt in own]
             stored[v] = RemoteView(receipts[0].sparse, remote, spills[v], budget)
         else:
@@ -158,8 +158,7 @@ def _store_lazy(
             [start + own.absent for start, own in zip(stored[v].bounds, receipts, strict=False)]
         )
         if len(absent):
-            stored[v].present = np.ones(stored[v].shape[0], bool)
-            stored[v].present[absent] = False
+            stored[v].present = np.isin(np.arange(stored[v].shape[0]), absent, invert=True)
     return stored
 
 

@@ -5,6 +5,7 @@ Dask is imported only when a lazy view is met or made.
 
 from __future__ import annotations
 
+import io
 import itertools
 import math
 import operator
@@ -12,9 +13,9 @@ import os
 import socket
 import sys
 import uuid
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,6 +24,7 @@ from rkmflow.errors import InputError
 
 if TYPE_CHECKING:
     import dask.array as da
+    from dask.typing import Key
     from scipy.sparse import csr_array
 
 LazyView: TypeAlias = "da.Array"
@@ -34,7 +36,7 @@ STORED = "stored"
 """How the name of a lazy view begins if its blocks are in scratch space already."""
 
 
-def is_lazy(view: object) -> bool:
+def is_lazy(view: object) -> TypeGuard[LazyView]:
     return "dask.array" in sys.modules and isinstance(view, sys.modules["dask.array"].Array)
 
 
@@ -42,7 +44,7 @@ def is_table(view: object) -> bool:
     return "pandas" in sys.modules and isinstance(view, sys.modules["pandas"].DataFrame)
 
 
-def is_sparse(view: object) -> bool:
+def is_sparse(view: object) -> TypeGuard[csr_array]:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(view)
 
 
@@ -158,15 +160,16 @@ def from_tasks(
     width: int,
     meta: np.ndarray | csr_array,
     sources: Sequence[LazyView] = (),
-    shared: dict[Hashable, object] | None = None,
+    shared: dict[Key, object] | None = None,
 ) -> LazyView:
     """A lazy view with a task for each block, which may name blocks of ``sources`` and keys of ``shared``."""
     import dask.array as da
     from dask.highlevelgraph import HighLevelGraph
 
     name = f"{prefix}-{uuid.uuid4().hex}"
-    layer = {(name, i, 0): task for i, task in enumerate(tasks)} | (shared or {})
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)
+    layer: dict[Key, object] = {(name, i, 0): task for i, task in enumerate(tasks)}
+    layer |= shared or {}
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=sources)  # type: ignore[arg-type]
     return da.Array(graph, name, (tuple(sizes), (width,)), meta=meta)
 
 
@@ -191,13 +194,13 @@ class RawRows:
             with self._open() as file:
                 for position, run in runs:
                     file.seek(self.offset + position * self.dtype.itemsize)
-                    if file.readinto(run.view(np.uint8)) != run.nbytes:
+                    if file.readinto(run.view(np.uint8).data) != run.nbytes:
                         raise OSError(f"it is cut short, and ends before row {stop}")
         except (OSError, ValueError) as error:
             raise unreadable(self.path, error) from error
         return np.ascontiguousarray(block, self.dtype.newbyteorder("="))
 
-    def _open(self) -> BinaryIO:
+    def _open(self) -> io.BufferedReader:
         if "://" not in self.path:
             return open(self.path, "rb")
         import fsspec

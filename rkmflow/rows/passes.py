@@ -2,12 +2,13 @@
 
 import math
 import uuid
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import reduce
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
+from dask.typing import Key
 from scipy import sparse
 
 from rkmflow.errors import InputError
@@ -29,15 +30,15 @@ class BlockTasks:
 
     def __init__(self) -> None:
         self._name = f"blocks-{uuid.uuid4().hex}"
-        self._tasks: dict[Hashable, object] = {}
+        self._tasks: dict[Key, object] = {}
         self._views: list[LazyView] = []
 
-    def add(self, task: object, label: str) -> Hashable:
+    def add(self, task: object, label: str) -> Key:
         key = (f"{label}-{self._name}", len(self._tasks))
         self._tasks[key] = task
         return key
 
-    def on_blocks(self, view: LazyView, function: Callable[..., object], *args: object) -> list[Hashable]:
+    def on_blocks(self, view: LazyView, function: Callable[..., object], *args: object) -> list[Key]:
         """The keys of ``function(block, first_row, *args)``. An unknown first row is None."""
         self._views.append(view)
         bound, keys = self.add(lazy.Bound(function, *args), "state"), []
@@ -51,7 +52,7 @@ class BlockTasks:
     def graph(self) -> "HighLevelGraph":
         from dask.highlevelgraph import HighLevelGraph
 
-        return HighLevelGraph.from_collections(self._name, self._tasks, dependencies=self._views)
+        return HighLevelGraph.from_collections(self._name, self._tasks, dependencies=self._views)  # type: ignore[arg-type]
 
 
 def _or_refusal(block: Matrix, first_row: int, function: Callable[..., T], *args: object) -> T | InputError:
@@ -90,7 +91,8 @@ def each_block(
 
 
 def _merged(merge: Callable[[T, T], T], *parts: T | InputError) -> T | InputError:
-    return next((part for part in parts if isinstance(part, InputError)), None) or reduce(merge, parts)
+    refusals = [part for part in parts if isinstance(part, InputError)]
+    return refusals[0] if refusals else reduce(merge, cast("tuple[T, ...]", parts))
 
 
 def reduce_blocks(
@@ -144,8 +146,8 @@ def map_blocks(
     if as_sparse:
         return stack(list(workspace.local.run(Call(bound.apply, [], view[a:b], a) for a, b in spans)))
     if 8 * count * width > limit:
-        tasks = [(lazy.Bound.apply, key, view[start:stop], start) for start, stop in spans]
-        return lazy.from_tasks("map", tasks, np.diff(bounds).tolist(), width, meta, shared={key: bound})
+        slices = [(lazy.Bound.apply, key, view[start:stop], start) for start, stop in spans]
+        return lazy.from_tasks("map", slices, np.diff(bounds).tolist(), width, meta, shared={key: bound})
     whole = np.empty((count, width))
 
     def fill(start: int, stop: int) -> None:

@@ -19,12 +19,12 @@ def persist(view: AnyView, memory: str | float = "auto") -> AnyView:
     """
     if not lazy.is_lazy(view) or view.name.startswith(lazy.STORED) or not view.shape[0]:
         return view
-    engine, tasks = Workspace.open(memory).engine, BlockTasks()
+    workspace, tasks = Workspace.open(memory), BlockTasks()
     keys = tasks.on_blocks(view, _spilled)
-    if engine.remote:
-        reads = [ref.task() for ref, _ in engine.settle(tasks.graph, keys)]
+    if cluster := workspace.cluster:
+        reads = [ref.task() for ref, _ in cluster.settle(tasks.graph, keys)]
     else:
-        reads = [(fetch, chunk) for chunk, _ in engine.collect(tasks.graph, keys)]
+        reads = [(fetch, chunk) for chunk, _ in workspace.engine.collect(tasks.graph, keys)]
     sizes = [size for size in view.chunks[0] if size]
     # Naming the view as a source keeps alive any scratch file from which a lost block would be read again.
-    return lazy.from_tasks(lazy.STORED, reads, sizes, view.shape[1], view._meta, [view] * engine.remote)
+    return lazy.from_tasks(lazy.STORED, reads, sizes, view.shape[1], view._meta, [view] if cluster else [])

@@ -43,7 +43,7 @@ class RemoteView(StoredView):
     """Tasks go to the chunks. Only the rows that ``read`` and ``take`` ask for come to this process."""
 
     remote = True
-    chunks: list[RemoteChunk]
+    chunks: list[RemoteChunk]  # type: ignore[assignment]
 
     def __init__(self, is_sparse: bool, chunks: Sequence[RemoteChunk], spilled: bool, budget: Budget) -> None:
         super().__init__(is_sparse, chunks)
@@ -62,15 +62,15 @@ class RemoteView(StoredView):
     def _fetch(self, pieces: list[Piece]) -> list[Matrix]:
         return list(self.engine.run(self._calls(pieces)))
 
-    def inputs(self, rows: slice) -> list[tuple[Ref, slice]]:
+    def inputs(self, rows: slice) -> list[tuple[Ref, slice | np.ndarray]]:
         return [(self.chunks[c].ref, part) for c, part in self.locate(rows)]
 
     def _copy_of(self, rows: np.ndarray, workspace: Workspace) -> "RemoteView":
         row_bytes = self.nbytes / self.shape[0]
         spill = spills_on_workers(row_bytes * len(rows), workspace.budget)
         if (rows[1:] >= rows[:-1]).all():
-            pieces = self.locate(rows)
-            calls, sizes = self._calls(pieces), [len(own) for _, own in pieces]
+            counts = np.diff(np.searchsorted(rows, self.bounds))
+            calls, sizes = self._calls(self.locate(rows)), counts[counts > 0].tolist()
         else:
             spans = chunk_spans(len(rows), row_bytes / 8)  # few and large, as each draws on every chunk
             calls, sizes = (

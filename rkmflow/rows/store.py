@@ -106,9 +106,10 @@ class RowStore:
             return function(self.read(rows), *(array[rows] for array in per_row))
 
         # Rows from this process could not be sent again to make up for a lost chunk.
-        if not all(isinstance(view, RemoteView) for view in self.views):
+        remote = [view for view in self.views if isinstance(view, RemoteView)]
+        if len(remote) < len(self.views):
             return store(here, len(self), row_bytes, workspace)
-        widest = max(self.views, key=lambda view: len(view.chunks))
+        widest = max(remote, key=lambda view: len(view.chunks))
         spans = [slice(*span) for span in pairwise(widest.bounds.tolist())]
         calls = [
             Call(_applied, *self._assembly(rows), function, [x[rows] for x in per_row]) for rows in spans
@@ -145,7 +146,7 @@ class RowStore:
             size = max(fewest, size * 7 // 8)
         return size
 
-    def _assembly(self, rows: slice) -> tuple[list[Ref], list[list[slice]]]:
+    def _assembly(self, rows: slice) -> tuple[list[Ref], list[list[slice | np.ndarray]]]:
         inputs = [view.inputs(rows) for view in self.views]
         return [ref for own in inputs for ref, _ in own], [[part for _, part in own] for own in inputs]
 

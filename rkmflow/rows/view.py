@@ -104,7 +104,7 @@ class StoredView:
         taken = stack(self._fetch(self.locate(ascending) or [(0, slice(0, 0))]))
         return taken if np.array_equal(rows, ascending) else taken[np.argsort(order)]
 
-    def inputs(self, rows: slice) -> list[tuple[Ref, slice]]:
+    def inputs(self, rows: slice) -> list[tuple[Ref, slice | np.ndarray]]:
         """For a task that needs these rows: refs, and the part of each that it should take."""
         return [(Shipped(partial(self.read, rows), self.spilled), slice(None))]
 

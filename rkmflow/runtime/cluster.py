@@ -3,7 +3,7 @@
 import pickle
 import time
 import uuid
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from operator import getitem
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import cloudpickle
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
+from dask.typing import Key
 from dask.utils import funcname
 from distributed import Client, Future, KilledWorker, wait
 
@@ -117,23 +118,22 @@ class ClusterEngine(Engine):
 
     def hold(self, refs: Sequence[Held]) -> None:
         def attempt() -> None:
-            self._place(refs)
-            self._wait(futures := [ref.future for ref in refs])
+            self._wait(futures := self._place(refs))
             holders = self.client.who_has(futures)  # an idle worker may have taken over a task
-            for ref in refs:
-                ref.home = next(iter(holders.get(ref.future.key, ())), None)
+            for ref, future in zip(refs, futures, strict=True):
+                ref.home = next(iter(holders.get(future.key, ())), None)
 
         self._persevere(attempt)
 
-    def collect(self, graph: HighLevelGraph, keys: Sequence[Hashable]) -> list[Any]:
+    def collect(self, graph: HighLevelGraph, keys: Sequence[Key]) -> list[Any]:
         return self._results(self._start(graph, keys))
 
-    def settle(self, graph: HighLevelGraph, keys: Sequence[Hashable]) -> list[tuple[Resident, Any]]:
+    def settle(self, graph: HighLevelGraph, keys: Sequence[Key]) -> list[tuple[Resident, Any]]:
         """As ``collect``, for values that are pairs. The first of each stays on its worker."""
         token = uuid.uuid4().hex
         kept = {(f"rows-{token}", i): (_first_as_parcel, key) for i, key in enumerate(keys)}
         reports = {(f"report-{token}", i): (getitem, key, 1) for i, key in enumerate(keys)}
-        layers = {**graph.layers, token: kept | reports}
+        layers: dict[str, Any] = {**graph.layers, token: kept | reports}
         whole = HighLevelGraph(layers, {**graph.dependencies, token: set(graph.layers)})
         futures = self._start(whole, [*kept, *reports])
         residents = [Resident(future, self, graph) for future in futures[: len(keys)]]
@@ -146,7 +146,7 @@ class ClusterEngine(Engine):
         sources = [[ref._source for ref in call.refs if isinstance(ref, Resident)] for call in calls]
         return [Resident(future, self, source) for future, source in zip(futures, sources, strict=True)]
 
-    def _start(self, graph: HighLevelGraph, keys: Sequence[Hashable]) -> list[Future]:
+    def _start(self, graph: HighLevelGraph, keys: Sequence[Key]) -> list[Future]:
         return self.client.get(graph.cull(set(keys)), list(keys), sync=False)
 
     def _results(self, futures: list[Future]) -> list[Any]:
@@ -200,8 +200,8 @@ class ClusterEngine(Engine):
             futures.update(zip(share, submitted, strict=True))
         return [futures[c] for c in range(len(calls))]
 
-    def _place(self, refs: Sequence[Ref]) -> None:
-        """Send or compute the refs that the cluster does not have."""
+    def _place(self, refs: Sequence[Ref]) -> list[Future]:
+        """The refs' futures, after sending or starting those that the cluster does not have."""
 
         def absent(ref: Ref) -> bool:
             return ref.future is None or ref.future.status not in ("pending", "finished")
@@ -217,6 +217,7 @@ class ClusterEngine(Engine):
             futures = self._submit([ref.call for ref in held], [ref.spill for ref in held], held)
             for ref, future in zip(held, futures, strict=True):
                 ref.future = future
+        return [ref.future for ref in refs if ref.future is not None]
 
     def _persevere(self, attempt: Callable[[], T]) -> T:
         """Dask recomputes what it derived, but data we sent it dies with the worker: send it again."""

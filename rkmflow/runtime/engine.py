@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import islice
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import dask.local
 import dask.threaded
+from dask.typing import Key
 from threadpoolctl import ThreadpoolController
 
 from rkmflow.runtime import scratch
@@ -183,7 +184,7 @@ class Engine:
         for ref, value in zip(refs, values, strict=True):
             ref.value = value
 
-    def collect(self, graph: "HighLevelGraph", keys: Sequence[Hashable]) -> list[Any]:
+    def collect(self, graph: "HighLevelGraph", keys: Sequence[Key]) -> list[Any]:
         """The values of some keys of a Dask graph, computed together so that shared steps run once."""
         get = (
             dask.local.get_sync if self.threads == 1 else partial(dask.threaded.get, num_workers=self.threads)

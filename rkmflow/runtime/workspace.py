@@ -1,6 +1,7 @@
 """Where work runs and how much memory it has."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
 import dask.config
 from dask.system import CPU_COUNT
@@ -9,6 +10,9 @@ from rkmflow.runtime.budget import SMALLEST, Budget, memory_bytes, size_text
 from rkmflow.runtime.engine import Engine
 from rkmflow.runtime.host import SERIAL_SCHEDULERS, active_client, current_worker
 from rkmflow.runtime.progress import inside_task, log
+
+if TYPE_CHECKING:
+    from rkmflow.runtime.cluster import ClusterEngine
 
 THREAD_BYTES = 32_000_000
 """The least budget worth giving a thread. More threads than that allows would only shrink the blocks."""
@@ -21,6 +25,10 @@ class Workspace:
     local: Engine
     """Runs work on data that is in this process."""
     budget: Budget
+
+    @property
+    def cluster(self) -> "ClusterEngine | None":
+        return cast("ClusterEngine", self.engine) if self.engine.remote else None
 
     @classmethod
     def open(cls, memory: str | float = "auto", *, use_cluster: bool = True) -> "Workspace":

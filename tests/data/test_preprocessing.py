@@ -304,12 +304,13 @@ def test_sparse_indicators_equal_dense_ones(scaling, monkeypatch):
     assert_allclose(found.toarray(), expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("options", [{"second_view": True}, {"unscaled": True}])
-def test_wide_one_hot_tables_keep_to_the_budget(options):
+@pytest.mark.parametrize(("second_view", "sparse_width"), [(True, 500), (False, 10**6)])
+def test_wide_one_hot_tables_keep_to_the_budget(second_view, sparse_width, monkeypatch):
+    monkeypatch.setattr(encoding, "SPARSE_WIDTH", sparse_width)
     table = many_categories(20_000)
     tracemalloc.start()
     try:
-        views = Preprocessor(memory="50MB", **options).fit_transform(table)
+        views = Preprocessor(memory="50MB", second_view=second_view).fit_transform(table)
         assert np.isfinite(sum(block.sum() for block in lazy.blocks(views[-1])))
         assert tracemalloc.get_traced_memory()[1] < 50e6 < 8 * views[-1].size / 2
     finally:

@@ -9,15 +9,14 @@ from typing import TypedDict
 import numpy as np
 from scipy import sparse
 
-from rkmflow.data.coded import CodedTable
-from rkmflow.data.wording import check_distinct, listing, match_categories, option
+from rkmflow.data.coded import CodedTable, check_categories
+from rkmflow.data.wording import check_distinct, listing, match_categories
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 from rkmflow.rows.blocks import Matrix
 from rkmflow.rows.passes import each_block
 from rkmflow.runtime.workspace import Workspace
 
-MAX_CATEGORIES = 1000
 MEDIAN_CELLS = 2**20
 """The values, over all columns, from which the medians of a table on disk are taken."""
 SPARSE_WIDTH, SPARSE_SHARE = 500, 0.05
@@ -52,14 +51,6 @@ def fit_encoding(table: CodedTable, title: str, n_absent: int, workspace: Worksp
         "imputed": {name: int(count) for name, count in zip(names, gaps - n_absent, strict=True) if count},
         "sparse": width >= SPARSE_WIDTH and len(names) <= SPARSE_SHARE * width,
     }
-
-
-def check_categories(name: str, count: int, title: str) -> None:
-    if count > MAX_CATEGORIES:
-        raise InputError(
-            f"Column '{name}' of {title} has {count} categories; the limit is {MAX_CATEGORIES}. "
-            f"Leave it out with {option('drop', name)}, or group its values."
-        )
 
 
 def _sample(block: np.ndarray, first_row: int, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 from rkmflow.data.coded import CodedTable, code, coded, has_columns
 from rkmflow.data.dataset import Dataset, check_view
 from rkmflow.data.preprocessing.steps import Step
-from rkmflow.data.wording import listing, match_categories
+from rkmflow.data.wording import check_distinct, listing, match_categories
 from rkmflow.errors import InputError
 from rkmflow.estimator.frames import as_pandas, has_index, matched_rows
 from rkmflow.rows import lazy
@@ -93,8 +93,8 @@ def _columns(view: Any, places: slice | list[int]) -> Any:
 
 
 def _by_name(views: list[Any], names: list[str], steps: list[Step]) -> list[Any]:
-    known = [step["name"] for step in steps]
-    if None in known or len(set(known)) < len(known):
+    known = [step["name"] for step in steps if step["name"]]
+    if len(set(known)) < len(steps):
         return views  # training had no names to go by
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"The model has no view named {listing(unknown)}. Its views are {listing(known)}.")
@@ -110,10 +110,10 @@ def _in_trained_order(view: Any, columns: list[str], title: str) -> Any:
     matches = match_categories(columns, names)
     if absent := [name for name, match in zip(columns, matches, strict=True) if match is None]:
         raise InputError(f"{title} lacks columns that the model was trained on: {listing(absent)}.")
+    used = set(matches)
+    check_distinct([name for name in names if name in used], title)
     place = {name: j for j, name in enumerate(names)}
-    if repeated := [name for name in matches if len(place) < len(names) and names.count(name) > 1]:
-        raise InputError(f"{title} has more than one column named {listing(repeated)}. Rename them.")
-    return _columns(view, [place[name] for name in matches])
+    return _columns(view, [place[name] for name in matches if name is not None])
 
 
 def _as_trained(view: Any, step: Step, columns: list[str] | None) -> AnyView | CodedTable:
@@ -162,8 +162,8 @@ def matched_views(
             f"but was given {len(found)} with widths {found}."
         )
     views = [
-        None if view is None else _as_trained(view, *own)
-        for view, *own in zip(given, steps, columns, strict=True)
+        None if view is None else _as_trained(view, step, own)
+        for view, step, own in zip(given, steps, columns, strict=True)
     ]
     check_row_counts([np.nan if view is None else view.shape[0] for view in views])
     return views

@@ -129,9 +129,8 @@ def _scatter(
 ) -> np.ndarray:
     """The lower triangle of C'C."""
     if lazy.is_sparse(view):
-        return _sparse_products(
-            view.T.tocsr(), dtype, lambda part: view.shape[0] * np.outer(mean[part], mean)
-        )
+        columns = view.T.tocsr()
+        return _sparse_products(columns, dtype, lambda part: view.shape[0] * np.outer(mean[part], mean))
     if lazy.is_lazy(view) and 8 * len(mean) ** 2 * _SUMS_AT_ONCE <= min(memory, workspace.budget.total):
         return reduce_blocks(view, _block_scatter, np.add, mean, dtype, workspace=workspace)
     matrix = np.zeros((len(mean), len(mean)), dtype, order="F")

@@ -5,34 +5,32 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from rkmflow.data.coded import CodedTable, coded, has_columns, stays_on_disk
+from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.preprocessing.encoding import describe_encoding, fit_encoding, output_columns
+from rkmflow.data.preprocessing.encoding import describe_encoding, output_columns
+from rkmflow.data.preprocessing.fitting import fit_views, per_view, scaling_names
 from rkmflow.data.preprocessing.inputs import as_dataset, matched_views
 from rkmflow.data.preprocessing.pca import MAX_ITERATED, VARIANCE_KEPT, Components, fit_pca, project
-from rkmflow.data.preprocessing.scaling import SCALINGS, describe_scaling, fit_scaling, row_scaling
+from rkmflow.data.preprocessing.scaling import describe_scaling
 from rkmflow.data.preprocessing.steps import Step, ViewRows, find_absent
-from rkmflow.errors import InputError
-from rkmflow.rows import lazy
 from rkmflow.rows.checks import BadCell
 from rkmflow.rows.lazy import AnyView
 from rkmflow.rows.moments import moments
 from rkmflow.runtime.budget import SMALLEST, memory_bytes
 from rkmflow.runtime.workspace import Workspace
 
-T = TypeVar("T")
 OUTPUT_SHARE = 0.15
 """Of the budget, for all the prepared views together. Larger ones are computed block by block when read."""
 
 
-class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Encodes tables, scales each view and can add the PCA second view.
 
     Its input is a Dataset, a list or dict of views, or one array or frame. Its output is a list of views,
@@ -187,32 +185,11 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _fit(self, dataset: Dataset) -> list[ViewRows]:
         count, workspace = len(dataset.views), self._workspace(dataset.views)
         # Settings for each of a model's views include the second view, if there is to be one.
-        unscaled = _per_view(self.unscaled, count, "unscaled", self.second_view)
-        nonnegative = _per_view(self.nonnegative, count, "kernel", self.second_view)
+        unscaled = per_view(self.unscaled, count, "unscaled", self.second_view)
+        nonnegative = per_view(self.nonnegative, count, "kernel", self.second_view)
         with_pca = self.second_view and count == 1 and not unscaled[0]
-        names = _scaling_names(self.scaling, dataset, unscaled)
-        views = [coded(x, dataset.title(v)) if has_columns(x) else x for v, x in enumerate(dataset.views)]
-        n_absent, blank = find_absent(views, workspace)
-
-        fitted = []
-        for v, view in enumerate(views):
-            title = dataset.title(v)
-            encoding = (
-                fit_encoding(view, title, n_absent[v], workspace) if isinstance(view, CodedTable) else None
-            )
-            if encoding and (unscaled[v] or (with_pca and stays_on_disk(view))):
-                encoding["sparse"] = False  # columns are then weighed one by one, or streamed through PCA
-            step: Step = {
-                "title": title,
-                "name": dataset.view_names[v] if dataset.view_names else None,
-                "width": int(view.shape[1]),
-                "encoding": encoding,
-                "scaling": row_scaling(names[v]),
-                "may_be_absent": count > 1,
-            }
-            fitted.append(ViewRows(view, step, blank, workspace))
-            _fit_columns(fitted[v], centre=not (nonnegative[v] or lazy.has_sparse_blocks(view)))
-
+        names = scaling_names(self.scaling, dataset, unscaled)
+        fitted = fit_views(dataset, names, nonnegative, with_pca, workspace)
         pca = self._fit_pca(fitted[0], nonnegative[-1], workspace) if with_pca else None
         self.steps: list[Step] = [rows.step for rows in fitted]
         self.pca: Components | None = pca
@@ -260,35 +237,3 @@ def _rows_as_loaded(data: object) -> Iterator[None]:
         yield
     except BadCell as cell:
         raise cell.in_data(data.rows if isinstance(data, Dataset) else None) from None
-
-
-def _per_view(value: T | Sequence[T], count: int, name: str, second_view: bool = False) -> list[T]:
-    if not isinstance(value, list | tuple):
-        return [value] * count  # type: ignore[list-item]
-    if len(value) not in (1, count, 2 if second_view and count == 1 else count):
-        raise InputError(f"{name} has {len(value)} values for {count} views. Give one, or one for each view.")
-    return list(value) * count if len(value) == 1 else list(value)
-
-
-def _scaling_names(scaling: str | list[str], dataset: Dataset, unscaled: list[bool]) -> list[str]:
-    count, names = len(dataset.views), []
-    chosen, own = _per_view(scaling, count, "scaling"), _per_view(dataset.scaling, count, "scaling")
-    for v in range(count):
-        name = own[v] if chosen[v] == "auto" else chosen[v]
-        if not isinstance(name, str) or name not in SCALINGS:
-            raise InputError(f"scaling must be auto or one of {', '.join(SCALINGS)}, not {name!r}.")
-        by_row = SCALINGS[name][0] or "none"
-        names.append(by_row if unscaled[v] and chosen[v] == "auto" else name)
-    return names
-
-
-def _fit_columns(rows: ViewRows, centre: bool) -> None:
-    step, name = rows.step, rows.step["scaling"]["name"]
-    if SCALINGS[name][1] is None:
-        return rows.check()
-    if not (found := rows.moments()).mass:
-        raise InputError(f"{step['title']} has no value in any training row. Leave it out.")
-    numeric = len(step["encoding"]["fill"]) if step["encoding"] else step["width"]
-    step["scaling"] = fit_scaling(name, found, centre=centre, spare_from=numeric)
-    if not np.isfinite(step["scaling"]["scale"]).all():
-        raise InputError(f"{step['title']} holds values too large to scale. Rescale or remove them.")

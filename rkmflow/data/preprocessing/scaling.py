@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.rows.blocks import Matrix
-from rkmflow.rows.moments import Moments, moments  # noqa: F401
+from rkmflow.rows.moments import Moments
 
 # name: (what is done to each row, what is done to each column)
 SCALINGS = {

@@ -101,7 +101,9 @@ class ViewRows:
     ) -> None:
         self.cells, self.step, self.workspace = cells_of(view), step, workspace
         encoding = step["encoding"]
-        self.encoder = Encoder.of(view, encoding, step["title"]) if encoding else None
+        self.encoder = (
+            Encoder.of(view, encoding, step["title"]) if encoding and isinstance(view, CodedTable) else None
+        )
         self.width = self.encoder.width if self.encoder else step["width"]
         self._work = _BlockWork(step["title"], self.encoder, step["may_be_absent"], blank)
         self._checked = False

@@ -30,7 +30,7 @@ class RKMRegressor(BorderedRegressor):
     >>> model.predict([[np.pi / 2]]).round(1)
     array([1.])
     >>> model.predict_interval([[np.pi / 2]], level=0.9).round(1)
-    array([[0.8, 1.2]])
+    array([[0.9, 1.2]])
     """
 
     intervals: bool | str = "auto"
@@ -39,7 +39,7 @@ class RKMRegressor(BorderedRegressor):
     values_grow_with_weight: ClassVar[bool] = False
 
     def systems(self, problem: Problem) -> Iterator[BorderedSystem]:
-        yield BorderedSystem(problem.target.values, self.rho)
+        yield BorderedSystem(problem.values, self.rho)
 
     def hidden_features(self, problem: Problem, alpha: np.ndarray) -> np.ndarray:
         return alpha * self.eta * problem.n_views

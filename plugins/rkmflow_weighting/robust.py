@@ -17,18 +17,14 @@ PRIOR = 0.01
 def held_out_values(problem: Problem, rhos: list[float], folds: int) -> np.ndarray:
     """Each row's RKM decision values from a fit without its fold, at the rho of least squared error."""
     n, targets = len(problem), problem.signs()
-    shuffled = np.random.default_rng(problem.solver.seed).permutation(n)
-    fold = np.empty(n, int)
-    fold[shuffled[np.argsort(problem.labels[shuffled], kind="stable")]] = np.arange(n) % folds
     values = np.zeros((n, len(rhos), targets.shape[1]))
-    for f in range(min(folds, n)):
-        rows = np.flatnonzero(fold != f)
+    for rows, tested in problem.folds(folds):
         part, alpha, beta = problem.subset(rows), np.zeros_like(values), np.zeros_like(values[0])
         for r, rho in enumerate(rhos):
             solution = part.solve(BorderedSystem(targets[rows], rho))
             alpha[rows, r], beta[r] = solution.alpha, solution.beta
         del part, solution  # frees this fold's tiles
-        values[fold == f] = (problem.kernel @ alpha.reshape(n, -1)).reshape(alpha.shape)[fold == f] + beta
+        values[tested] = (problem.kernel @ alpha.reshape(n, -1)).reshape(alpha.shape)[tested] + beta
     return values[:, np.argmin(problem.weights @ np.sum((values - targets[:, None]) ** 2, axis=2))]
 
 
@@ -69,8 +65,24 @@ class Robust(Weighting):
     """The chance that a row's label is right, given what the other rows predict for it, to a ``power``.
 
     The share of wrong labels is estimated too, so where labels look clean the weights stay near 1.
-    The predictions come from ``folds`` RKM fits with the model's kernel and solver, for each of three
-    values of ``rho`` unless one is given.
+
+    Parameters
+    ----------
+    power : float, default=3.0
+        A larger power silences doubtful rows more.
+    folds : int, default=5
+        The predictions come from this many RKM fits, with the model's kernel and solver.
+    rho : float, default=None
+        Those fits' regularisation. None tries three values.
+
+    Examples
+    --------
+    >>> from rkmflow import RKM
+    >>> X = np.linspace(-1, 1, 40)[:, None]
+    >>> y = X[:, 0] > 0
+    >>> y[3] = True
+    >>> int(RKM(weighting=Robust()).fit(X, y).weights_.argmin())
+    3
     """
 
     power: float = 3.0
@@ -84,6 +96,8 @@ class Robust(Weighting):
     }
 
     def weights(self, problem: Problem) -> np.ndarray:
+        if len(problem) == problem.n_classes:  # no row has another to vouch for it
+            return np.ones(len(problem))
         scale = float(problem.kernel.diagonal().mean() * problem.weights.mean()) or 1.0
         values = held_out_values(
             problem, [self.rho] if self.rho else [scale * rho for rho in RHOS], self.folds

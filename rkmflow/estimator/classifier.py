@@ -140,7 +140,7 @@ class Classifier(ClassifierMixin, Model):
 
     def calibrate(self, data: TrainingData, held_out: HeldOut | None) -> None:
         weights = data.weights
-        if any(getattr(scheme, "balances_classes", False) for scheme in self.schemes()):
+        if any(scheme.balances_classes for scheme in self.schemes()):
             weights = weights / np.bincount(data.labels, weights)[data.labels]
         goal = self.threshold
         if goal == "auto" and (self.class_weight is not None or not is_uneven(data.labels, weights)):

@@ -37,6 +37,10 @@ class HeldOut(NamedTuple):
     values: np.ndarray
 
 
+def as_columns(values: np.ndarray) -> np.ndarray:
+    return values.reshape(len(values), -1)
+
+
 def trial_splits(data: TrainingData, most_trained: int) -> list[Fold]:
     """Splits that cost little beside the fit on all rows, whatever their number."""
     try:

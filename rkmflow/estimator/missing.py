@@ -1,15 +1,16 @@
 """Training and predicting, with any model, when rows lack some of their views."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 import numpy as np
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.blend import Blend, as_columns, fit_blend, row_weights
+from rkmflow.estimator.blend_classes import ClassBlend, blended_classes, fit_class_blend
+from rkmflow.estimator.blend_numbers import NumberBlend, blended_numbers, fit_number_blend
 from rkmflow.estimator.held_out import HeldOut
 from rkmflow.estimator.training import Queries, TrainingData
 from rkmflow.rows.blocks import Block, Matrix
@@ -19,6 +20,14 @@ from rkmflow.runtime.workspace import Workspace
 
 if TYPE_CHECKING:
     from rkmflow.estimator.model import Model
+
+
+class Blend(TypedDict):
+    """The views' widths before any were joined, and one of the two ways to blend their models."""
+
+    widths: list[int]
+    classes: NotRequired[ClassBlend]
+    numbers: NotRequired[NumberBlend]
 
 
 def _columns_of(columns: slice, block: Block) -> Matrix:
@@ -35,27 +44,26 @@ def _one_view(model: "Model", rows: RowStore, view: int, widths: list[int], work
 
 
 def _in_columns_of(model: "Model", member: "Model", values: np.ndarray) -> np.ndarray:
-    """The rows that have a view may lack a class. Its column is then constant, and says nothing."""
+    """The rows that have a view may lack a class. It then gets each row's lowest value."""
     known, wanted = (getattr(each, "classes_", ()) for each in (member, model))
     if len(known) == len(wanted):
         return values
-    widened = np.zeros((len(values), len(wanted)))
-    widened[:, np.searchsorted(wanted, known)] = values if values.ndim == 2 else np.outer(values, [-1, 1])
+    values = values if values.ndim == 2 else np.outer(values, [-1, 1])
+    widened = np.repeat(values.min(axis=1, keepdims=True), len(wanted), axis=1)
+    widened[:, np.searchsorted(wanted, known)] = values
     return widened
 
 
-def fit_view_models(model: "Model", data: TrainingData) -> HeldOut | None:
+def fit_view_models(model: "Model", data: TrainingData, present: np.ndarray) -> HeldOut | None:
     """Give the model its ``view_models_`` and ``blend_``. Returns the blend's held-out values."""
-    assert data.present is not None
-    n_views = data.present.shape[1]
-    held_out: list[HeldOut | None] = [None] * (1 + n_views)
-    members: list[Model | None] = [None] * n_views
-    held_out[0] = model.try_held_out(data, demanded=False)
-    if held_out[0] is None:
+    if (joint := model.try_held_out(data, demanded=False)) is None:
         return None  # nothing could weigh the views' models
+    n_views = present.shape[1]
+    held_out = [HeldOut(np.arange(len(joint.rows)), joint.values)] + [None] * n_views
+    members: list[Model | None] = [None] * n_views
     groups = data.groups  # found on whole rows, since one view alone may repeat by chance
     for view in progress("one model for each view", range(n_views)):
-        having = np.flatnonzero(data.present[:, view])
+        having = np.flatnonzero(present[:, view])
         if not len(having) or (member := model.for_view(view, n_views)) is None:
             continue
         rows = _one_view(model, data.rows, view, data.given_widths, data.workspace)
@@ -63,11 +71,17 @@ def fit_view_models(model: "Model", data: TrainingData) -> HeldOut | None:
             own = replace(data, rows=rows, present=None, known_groups=groups).subset(having)
             member.note_layout(own.rows)
             found = member.fit_data(own).held_out_decisions(member.class_weighted(own))
-            held_out[1 + view] = HeldOut(having[found.rows], _in_columns_of(model, member, found.values))
-            members[view] = member
-    model.blend_, blended = fit_blend(data, held_out)
-    model.view_models_ = members
-    return blended
+            _, places, shared = np.intersect1d(joint.rows, having[found.rows], return_indices=True)
+            if len(places):
+                values = _in_columns_of(model, member, found.values[shared])
+                members[view], held_out[1 + view] = member, HeldOut(places, values)
+    blend = Blend(widths=data.given_widths)
+    if data.target.kind == "classes":
+        blend["classes"], values = fit_class_blend(data, joint.rows, held_out, present)
+    else:
+        blend["numbers"], values = fit_number_blend(data, joint.rows, held_out)
+    model.view_models_, model.blend_ = members, blend
+    return HeldOut(joint.rows, model.checked(values))
 
 
 def _joint_values(model: "Model", rows: RowStore, workspace: Workspace) -> np.ndarray:
@@ -78,16 +92,19 @@ def blended_values(
     model: "Model", members: Sequence["Model | None"], blend: Blend, queries: Queries
 ) -> np.ndarray:
     """The values of a model that was trained with gaps: each row gets those of the views that it has."""
-    rows, workspace, present = queries
-    joint, means = _joint_values(model, rows, workspace), blend["member_means"]
-    weights = row_weights(blend, np.ones((len(rows), len(members)), bool) if present is None else present)
-    total = blend["target_mean"] + weights[:, :1] * (as_columns(joint) - means[0])
-    for view, member in enumerate(members):
-        if member is not None and len(using := np.flatnonzero(weights[:, 1 + view])):
-            own = _one_view(model, rows, view, blend["widths"], workspace).subset(using, workspace)
-            values = _in_columns_of(model, member, _joint_values(member, own, workspace))
-            total[using] += weights[using, 1 + view, None] * (as_columns(values) - means[1 + view])
-    return total.reshape(joint.shape)
+    rows, workspace = queries.rows, queries.workspace
+    present = np.ones((len(rows), len(members)), bool) if queries.present is None else queries.present
+
+    def each_member() -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        yield 0, np.arange(len(rows)), _joint_values(model, rows, workspace)
+        for view, member in enumerate(members):
+            if member is not None and len(having := np.flatnonzero(present[:, view])):
+                own = _one_view(model, rows, view, blend["widths"], workspace).subset(having, workspace)
+                yield 1 + view, having, _in_columns_of(model, member, _joint_values(member, own, workspace))
+
+    if "classes" in blend:
+        return blended_classes(blend["classes"], present, each_member())
+    return model.checked(blended_numbers(blend["numbers"], present, each_member()))
 
 
 def values_with_gaps(model: "Model", queries: Queries, present: np.ndarray) -> np.ndarray:

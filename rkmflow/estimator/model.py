@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from rkmflow.errors import BudgetError, InputError
 from rkmflow.estimator import missing
-from rkmflow.estimator.blend import Blend
 from rkmflow.estimator.held_out import HeldOut, trial_splits
 from rkmflow.estimator.reading import ViewReader
 from rkmflow.estimator.space import Space
@@ -129,14 +128,16 @@ class Model(ViewReader):
         """Fit on data from :meth:`read_training`, or on a subset of it."""
         self.check_parameters()
         vars(self).pop("replaced_parameters_", None)
-        self.view_models_: list[Self | None] | None = None
-        self.blend_: Blend | None = None
+        self.view_models_: list[Model | None] | None = None
+        self.blend_: missing.Blend | None = None
         self.note_target(data.target)
         data = self.class_weighted(data)
         self.learn(data)
         with trial_fits():
-            incomplete = data.present is not None and data.target.n_columns > 0
-            self.calibrate(data, missing.fit_view_models(self, data) if incomplete else None)
+            held_out = None
+            if data.present is not None and data.target.n_columns:
+                held_out = missing.fit_view_models(self, data, data.present)
+            self.calibrate(data, held_out)
         self.replaced_parameters_: dict[str, object] = {}
         return self
 
@@ -250,9 +251,6 @@ class Model(ViewReader):
         fitted = copy.copy(self)
         vars(fitted).update(self.replaced_parameters_, replaced_parameters_={})
         return fitted
-
-    def _read_queries(self, X: ViewsLike) -> tuple[RowStore, Workspace]:
-        return self.as_fitted().read_queries(X)[:2]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained file that :func:`rkmflow.load` opens."""

@@ -1,5 +1,6 @@
 """How a model takes in its training data, and checks new rows against it."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -7,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.configurable import Configurable
-from rkmflow.estimator.filling import filled, view_means
 from rkmflow.estimator.frames import as_pandas, check_columns, has_text_names
 from rkmflow.estimator.labels import group_codes, weight_array
 from rkmflow.estimator.target import ClassTarget, NoTarget, Target
@@ -121,25 +121,41 @@ class ViewReader(Configurable):
         rows = self._with_positions(rows, views.row_numbers, workspace)
         if used is not None:
             rows = rows.subset(used, workspace)
-        present = rows.present
+        data = TrainingData(rows, target, weights, weights, workspace, seed)
         if n_views > 1:
-            self.view_means_ = self._stand_ins(view_means(rows, seed))
-            rows = filled(rows, self.view_means_, workspace)
-        data = TrainingData(
-            rows if self.multiview else join_views(rows, workspace), target, weights, weights, workspace, seed
-        )
-        if present is not None and not present.all():
-            data.present, data.given_widths = present, rows.widths
+            data = self._without_gaps(data)
+        if not self.multiview and n_views > 1:
+            data = replace(data, rows=join_views(data.rows, workspace), summaries={})
         if codes is not None:
             data.groups = codes
         return data
+
+    def _without_gaps(self, data: TrainingData) -> TrainingData:
+        """Note each view's mean, and put it wherever the view is missing, so that no kernel meets a gap."""
+        present = data.rows.present
+        if present is not None and not present.any(axis=0).all():
+            raise InputError(
+                f"view {present.any(axis=0).argmin() + 1} is missing from every training row. Leave it out."
+            )
+        means = [None if view.sparse else data.summary(v).mean for v, view in enumerate(data.rows.views)]
+        self.view_means_ = self._stand_ins(means)
+        if present is None or present.all():
+            return data
+        rows = self._filled(data.rows, data.workspace)
+        return replace(data, rows=rows, summaries={}, present=present, given_widths=rows.widths)
+
+    def _filled(self, rows: RowStore, workspace: Workspace) -> RowStore:
+        if self.view_means_ is None:
+            raise InputError("A view is missing, and this model's file is too old for that. Train again.")
+        pairs = zip(self.view_means_, rows.widths, strict=True)
+        return rows.filled([np.zeros(width) if mean is None else mean for mean, width in pairs], workspace)
 
     def _with_positions(self, rows: RowStore, numbers: np.ndarray | None, workspace: Workspace) -> RowStore:
         """Only precomputed kernels need to know where a training row stood."""
         return rows
 
     def _stand_ins(self, means: list[np.ndarray | None]) -> list[np.ndarray | None]:
-        """The row that stands in for each view where it is missing."""
+        """The row that stands in for each view where it is missing. None is zeros."""
         return means
 
     def _workspace_for(self, target: Target) -> Workspace:
@@ -186,9 +202,7 @@ class ViewReader(Configurable):
             widths=self.view_widths_,
         )
         if (present := rows.present) is not None:
-            if self.view_means_ is None:
-                raise InputError("A view is missing, and this model's file is too old for that. Train again.")
-            rows = filled(rows, self.view_means_, workspace)
+            rows = self._filled(rows, workspace)
         return Queries(rows if self.multiview else join_views(rows, workspace), workspace, present)
 
     def _in_training_order(self, given: Views) -> list[View]:

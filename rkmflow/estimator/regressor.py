@@ -11,8 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
-from rkmflow.estimator.blend import as_columns
-from rkmflow.estimator.held_out import HeldOut
+from rkmflow.estimator.held_out import HeldOut, as_columns
 from rkmflow.estimator.model import SWITCH, Model
 from rkmflow.estimator.target import NumberTarget
 from rkmflow.estimator.training import TrainingData

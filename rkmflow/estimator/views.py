@@ -187,7 +187,3 @@ def matched_to(views: Views, **per_row: Any) -> list[Any]:
     leader = dict([views.indexed] if views.indexed else [])
     matched = matched_rows(leader | per_row)
     return [matched[name] for name in per_row]
-
-
-def split_views(X: ViewsLike, widths: Sequence[int] | None = None, model: str = "the model") -> list[View]:
-    return as_views(X, widths, model).views

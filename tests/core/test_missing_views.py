@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 import dense_reference as ref
 import rkmflow
 from rkmflow import RKM, InputError, MvRKM, RKMRegressor, TMvRKM, from_sklearn
-from rkmflow.estimator import blend
+from rkmflow.estimator import blend_numbers as blend
 from rkmflow.estimator.held_out import HeldOut
 
 
@@ -108,10 +108,20 @@ def test_the_blend_is_nonnegative_least_squares(monkeypatch):
     values = random.normal(size=(3, 50))
     y = 5 + values[0] + 2 * values[1] - values[2]
     data = RKMRegressor().read_training([np.zeros((50, 1))] * 2, y)
-    data.present = np.ones((50, 2), bool)
-    found, _ = blend.fit_blend(data, [HeldOut(np.arange(50), own) for own in values])
+    found, _ = blend.fit_number_blend(data, np.arange(50), [HeldOut(np.arange(50), own) for own in values])
     expected = nnls((values - values.mean(axis=1, keepdims=True)).T, y - y.mean())[0]
-    assert_allclose(blend.row_weights(found, data.present[:1])[0], expected, atol=1e-7)
+    assert_allclose(blend.row_weights(found, np.ones((1, 2), bool))[0], expected, atol=1e-7)
+
+
+def test_copies_of_a_view_count_once_and_independent_views_add_up():
+    random = np.random.default_rng(0)
+    y = random.integers(0, 2, 900)
+    a, b, c = random.normal(size=(3, 900, 1)) + y[:, None] - 0.5  # a value is its own log odds
+    one = np.ones((1, 1))
+    for views, together in [([a, b, c], 3), ([a, a, a], 1)]:
+        model = MvRKM(kernel="linear").fit(with_gaps(views, 0.4), y)
+        assert model.decision_function([one, None, None]) == pytest.approx(1, abs=0.35)
+        assert model.decision_function([one, one, one]) == pytest.approx(together, rel=0.3)
 
 
 def test_gaps_that_are_no_missing_view_are_refused():

@@ -1,4 +1,4 @@
-"""Missing views: a model for each view joins the model of all views, each weighted by its held-out skill.
+"""Blending regressors of single views, by least squares on their held-out values.
 
 With F the members' centred held-out values and Y the centred target, the rows that have the views S get
 
@@ -8,54 +8,45 @@ Views that repeat one another are thus averaged, views that add something are su
 drops out. Member 0, the model of all views with the gaps filled, is in every S.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
 import numpy as np
 
-from rkmflow.estimator.held_out import HeldOut
-from rkmflow.estimator.target import NumberTarget
+from rkmflow.estimator.held_out import HeldOut, as_columns
 from rkmflow.estimator.training import TrainingData
 
 RIDGE = 30.0
 """In rows: few rows cannot tell alike members apart, and then these share the weight."""
 
 
-class Blend(TypedDict):
+class NumberBlend(TypedDict):
     """The second moments from which every pattern of views gets its weights."""
 
-    widths: list[int]
     target_mean: np.ndarray
     member_means: np.ndarray
     among_members: np.ndarray
     with_target: np.ndarray
 
 
-def as_columns(values: np.ndarray) -> np.ndarray:
-    return values.reshape(len(values), -1)
-
-
-def fit_blend(data: TrainingData, members: Sequence[HeldOut | None]) -> tuple[Blend, HeldOut]:
-    """The blend of the members, and its own held-out values on the rows of member 0."""
-    assert members[0] is not None and data.present is not None
-    rows = members[0].rows
-    target, weights = data.target.take(rows), data.weights[rows] / data.weights[rows].mean()
-    outcomes = target.values if isinstance(target, NumberTarget) else target.matrix()
+def fit_number_blend(
+    data: TrainingData, rows: np.ndarray, members: Sequence[HeldOut | None]
+) -> tuple[NumberBlend, np.ndarray]:
+    """The blend, and its held-out values for ``rows``. Each member's own rows are places among those."""
+    outcomes = as_columns(np.asarray(data.target.take(rows).y))
+    weights = data.weights[rows] / data.weights[rows].mean()
     target_mean = np.average(outcomes, axis=0, weights=weights)
     outcomes = outcomes - target_mean
-    # Numbers in different units count alike.
-    units = outcomes.std(axis=0) + 1e-300 if isinstance(target, NumberTarget) else 1.0
+    units = np.where(outcomes.any(axis=0), outcomes.std(axis=0), 1)  # so that all targets count alike
 
     known = np.zeros((len(members), len(rows)), bool)
     centred = np.zeros((len(members), *outcomes.shape))
     means = np.zeros((len(members), outcomes.shape[1]))
     for m, member in enumerate(members):
         if member is not None:
-            _, places, own = np.intersect1d(rows, member.rows, return_indices=True)
-            if len(places):
-                values = as_columns(member.values)[own]
-                means[m] = np.average(values, axis=0, weights=weights[places])
-                known[m, places], centred[m, places] = True, values - means[m]
+            values, places = as_columns(member.values), member.rows
+            means[m] = np.average(values, axis=0, weights=weights[places])
+            known[m, places], centred[m, places] = True, values - means[m]
 
     scale = np.sqrt(weights)[:, None] / units
     flat = (centred * scale).reshape(len(members), -1)
@@ -66,8 +57,7 @@ def fit_blend(data: TrainingData, members: Sequence[HeldOut | None]) -> tuple[Bl
     spread = np.sqrt(energy.diagonal() / together.diagonal())
     values, vectors = np.linalg.eigh(correlation)
     correlation = (vectors * np.maximum(values, 0)) @ vectors.T + np.diag(RIDGE / together.diagonal())
-    blend = Blend(
-        widths=data.given_widths,
+    blend = NumberBlend(
         target_mean=target_mean,
         member_means=means,
         among_members=correlation * np.outer(spread, spread),
@@ -77,10 +67,10 @@ def fit_blend(data: TrainingData, members: Sequence[HeldOut | None]) -> tuple[Bl
     blended = np.tile(target_mean, (len(rows), 1))
     for m, shares in enumerate(row_weights(blend, known[1:].T).T):
         blended += shares[:, None] * centred[m]
-    return blend, HeldOut(rows, blended.reshape(members[0].values.shape))
+    return blend, blended
 
 
-def _pattern_weights(blend: Blend, members: np.ndarray) -> np.ndarray:
+def _pattern_weights(blend: NumberBlend, members: np.ndarray) -> np.ndarray:
     from scipy.optimize import nnls
 
     weights, spread = np.zeros(len(members)), np.sqrt(blend["among_members"].diagonal())
@@ -92,7 +82,17 @@ def _pattern_weights(blend: Blend, members: np.ndarray) -> np.ndarray:
     return weights
 
 
-def row_weights(blend: Blend, present: np.ndarray) -> np.ndarray:
+def row_weights(blend: NumberBlend, present: np.ndarray) -> np.ndarray:
     """Shape (rows, 1 + views): each member's weight, given which views each row has."""
     patterns, places = np.unique(present, axis=0, return_inverse=True)
     return np.array([_pattern_weights(blend, np.append(True, pattern)) for pattern in patterns])[places]
+
+
+def blended_numbers(
+    blend: NumberBlend, present: np.ndarray, members: Iterable[tuple[int, np.ndarray, np.ndarray]]
+) -> np.ndarray:
+    """Predictions from each member's number, rows and values."""
+    total, weights = np.tile(blend["target_mean"], (len(present), 1)), row_weights(blend, present)
+    for m, rows, values in members:
+        total[rows] += weights[rows, m, None] * (as_columns(values) - blend["member_means"][m])
+    return total

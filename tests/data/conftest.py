@@ -12,3 +12,8 @@ def own_folders(tmp_path, monkeypatch):
 def command_line_advice(monkeypatch):
     """Messages name options as data.label, and not as label=."""
     monkeypatch.setattr("rkmflow.advice._command_line", True)
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -19,7 +19,7 @@ from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.selection import pick, select_columns
 from rkmflow.data.readers.table import RawTable, with_gaps
 from rkmflow.data.readers.turning import turn_training_tables
-from rkmflow.data.readers.variables import contents
+from rkmflow.data.readers.variables import contents, lookup
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
 
@@ -103,78 +103,76 @@ def _picked(tables: list[tuple[DataFile, RawTable]], keys: object, name: str) ->
 def find_separate_labels(files: list[DataFile], options: Options) -> bool:
     """Find the labels in each file that holds nothing else, and say whether there was one."""
     for file in (separate := with_role(files, "labels")):
-        if table := file.table:
-            columns = file.features or table.columns
-            lone = columns[0] if len(columns) == 1 else None
-            # The option may name a column of the files of features, where this one has no names.
-            asks = (
-                lone is None or (table.named and file.format != "frame") or not isinstance(options.label, str)
-            )
-            label = label_columns.asked_label(table, options, required=asks) or lone
-            label = label or label_columns.named_label(table, columns, options.target)
-            several = file.format == "frame" or options.target == "numbers"
-            if label is None and several and not any(map(table.holds_text, columns)):
-                label = columns
-            found = listing(table.columns)
-        elif len(file.variables) == 1 or file.format == "libsvm":
-            label, found = (
-                find_labels(file.name, file.variables, list(file.variables)[-1], options.target),
-                "",
-            )
+        if file.table:
+            file.layout.label = _label_in_own_table(file, file.table, options)
         else:
-            label, found = (
-                find_labels(file.name, file.variables, options.label, options.target),
-                contents(file.variables),
-            )
-        if label is None:
+            alone = len(file.variables) == 1 or file.format == "libsvm"
+            asked = list(file.variables)[-1] if alone else options.label
+            file.layout.label = find_labels(file.name, file.variables, asked, options.target)
+        if file.layout.label is None:
+            found = listing(file.table.columns) if file.table else contents(file.variables)
             raise InputError(
                 f"Cannot tell where the labels are in {file.name}: it has {found}. Set {option('label')}."
             )
-        file.layout.label = label
     return bool(separate)
 
 
+def _label_in_own_table(file: DataFile, table: RawTable, options: Options) -> str | list[str] | None:
+    columns = file.features or table.columns
+    # A lone column is the labels, whatever the option calls them, unless the file's header says otherwise.
+    must_match = len(columns) > 1 or (table.named and file.format != "frame")
+    if asked := label_columns.asked_label(table, options, required=must_match):
+        return asked
+    if len(columns) == 1:
+        return columns[0]
+    named = label_columns.named_label(table, columns, options.target)
+    may_be_several = file.format == "frame" or options.target == "numbers"
+    return named or (columns if may_be_several and not any(map(table.holds_text, columns)) else None)
+
+
 def _find_labels(files: list[DataFile], options: Options) -> None:
+    """As told or as named, in tables and then among variables; only failing that, by a guess."""
     data = with_role(files, "views")
+    tables, stores = with_tables(data), [file for file in data if not file.table]
     separate = find_separate_labels(files, options)
     asked = None if separate else options.label
-    for file in data:
-        if file.table:
-            continue
-        if len(data) == 1 and (places := label_places(file.variables, asked)) is not None:
-            file.layout.label_position = places
-            return
-        own = asked if len(data) == 1 or any(str(key) in file.variables for key in as_list(asked)) else None
-        if len(file.variables) > 1 or own is not None:
-            rest = {name: value for name, value in file.variables.items() if name != file.layout.groups}
-            found = find_labels(file.name, rest, own, options.target, guess=not separate)
-            file.layout.label = None if separate else found
-            file.variables = {
-                name: value for name, value in file.variables.items() if not (separate and name == found)
-            }
+    if stores and len(data) == 1 and (places := label_places(stores[0].variables, asked)) is not None:
+        stores[0].layout.label_position = places
+        return
 
-    known = any(file.layout.label for file in files)
-    tables = with_tables(data)
+    def found() -> bool:
+        return any(file.layout.label for file in files)
+
+    def in_variables(file: DataFile, key: object, guess: bool) -> str | list[str] | None:
+        rest = {name: value for name, value in file.variables.items() if name != file.layout.groups}
+        return find_labels(file.name, rest, key, options.target, guess=guess)
+
+    for file in stores:
+        has_asked = any(lookup(file.variables, str(key)) for key in as_list(asked))
+        if has_asked or (asked is None and len(file.variables) > 1):
+            name = in_variables(file, asked, guess=False)
+            if separate:
+                file.variables = {key: value for key, value in file.variables.items() if key != name}
+            else:
+                file.layout.label = name
+    known = found()
     for file, table in tables:
-        if asked is not None:
+        # Beside a file of labels, a position counts that file's columns and says nothing of these.
+        if asked is not None or (separate and label_places({}, options.label) is None and options.label):
             file.layout.label = label_columns.asked_label(table, options)
-        elif separate and options.label is not None:
-            file.layout.label = (
-                label_columns.asked_label(table, options)
-                if isinstance(options.label, str) and options.label not in ("first", "last")
-                else None
-            )
         else:
             file.layout.label = label_columns.named_label(
                 table, file.features, options.target, likely=not known
             )
-    if any(file.layout.label for file in files):
-        return
-    if tables and asked is not None:
-        label_columns.asked_label(tables[0][1], options, required=True)
-    elif asked is not None:
-        find_labels(data[0].name, data[0].variables, asked, options.target)
-    elif unturned := [file for file, _ in tables if not file.turned]:
+
+    if asked is not None and not found():  # either call refuses it, and lists what the file has
+        if tables:
+            label_columns.asked_label(tables[0][1], options, required=True)
+        in_variables(stores[0], asked, guess=False)
+    for file in stores:
+        if not found() and len(file.variables) > 1:
+            file.layout.label = in_variables(file, None, guess=True)
+    if not found() and (unturned := [file for file, _ in tables if not file.turned]):
         label_columns.take_by_position(unturned, options.target)
 
 

@@ -99,9 +99,14 @@ def _suit(values: np.ndarray, target: str) -> bool:
 
 
 def _from_one_hot(matrix: Variable) -> np.ndarray | None:
+    def is_one_hot(block: np.ndarray) -> bool:
+        return bool(np.isin(block, (-1, 0, 1)).all() and ((block == 1).sum(axis=1) == 1).all())
+
+    if not is_one_hot(kinds.first_rows(matrix)):
+        return None
     codes = []
     for block in map(dense, lazy.blocks(as_view(matrix))):
-        if not (np.isin(block, (-1, 0, 1)).all() and ((block == 1).sum(axis=1) == 1).all()):
+        if not is_one_hot(block):
             return None
         codes.append(block.argmax(axis=1))
     return np.concatenate(codes)

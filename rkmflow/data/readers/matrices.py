@@ -14,7 +14,16 @@ from rkmflow.data.readers.opening import DataFile, with_role
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.selection import select_places
 from rkmflow.data.readers.turning import asked_turns
-from rkmflow.data.readers.variables import COLUMN_NAMES, Variables, contents, is_numeric, members, shape_of
+from rkmflow.data.readers.variables import (
+    COLUMN_NAMES,
+    Variable,
+    Variables,
+    contents,
+    first_rows,
+    is_numeric,
+    members,
+    shape_of,
+)
 from rkmflow.data.readers.view_variables import choose_matrices
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
@@ -235,10 +244,8 @@ def _note_turned(file: DataFile) -> None:
         file.notes.append(f"samples are in columns in {listing(turned)} ({option('transpose')} overrides)")
 
 
-def _is_symmetric(matrix: object) -> bool:
+def _is_symmetric(matrix: Variable) -> bool:
     if lazy.is_sparse(matrix):
         return (matrix != matrix.T).nnz == 0
-    if isinstance(matrix, np.ndarray):
-        return bool(np.allclose(matrix, matrix.T))
-    corner = matrix.rows(0, 50)[:, :50]
+    corner = matrix if isinstance(matrix, np.ndarray) else first_rows(matrix, 50)[:, :50]
     return bool(np.allclose(corner, corner.T))

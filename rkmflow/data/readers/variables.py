@@ -59,6 +59,13 @@ def as_view(matrix: Variable) -> AnyView:
     return matrix.tocsr() if lazy.is_sparse(matrix) else matrix
 
 
+def first_rows(matrix: Variable, count: int = 50) -> np.ndarray:
+    """A look at a matrix that costs little, wherever it is."""
+    if isinstance(matrix, StoredMatrix):
+        return matrix.rows(0, min(count, matrix.shape[0]))
+    return matrix.tocsr()[:count].toarray() if lazy.is_sparse(matrix) else np.asarray(matrix[:count])
+
+
 def _facing(variables: Variables, name: str, turned: bool) -> Variable:
     matrix = members(variables)[name]
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix

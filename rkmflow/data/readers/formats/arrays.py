@@ -160,7 +160,10 @@ def read_zarr(location: Location) -> Variables:
             f"{location.name} is a Zarr store, which is fetched chunk by chunk and cannot go through a file "
             "cache. Remove simplecache:: from its address, or copy the store here."
         )
-    root = zarr.open(location.path, mode="r")
+    try:
+        root = zarr.open(location.path, mode="r")
+    except FileNotFoundError as error:
+        raise InputError(f"There is no Zarr array or group at {location.path}. Check the path.") from error
     if isinstance(root, zarr.Array):
         return {location.stem: chunked(location, root, location.path, None)}
     first, chained, rest = location.path.partition("::")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import io
+import json
 import sys
 from typing import Any
 
@@ -25,9 +25,8 @@ def read_json_lines(location: Location, options: Options) -> RawTable:
     with location.text(options.encoding) as file:
         text = file.read(MAX_JSON_BYTES + 1)
     check_size(location.name, len(text), MAX_JSON_BYTES)
-    as_written = {"dtype": False, "convert_dates": False, "convert_axes": False, "precise_float": True}
-    frame = pd.read_json(io.StringIO(text), lines=True, **as_written)
-    return _table(location.name, frame, typed_notation(options))
+    records = [json.loads(line) for line in text.split("\n") if line.strip()]
+    return _table(location.name, pd.DataFrame(records), typed_notation(options))
 
 
 def read_stata(location: Location, options: Options) -> RawTable:

@@ -23,7 +23,7 @@ from rkmflow.errors import InputError
 Rows = Iterator[tuple[int, list[str]]]
 """Each row's line number and cells."""
 _SAMPLE_ROWS = 200
-_BATCH_CELLS = 200_000
+BATCH_CELLS = 200_000
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 _ONLY_COMMA = (
     r"^ *[+-]?((0|\d{4,}|\d{1,3}([. \x{a0}\x{202f}]\d{3})+),\d+|\d*,(\d{1,2}|\d{4,})|\d+,\d+[eE].*\d) *$"
@@ -59,7 +59,7 @@ def find_heading(name: str, rows: Rows, options: Options) -> tuple[Heading, Rows
             lines.append(line)
             sample.append([clean(cell) for cell in row])
             size += len(row)
-        if len(sample) == _SAMPLE_ROWS or (size > _BATCH_CELLS and len(sample) > 10):
+        if len(sample) == _SAMPLE_ROWS or (size > BATCH_CELLS and len(sample) > 10):
             break
     if not sample:
         raise InputError(f"{name} has no rows. Export or copy it again.")
@@ -108,7 +108,7 @@ def _column_names(name: str, line: int, header: list[str], body: list[list[str]]
 def row_batches(name: str, rows: Rows, heading: Heading) -> Iterator[NumberedBatch]:
     """Each row must be blank, or have the needed cells and no values beyond the names."""
     width = len(heading.names)
-    while some := list(itertools.islice(rows, max(_BATCH_CELLS // width, 50))):
+    while some := list(itertools.islice(rows, max(BATCH_CELLS // width, 50))):
         lines, flat = [], []
         for line, row in some:
             if not any(map(str.strip, row)):

@@ -34,6 +34,7 @@ from rkmflow.data.readers.variables import Variables
 from rkmflow.data.wording import option
 from rkmflow.errors import InputError
 
+BATCH_BYTES = 2**20
 _SNIFFED_LINES = 200
 _SNIFFED_CHARACTERS = 2**21
 _LONGEST_LINE = 10**8
@@ -135,7 +136,8 @@ def _batches(
 def _stream(file: IO[bytes], heading: Heading, options: Options, line_length: int) -> pa.RecordBatchReader:
     """Every cell comes as text: what a column holds is for the whole file to show, not its first block."""
     names = [str(j) for j in range(len(heading.names))]
-    block_size = max(min(256 * line_length, 2**22), 8 * line_length, 2**20)
+    # Long lines get larger batches, since each batch has a cost for every column.
+    block_size = max(BATCH_BYTES, min(256 * line_length, 4 * BATCH_BYTES), 8 * line_length)
     reading = pyarrow.csv.ReadOptions(
         use_threads=False,
         block_size=block_size,

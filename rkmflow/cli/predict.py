@@ -11,8 +11,6 @@ from rkmflow.workflow.predicting import predict_rows
 from rkmflow.workflow.run import write_scored
 from rkmflow.workflow.summary import summary
 
-TAKES_RUN_FOLDER = True
-
 
 def run(settings: Settings, folder: RunFolder) -> None:
     config = settings.config

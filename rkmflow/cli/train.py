@@ -9,8 +9,6 @@ from rkmflow.workflow.options import StudyOptions
 from rkmflow.workflow.study import conduct
 from rkmflow.workflow.summary import summary
 
-TAKES_RUN_FOLDER = True
-
 
 def run(settings: Settings, folder: RunFolder, validate: bool = False) -> float | None:
     """Gives the validation score, if the search has one or a sweeper asks to ``validate``."""

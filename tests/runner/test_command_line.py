@@ -15,7 +15,7 @@ from rkmflow.cli.arguments import check_names, quoted
 def test_no_arguments_then_predict(tmp_path):
     done = rkmflow(tmp_path)
     assert done.returncode == 0 and not done.stderr
-    assert "TMvRKM on breast_cancer" in done.stdout and len(done.stdout.splitlines()) < 20
+    assert "MvRKM on breast_cancer" in done.stdout and len(done.stdout.splitlines()) < 20
     [run] = tmp_path.glob("outputs/*/*")
     results = json.loads((run / "results.json").read_text())
     assert (results["n_train"], results["n_test"], results["views"]) == (398, 171, [30])
@@ -25,8 +25,9 @@ def test_no_arguments_then_predict(tmp_path):
 
     model, X = load(run / "model.rkm"), load_breast_cancer().data
     assert (model.predict(X[held_out.row]) == held_out.prediction).all()
-    training_mean = np.delete(X, held_out.row, axis=0).mean(axis=0, keepdims=True)
-    assert all(abs(view).max() < 1e-9 for view in model.preprocessor.transform(training_mean))
+    assert results["model"] == "mvrkm" and results["params"]["kernel"] == "learned"
+    [raw] = model.preprocessor.transform(X)
+    assert (raw == X).all() and "95% interval" in done.stdout and "probability_benign" in held_out
 
     succeed(tmp_path, "task=predict", f"model_path={run / 'model.rkm'}", run="again")
     assert (pd.read_csv(tmp_path / "again/predictions.csv").prediction == model.predict(X)).all()
@@ -43,8 +44,14 @@ def test_what_the_user_sets_is_kept(tmp_path):
     assert results["solves"][0]["solver"] == "cg" and results["solves"][0]["residual"] <= 1e-8
     assert len(pd.read_csv(tmp_path / "run/weights.csv")) == 398
     assert "probability_benign" in pd.read_csv(tmp_path / "run/predictions.csv")
-    succeed(tmp_path, "search=none")
+    training = np.delete(load_breast_cancer().data, pd.read_csv(tmp_path / "run/predictions.csv").row, axis=0)
+    views = load(tmp_path / "run/model.rkm").preprocessor.transform(training.mean(axis=0, keepdims=True))
+    assert all(abs(view).max() < 1e-9 for view in views)
+    succeed(
+        tmp_path, "search=none", "overwrite=true", "model.kernel=polynomial", "model.kernel_params.degree=2"
+    )
     assert not (tmp_path / "run/weights.csv").exists()
+    assert load(tmp_path / "run/model.rkm").model.kernel_.kernels[0].degree == 2
 
 
 def test_failure_to_converge_is_told_and_recorded(tmp_path):
@@ -138,7 +145,15 @@ def test_mistakes_in_a_users_yaml(tmp_path, text, message):
 def test_a_parameter_set_to_its_default_in_yaml_is_not_tuned(tmp_path):
     (tmp_path / "experiment").mkdir()
     (tmp_path / "experiment/mine.yaml").write_text("# @package _global_\nmodel: {lam: 1.0}\n")
-    succeed(tmp_path, "--config-dir", ".", "experiment=mine", "model.balanced=false")
+    succeed(
+        tmp_path,
+        "--config-dir",
+        ".",
+        "experiment=mine",
+        "model=tmvrkm",
+        "model.balanced=false",
+        "search=grid",
+    )
     results = json.loads((tmp_path / "run/results.json").read_text())
     assert set(results["search"]["best_params"]) == {"eta", "sigma_factor"}
 

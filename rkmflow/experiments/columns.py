@@ -14,6 +14,7 @@ from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.estimator.model import Model
 from rkmflow.rows.blocks import Block, Matrix
 from rkmflow.runtime.budget import memory_bytes
+from rkmflow.runtime.host import on_this_machine
 
 _MOST_BATCH_BYTES = 32e6
 _BATCHES_IN_BUDGET = 20
@@ -121,9 +122,9 @@ class Probe:
 
     def answer(self, block: Block) -> np.ndarray:
         """Decision values or predicted numbers, of shape (rows, outputs)."""
-        views = self.columns.preprocessor.with_second_view(block)
         ask = getattr(self.model, "decision_function", None) or self.model.predict  # type: ignore[attr-defined]
-        return ask(views).reshape(block[0].shape[0], -1)
+        with on_this_machine():  # these rows are made here, and cheaper to predict than to send
+            return ask(self.columns.preprocessor.with_second_view(block)).reshape(block[0].shape[0], -1)
 
     def answers(self, swaps: Iterable[Swap]) -> Iterator[np.ndarray]:
         """One array for each swap. Several go to the model at once, since each call has a fixed cost."""

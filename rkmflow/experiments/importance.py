@@ -191,7 +191,8 @@ def importance_results(found: Importance, columns: OriginalColumns, target: str)
 
     note = (
         "Importance is the share of the label's variance (R2) that the model no longer explains on held-out "
-        "rows when a column or view is unknown. Columns that can stand in for each other get little each."
+        "rows when a column or view is unknown. Where others can stand in for it, a model trained without it "
+        "would lose less."
     )
     if shared := np.count_nonzero(np.isnan(found.variances) & ~np.isnan(found.lost)):
         note += f" {shared:,} lesser columns were measured in blocks, whose loss they share."

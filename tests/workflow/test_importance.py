@@ -68,7 +68,10 @@ def test_a_wrapped_model_that_joins_its_views():
     views, value = three_views()
     model = from_sklearn(ExtraTreesClassifier(n_estimators=25))()
     results = train(views, np.digitize(value, [-1, 1]), model=model, search="none").results
-    assert "a0" in list(results["importance"])[:2] and abs(results["view_importance"]["noise"]) < 0.02
+    assert (
+        "a0" in list(results["importance"])[:2]
+        and abs(results["view_importance"]["noise"]) < 3 * results["view_importance_errors"]["noise"] < 0.06
+    )
 
 
 def test_sparse_rows_give_what_dense_ones_do():

@@ -52,7 +52,7 @@ def test_a_new_category_is_reported_and_a_missing_column_refused(model):
 
 
 def test_it_scores_and_works_with_scorers(model):
-    new = clinic(seed=1)
+    new = clinic(seed=1).rename(index=lambda row: row + 100)
     assert is_classifier(model) and model.score(new, new.outcome) == np.mean(
         model.predict(new) == new.outcome
     )

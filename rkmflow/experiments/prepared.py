@@ -27,7 +27,6 @@ from rkmflow.experiments.reasons import reason_columns, typical_row
 from rkmflow.modelfile import save
 from rkmflow.parameters import is_list
 from rkmflow.rows.blocks import Block
-from rkmflow.runtime.budget import memory_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -138,6 +137,8 @@ class PreparedModel(BaseEstimator):
 
     def _views(self, X: RawRows) -> Block:
         check_is_fitted(self)
+        if getattr(X, "ndim", None) == 1 and hasattr(X, "to_dict"):  # one row of a frame
+            X = X.to_dict()
         if _needs_reading(X):  # given views and not a Dataset, the preprocessor warns of new categories
             X = _read(X, None, self.preprocessor.schema).views
         return self.preprocessor.transform(X)
@@ -213,6 +214,11 @@ class PreparedModel(BaseEstimator):
     def classes_(self) -> np.ndarray:
         return self.model.classes_  # type: ignore[attr-defined]
 
+    @property
+    def n_features_in_(self) -> int:
+        """The columns that it uses, over all views and before any encoding."""
+        return self.preprocessor.n_features_in_
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self.preprocessor, "steps") and self.model.__sklearn_is_fitted__()
 
@@ -247,9 +253,7 @@ def preprocessor_of(
     unscaled = model.unscaled_views(named)
     second_view = second_view and not unscaled[0]
     nonnegative = model.nonnegative_views(n_views + second_view)
-    return Preprocessor(
-        scaling, second_view, nonnegative, memory_bytes(model.memory), seed, unscaled[:n_views]
-    )
+    return Preprocessor(scaling, second_view, nonnegative, model.memory, seed, unscaled[:n_views])
 
 
 def preprocessor_for(model: Model, train: Dataset, scaling: Any = "auto", seed: int = 0) -> Preprocessor:

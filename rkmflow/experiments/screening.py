@@ -37,7 +37,7 @@ def _learned_scales(model: Model, columns: OriginalColumns) -> np.ndarray | None
     if not scales or any(own is None for own in scales):
         return None
     weighted = [weight * own**2 for weight, own in zip(model.view_weights_, scales, strict=True)]  # type: ignore[attr-defined]
-    return columns.totals(weighted)
+    return columns.totals(weighted[: len(columns.sources)])  # a PCA view has no original columns
 
 
 def _explained(view: Matrix, targets: np.ndarray) -> np.ndarray:

@@ -42,6 +42,8 @@ class Recipe:
 
     def __post_init__(self) -> None:
         integer(0).check("seed", self.seed)
+        if isinstance(self.search, str):
+            one_of("auto", "grid", "paper", "none").check("search", self.search)
         (one_of(None) | integer(2)).check(either("search.folds", "folds"), self.folds)
         (one_of(None) | _METRIC).check(either("search.scoring", "scoring"), self.scoring)
         BOOLEAN.check(either("search.halving", "halving"), self.halving)

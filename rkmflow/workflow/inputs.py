@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from rkmflow.advice import setting
@@ -40,6 +41,8 @@ def call_loader(
 def as_dataset(data: object, target: str = "auto", seed: int = 0, **options: Any) -> Dataset:
     """A Dataset, a dataset's name, or whatever `read_dataset` takes, with that loader's options."""
     if isinstance(data, Dataset):
+        if (groups := options.pop("groups", None)) is not None:
+            data = replace(data, groups=groups, groups_settled=False)
         if options:
             raise InputError(
                 f"{next(iter(options))}= does not apply to a Dataset, which has been read already."

@@ -116,4 +116,5 @@ def _solving(results: Json) -> list[str]:
     solvers = "/".join(sorted({solve["solver"] for solve in solves}))
     steps = sum(solve["iterations"] for solve in solves)
     residual = max(float("inf") if solve["residual"] is None else solve["residual"] for solve in solves)
-    return [f"solver {solvers}: {f'{steps} iterations, ' * bool(steps)}residual {residual:.1e}, {state}"]
+    effort = f"{counted(steps, 'iteration')}, " * bool(steps)
+    return [f"solver {solvers}: {effort}residual {residual:.1e}, {state}"]

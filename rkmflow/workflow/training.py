@@ -125,6 +125,9 @@ def train(
     if isinstance(model, Model):
         unfitted = clone(model).set_params(**params, **budget)
         unfitted.check_parameters()
+        if unfitted.views is not None:  # in a run it is the reader that divides a table
+            reading.setdefault("views", unfitted.views)
+            unfitted.set_params(views=None)
     else:
         unfitted = model_named(model or DEFAULT_MODEL, params, random_state=seed, **budget)
 

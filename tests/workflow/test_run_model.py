@@ -1,6 +1,8 @@
 """A run's model as a scikit-learn estimator on raw rows."""
 
+import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -37,7 +39,11 @@ def test_every_form_of_rows_gives_the_runs_own_decisions(folder, model):
     forms = [rows, features, features.to_dict("records"), features.to_dict("list")]
     for form in [*forms, features.assign(ward=features.ward.str.upper())]:
         assert model.decision_function(form) == pytest.approx(held_out.decision)
-    assert model.predict(features.iloc[0].to_dict()).tolist() == [held_out.prediction[0]]
+    assert (
+        model.predict(features.iloc[0].to_dict())
+        == model.predict(features.iloc[0])
+        == [held_out.prediction[0]]
+    )
     assert model.predict_proba(folder / "clinic.csv")[held_out.row, 0] == pytest.approx(
         held_out.probability_ill
     )
@@ -78,6 +84,20 @@ def test_a_clone_refits_with_the_same_views_and_never_learns_the_label_column(fo
     )
     search = GridSearchCV(model, {"model__lam": [1, 1e6]}, cv=2).fit(table, table.outcome)
     assert search.best_params_ == {"model__lam": 1}
+
+
+def test_a_released_runs_model_is_an_estimator_too():
+    runs = Path(__file__).parents[1] / "core/released/runs"
+    model, table = load(runs / "v1_table.rkm"), pd.read_csv(runs / "table.csv")
+    expected = json.loads((runs / "v1_table.json").read_text())["decisions"]
+    assert model.decision_function(pd.read_csv(runs / "table_new.csv").to_dict("records")) == pytest.approx(
+        expected
+    )
+    labels = table.pop(table.columns[-1])
+    assert get_scorer("roc_auc")(model, table, labels) > 0.8
+    assert (clone(model).fit(table, labels).predict(table) == model.predict(table)).mean() > 0.8
+    with pytest.raises(InputError, match="no typical training row"):
+        model.explain(table)
 
 
 def test_a_regressor_from_arrays():

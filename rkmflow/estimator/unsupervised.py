@@ -1,0 +1,163 @@
+"""Models that learn scores with no labels, by stating an eigenproblem of the kernel matrix."""
+
+import warnings
+from collections.abc import Collection, Iterator
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metadata_routing import UNUSED
+
+from rkmflow.advice import setting
+from rkmflow.errors import InputError
+from rkmflow.estimator.kernel import KernelModel
+from rkmflow.estimator.space import Space
+from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.views import ViewsLike
+from rkmflow.learning.kernel import Learned
+from rkmflow.operator.blocked import KernelOperator
+from rkmflow.operator.expansion import Support, evaluate
+from rkmflow.operator.neighbours import NeighbourOperator
+from rkmflow.operator.nystrom import NystromOperator
+from rkmflow.parameters import POSITIVE, Rule, integer, is_list, one_of
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.workspace import Workspace
+from rkmflow.solvers.eigen import Eigenpairs, Eigenproblem, solve_eigenproblem
+
+Expandable = KernelOperator | NystromOperator | NeighbourOperator
+"""The operators whose functions can be evaluated at new rows."""
+
+
+class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelModel):
+    """A model that gives each row scores. Its ``learn`` passes an eigenproblem to :meth:`fit_scores`.
+
+    Parameters
+    ----------
+    solver : {"auto", "direct", "cg", "nystrom"}, default="auto"
+        "direct" decomposes the dense matrix, "cg" iterates on products with it, and "auto" picks one of
+        those. "nystrom" replaces the kernel by its approximation on ``n_centres`` rows.
+    tol : float, default=1e-6
+        The largest ``|A u - lambda u| / lambda`` of any eigenvector.
+    max_iter : int, default=1000
+        The most products with a block of vectors.
+    n_centres : int, default=2000
+        The number of Nystrom centres.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n, components)
+        The training rows' scores.
+    eigenvalues_ : ndarray of shape (components,)
+        In falling order.
+    reports_ : list of SolveReport
+        How the solve went, with its true residual.
+
+    Examples
+    --------
+    >>> from rkmflow import Eigenproblem
+    >>> class Uncentred(KernelTransformer):
+    ...     def learn(self, data):
+    ...         self.fit_kernel(data)
+    ...         self.fit_scores(self.operator(data), Eigenproblem(1, centred=False), data)
+    >>> Uncentred(kernel="linear").fit_transform([[3.0], [4.0]]).round(6)
+    array([[3.],
+           [4.]])
+    """
+
+    solver: str = "auto"
+    tol: float = 1e-6
+    max_iter: int = 1000
+    n_centres: int = 2000
+
+    rules: ClassVar[dict[str, Rule]] = {
+        "solver": one_of("auto", "cg", "direct", "nystrom"),
+        "tol": POSITIVE,
+        "max_iter": integer(1),
+        "n_centres": integer(1),
+    }
+    record: ClassVar[tuple[str, ...]] = ("supports_", "intercept_", "eigenvalues_", "scores_", "reports_")
+    __metadata_request__fit: ClassVar[dict[str, str]] = {"sample_weight": UNUSED, "groups": UNUSED}
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        kernels = self.view_kernels(len(self.kernel) if is_list(self.kernel) else 1)
+        for name, needs_labels in (
+            ("kernel", any(isinstance(kernel, Learned) for kernel in kernels)),
+            ("view_weights", isinstance(self.view_weights, str)),
+            ("weighting", bool(self.schemes())),
+        ):
+            if needs_labels:
+                raise InputError(
+                    f"{setting(name, getattr(self, name))} learns from labels, and {type(self).__name__} "
+                    "uses none. Leave that setting out."
+                )
+
+    def search_space(self, mode: str, fixed: Collection[str]) -> Space:
+        return {}
+
+    def fit(self, X: ViewsLike, y: ArrayLike | None = None) -> Self:  # type: ignore[override]
+        """Fit the model. A fit that fails leaves it as it was.
+
+        Parameters
+        ----------
+        X : list or dict of views, Views, or one matrix
+            Each view has shape (n, its columns). A missing view is replaced by its mean.
+        y : ignored
+        """
+        return super().fit(X)
+
+    def operator(self, data: TrainingData) -> Expandable:
+        """The training rows' kernel matrix, exact or by Nystrom. Call :meth:`fit_kernel` first."""
+        if self.solver == "nystrom":
+            return NystromOperator.sampled(data.rows, self.kernel_, data.workspace, self.n_centres, data.seed)
+        exact = NystromOperator.linear(data.rows, self.kernel_, data.workspace)
+        return exact or KernelOperator(data.rows, self.kernel_, data.workspace)
+
+    def fit_scores(self, kernel: Expandable, problem: Eigenproblem, data: TrainingData) -> Eigenpairs:
+        """Solve the problem, and keep its scores as what :meth:`transform` gives."""
+        phi = None if isinstance(kernel, KernelOperator) else kernel.phi
+        pairs = solve_eigenproblem(kernel, problem, self.solver, self.tol, self.max_iter, data.seed, phi)
+        if not (report := pairs.report).converged:
+            warnings.warn(
+                f"The eigensolver stopped after {report.iterations} iterations at a residual of "
+                f"{report.residual:.1e}, above tol={self.tol:g}, so the scores may be inexact. "
+                "Raise max_iter or memory, or widen the kernel.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        self.eigenvalues_, self.scores_, self.reports_ = pairs.values, pairs.scores, [report]
+        self.supports_, self.intercept_ = [support_of(kernel, pairs.coefficients)], pairs.bias
+        return pairs
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of products with a block of vectors."""
+        return max(1, self.reports_[0].iterations)
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the true residual is within ``tol``."""
+        return self.reports_[0].converged
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.eigenvalues_)
+
+    def _decide_blocks(self, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
+        return (values + self.intercept_ for values in evaluate(self.supports_, self.kernel_, rows, workspace))
+
+    def transform(self, X: ViewsLike) -> np.ndarray:
+        """The scores of any rows, of shape (rows, components). X has the training views' layout."""
+        return np.concatenate([values[:, : len(self.eigenvalues_)] for values in self.value_blocks(X)])
+
+    def fit_transform(self, X: ViewsLike, y: ArrayLike | None = None) -> np.ndarray:
+        """Fit, and give the training rows' scores with no further pass over the kernel."""
+        return self.fit(X).scores_.copy()
+
+
+def support_of(kernel: Expandable, coefficients: np.ndarray) -> Support:
+    """The functions ``k(x)' coefficients``, in the form that is evaluated and saved."""
+    columns = np.arange(coefficients.shape[1])
+    return Support(kernel.support.collected(), kernel.on_support(coefficients), columns)

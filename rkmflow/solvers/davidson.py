@@ -1,0 +1,105 @@
+"""Block Davidson iteration for the largest eigenvalues of a symmetric matrix. It sees only a function."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from rkmflow.runtime.progress import progress
+
+Product = Callable[[np.ndarray], np.ndarray]
+
+
+class Guide(NamedTuple):
+    """An approximation U diag(values) U' of the matrix, given by its products with U and with U'."""
+
+    values: np.ndarray
+    forward: Product
+    backward: Product
+
+    def corrections(self, residuals: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """(I - approximation / shift)^-1 residual, for each column, kept clear of the poles."""
+        gaps = shifts - self.values[:, None]
+        gaps = np.copysign(np.maximum(np.abs(gaps), 1e-2 * shifts), gaps)
+        return residuals + self.forward(self.backward(residuals) * (shifts / gaps - 1))
+
+
+def relative_residuals(
+    values: np.ndarray, vectors: np.ndarray, products: np.ndarray, floor: float
+) -> np.ndarray:
+    """|A u - lambda u| over lambda, or over ``floor`` where rounding allows no better."""
+    scale = np.maximum(values, max(floor, np.finfo(float).tiny))
+    return np.linalg.norm(products - vectors * values, axis=0) / scale
+
+
+def _orthonormal(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The directions in ``vectors`` that the basis lacks. The second pass mends the first one's rounding."""
+    vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=0), np.finfo(float).tiny)
+    for smallest in (1e-14, 1e-2):
+        vectors = vectors - basis @ (basis.T @ vectors)
+        lengths, directions = np.linalg.eigh(vectors.T @ vectors)
+        kept = lengths > smallest
+        vectors = vectors @ (directions[:, kept] / np.sqrt(lengths[kept]))
+    return vectors
+
+
+def _start(n: int, block: int, tol: float, seed: int, guide: Guide | None) -> np.ndarray:
+    start = np.random.default_rng(seed).normal(size=(n, block)) / np.sqrt(n)
+    if guide is not None:
+        known = min(block, len(guide.values))
+        # Enough noise stays that an eigenvector which the guide has missed shows in the residuals.
+        start[:, :known] *= min(30 * tol * np.sqrt(n), 1)
+        start[:, :known] += guide.forward(np.eye(len(guide.values), known)) if known else 0
+    return start
+
+
+def davidson(
+    multiply: Product,
+    shape: tuple[int, int],
+    block: int,
+    width: int,
+    tol: float,
+    rounding: float,
+    max_iter: int,
+    seed: int,
+    guide: Guide | None = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[float]]:
+    """The leading eigenvalues, vectors of this ``shape``, their products, and each step's worst residual.
+
+    Each step multiplies at most ``block`` vectors, and the basis holds at most ``width``. Residuals come
+    from stored products, not from a recurrence. Rows that ``multiply`` adds below the matrix's own are
+    carried along in the products. With no guide, this is block Lanczos with thick restarts.
+    """
+    n, count = shape
+    basis, size = np.empty((n, width), order="F"), 0
+    new, history = _orthonormal(_start(n, block, tol, seed, guide), basis[:, :0]), list[float]()
+    projected, images = np.empty((width, width)), np.empty((0, 0))
+    for _ in progress("eigenvectors", iter(range(max_iter))):
+        added, size = slice(size, size + new.shape[1]), size + new.shape[1]
+        product = multiply(new)
+        images = images if history else np.empty((len(product), width), order="F")
+        basis[:, added], images[:, added] = new, product
+        projected[:size, added] = basis[:, :size].T @ product[:n]
+        values, mixtures = linalg.eigh(projected[:size, :size], lower=False, driver="evd")
+        values, mixtures = values[::-1], np.ascontiguousarray(mixtures[:, ::-1])
+        vectors, products = basis[:, :size] @ mixtures[:, :block], images[:, :size] @ mixtures[:, :block]
+        errors = relative_residuals(values[:block], vectors, products[:n], rounding / tol)
+        history.append(float(errors[:count].max()))
+        if history[-1] <= tol:
+            break
+        if size + block > width:
+            kept = max(block, width // 2)
+            basis[:, :kept] = basis[:, :size] @ mixtures[:, :kept]
+            images[:, :kept] = images[:, :size] @ mixtures[:, :kept]
+            projected[:kept, :kept], size = np.diag(values[:kept]), kept
+        unsettled = np.flatnonzero(errors > tol)
+        residuals = products[:n, unsettled] - vectors[:, unsettled] * values[unsettled]
+        # A guide that has stopped helping is far from the matrix, and Lanczos does better without it.
+        if len(history) > 3 and history[-1] > history[-3] / 4:
+            guide = None
+        if guide is not None and len(guide.values):
+            residuals = guide.corrections(residuals, np.maximum(values[unsettled], rounding))
+        if not (new := _orthonormal(residuals, basis[:, :size])).shape[1]:
+            break
+    return values[:count], vectors[:, :count], products[:, :count], history

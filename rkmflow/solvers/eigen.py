@@ -1,0 +1,182 @@
+"""The leading solutions of M K M' h = lambda D h, from products with K alone."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from rkmflow.errors import InputError
+from rkmflow.operator.base import Features, Operator
+from rkmflow.operator.features import pivoted_cholesky, whitener_of
+from rkmflow.rows.view import sample_rows
+from rkmflow.runtime.budget import MATRICES
+from rkmflow.solvers.davidson import Guide, davidson, relative_residuals
+from rkmflow.solvers.system import SolveReport
+
+GUIDE_RANK = 256
+"""The rank of the approximation that starts and preconditions the iteration."""
+NEGLIGIBLE = 1e-12
+"""An eigenvalue below this share of the largest possible is rounding, and its scores are zero."""
+
+
+@dataclass
+class Eigenproblem:
+    """The ``count`` leading solutions of ``M K M' h = lambda D h``, where ``D = diag(degrees)``.
+
+    ``M = I - 1 1' D^-1 / (1' D^-1 1)`` removes a weighted mean. Solution h gives every row x the
+    score ``(k(x)' M' h + bias) / sqrt(lambda)``, its coordinate along a unit direction in feature space.
+
+    Parameters
+    ----------
+    count : int
+        The number of solutions.
+    degrees : ndarray of shape (n,), default=None
+        Positive numbers. By default they are all 1, which is kernel PCA.
+    centred : bool, default=True
+        If False, M is the identity.
+
+    Examples
+    --------
+    >>> Eigenproblem(2, degrees=np.array([1.0, 3.0])).mean_weights(2)
+    array([0.75, 0.25])
+    """
+
+    count: int
+    degrees: np.ndarray | None = None
+    centred: bool = True
+
+    def inverse_degrees(self, n: int) -> np.ndarray:
+        if self.degrees is None:
+            return np.ones(n)
+        if np.shape(self.degrees) != (n,) or not np.all(self.degrees > 0):
+            raise InputError(
+                "This model needs every row's kernel values to have a positive sum. "
+                "Choose a kernel with no negative values, such as rbf, or a wider one."
+            )
+        return 1 / self.degrees
+
+    def mean_weights(self, n: int) -> np.ndarray:
+        """The w of M = I - 1 w'."""
+        inverse = self.inverse_degrees(n)
+        return inverse / inverse.sum() * self.centred
+
+
+class Eigenpairs(NamedTuple):
+    """Row x has the scores ``k(x)' coefficients + bias``, and ``scores`` are the training rows' own."""
+
+    values: np.ndarray
+    coefficients: np.ndarray
+    bias: np.ndarray
+    scores: np.ndarray
+    report: SolveReport
+
+
+class _Symmetric:
+    """The problem as A u = lambda u, with A = S K S', S = D^-1/2 M and h = D^-1/2 u."""
+
+    def __init__(self, kernel: Operator, problem: Eigenproblem) -> None:
+        self.kernel, self.mean = kernel, problem.mean_weights(kernel.n)
+        self.roots = np.sqrt(problem.inverse_degrees(kernel.n))[:, None]
+
+    def forward(self, vectors: np.ndarray) -> np.ndarray:
+        """S vectors"""
+        return self.roots * (vectors - self.mean @ vectors)
+
+    def backward(self, vectors: np.ndarray) -> np.ndarray:
+        """S' vectors"""
+        scaled = self.roots * vectors
+        return scaled - np.outer(self.mean, scaled.sum(axis=0))
+
+    def multiply(self, vectors: np.ndarray) -> np.ndarray:
+        """A vectors, and as one more row the mean that M removed, which is the scores' bias."""
+        products = self.kernel @ self.backward(vectors)
+        return np.vstack([self.forward(products), -self.mean @ products])
+
+    def dense(self) -> np.ndarray:
+        kernel = self.kernel.dense()
+        means = kernel @ self.mean
+        matrix = kernel - means
+        matrix -= (means - self.mean @ means)[:, None]
+        matrix *= self.roots
+        matrix *= self.roots.T
+        return matrix
+
+    def guide(self, phi: Features, count: int) -> Guide:
+        """The leading eigenvectors of B B', B = S Phi, from those of the small matrix B'B."""
+        inverse = self.roots[:, 0] ** 2
+        mean, total = phi.backward(np.column_stack([self.mean, inverse])).T
+        # Phi' M' D^-1 M Phi, where D^-1 1 is a multiple of w
+        values, vectors = _leading(phi.gram(inverse) - np.outer(total, mean), min(count, phi.rank))
+        kept = values > NEGLIGIBLE * max(values[0], 0)
+        whitened = vectors[:, kept] / np.sqrt(values[kept])
+        return Guide(
+            values[kept],
+            lambda weights: self.forward(phi.forward(whitened @ weights)),
+            lambda vectors: whitened.T @ phi.backward(self.backward(vectors)),
+        )
+
+
+def _leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    n = len(matrix)
+    values, vectors = linalg.eigh(matrix, subset_by_index=(n - count, n - 1))
+    if len(values) < count:  # LAPACK's search for some eigenvalues can miss ones that are equal
+        values, vectors = linalg.eigh(matrix, driver="evd")
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def _sampled_features(kernel: Operator, rank: int, seed: int) -> Features | None:
+    """Nystrom features on the most independent rows of a sample."""
+    sample = sample_rows(kernel.n, 2 * rank, seed)
+    square = kernel.subset(sample).dense()
+    chosen, factor = pivoted_cholesky(square, 1e-9 * square.diagonal().max())
+    if not len(chosen):
+        return None
+    return kernel.features(sample[chosen[:rank]], whitener_of(factor[:rank, :rank]), np.ones(kernel.n))
+
+
+def solve_eigenproblem(
+    kernel: Operator,
+    problem: Eigenproblem,
+    method: str = "auto",
+    tol: float = 1e-6,
+    max_iter: int = 1000,
+    seed: int = 0,
+    phi: Features | None = None,
+) -> Eigenpairs:
+    """``method`` is "direct", "auto" or anything else to iterate. ``phi``, if known, has K = Phi Phi'."""
+    n, count, budget = kernel.n, problem.count, kernel.budget
+    symmetric, block = _Symmetric(kernel, problem), min(n, count + max(2, count // 5))
+    largest = float(kernel.diagonal() @ problem.inverse_degrees(n))  # no eigenvalue is larger
+    if not np.isfinite(largest):
+        raise InputError("The kernel values overflow. Scale the views, or change sigma.")
+    dense_budget = 24 * n**2 / MATRICES
+    small = n <= max(400, 20 * block) and dense_budget <= budget.total
+    history: list[float] = []
+    if method == "direct" or (method == "auto" and small):
+        budget.require(dense_budget, f"A direct eigendecomposition of {n:,} rows", "leave the solver on auto")
+        values, vectors = _leading(symmetric.dense(), count)
+        name, products = "direct", symmetric.multiply(vectors)
+    else:
+        # The basis and its products, their copies at a restart, and a few blocks of residuals.
+        budget.require(8 * n * 14 * block / MATRICES, f"Finding {count} eigenvectors of {n:,} rows")
+        width = min(max(8 * block, 48), int(budget.matrices / (24 * n)) - block)
+        kernel.keep(8, block)
+        rank = budget.largest(max(GUIDE_RANK, 2 * block), lambda rank: 400 * rank**2)
+        if phi is None and n >= 10 * rank:
+            phi = _sampled_features(kernel, rank, seed)
+        guide = None if phi is None else symmetric.guide(phi, rank)
+        values, vectors, products, history = davidson(
+            symmetric.multiply, (n, count), block, width, tol, NEGLIGIBLE * largest, max_iter, seed, guide
+        )
+        name = "davidson"
+    residual = float(relative_residuals(values, vectors, products[:n], NEGLIGIBLE * largest / tol).max())
+    report = SolveReport(name, len(history), residual, residual <= tol, phi.rank if phi else 0, history)
+
+    counts = values > NEGLIGIBLE * largest
+    scores = products[:n] / symmetric.roots
+    scales = np.divide(1, np.sqrt(np.abs(values)), out=np.zeros(count), where=counts)
+    scales *= np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(count)])  # the largest is positive
+    coefficients = symmetric.backward(vectors) * scales
+    return Eigenpairs(values * counts, coefficients, products[n] * scales, scores * scales, report)

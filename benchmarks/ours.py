@@ -1,6 +1,7 @@
 """rkmflow's side of each benchmark."""
 
 import contextlib
+import time
 from pathlib import Path
 
 import numpy as np
@@ -40,14 +41,18 @@ def fit_and_predict(data, model, repeats=3, **params):
     return {"seconds": seconds, "accuracy": np.mean(predicted == truth)} | _solves(model)
 
 
-def product(n, widths, repeats=5):
+def product(n, widths, repeats=5, kernel="rbf"):
     """One float64 product, with no tile kept."""
     views, y = workloads.synthetic(n, widths)
-    model = rkmflow.MvRKM(sigma=float(np.sqrt(widths[0])))
+    views = [np.abs(view) for view in views] if kernel == "chi2" else views
+    model = rkmflow.MvRKM(kernel=kernel, sigma=float(np.sqrt(widths[0])) if kernel == "rbf" else "scale")
     data = model.read_training(views, y)
     model.fit_kernel(data)
     operator = model.problem(data).kernel
-    return {"seconds": timed(lambda: operator @ (y - 0.5), repeats)[1]}
+    operator @ (y - 0.5)  # the first product also loads the compiled loop
+    start = time.process_time()
+    _, seconds = timed(lambda: operator @ (y - 0.5), repeats)
+    return {"seconds": seconds, "mean_cpu_seconds": (time.process_time() - start) / repeats}
 
 
 def large_fit(n, **params):

@@ -11,7 +11,16 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.partitions import NEIGHBOUR_COUNTS, assigned, association, cluster_centres, cluster_count, neighbour_counts, score_directions, training_directions
+from rkmflow.estimator.partitions import (
+    NEIGHBOUR_COUNTS,
+    assigned,
+    association,
+    cluster_centres,
+    cluster_count,
+    neighbour_counts,
+    score_directions,
+    training_directions,
+)
 from rkmflow.estimator.training import TrainingData
 from rkmflow.estimator.unsupervised import Expandable, KernelTransformer, support_of
 from rkmflow.estimator.views import ViewsLike
@@ -124,7 +133,9 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
         """The number of clusters and the width."""
         given = None if isinstance(self.n_clusters, str) else int(self.n_clusters)
         wanted = min(len(data), max(TRIAL_ROWS, 4 * (given or 0)))
-        size = data.workspace.budget.largest(wanted, lambda rows: rows * (48 * rows + 3 * data.rows.row_bytes))
+        size = data.workspace.budget.largest(
+            wanted, lambda rows: rows * (48 * rows + 3 * data.rows.row_bytes)
+        )
         widths = self._widths(size)
         if given and (len(widths) == 1 or given == 1):
             return given, widths[0]

@@ -146,7 +146,9 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         return len(self.eigenvalues_)
 
     def _decide_blocks(self, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
-        return (values + self.intercept_ for values in evaluate(self.supports_, self.kernel_, rows, workspace))
+        return (
+            values + self.intercept_ for values in evaluate(self.supports_, self.kernel_, rows, workspace)
+        )
 
     def transform(self, X: ViewsLike) -> np.ndarray:
         """The scores of any rows, of shape (rows, components). X has the training views' layout."""

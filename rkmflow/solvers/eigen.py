@@ -1,7 +1,6 @@
 """The leading solutions of M K M' h = lambda D h, from products with K alone."""
 
 from dataclasses import dataclass
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np

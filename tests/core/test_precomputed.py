@@ -21,7 +21,9 @@ def kernels(rows, columns=TRAIN):
 
 
 def values(model, X):
-    return next(getattr(model, name) for name in ("decision_function", "transform", "predict") if hasattr(model, name))(X)
+    return next(
+        getattr(model, name) for name in ("decision_function", "transform", "predict") if hasattr(model, name)
+    )(X)
 
 
 @pytest.mark.parametrize(
@@ -55,8 +57,12 @@ def test_forms_of_the_matrix_with_dropped_rows(form, tmp_path):
     expected = CIRKM(sigma=SIGMA).fit(TRAIN[0], Y, weights).decision_function(NEW[0])
     K, new = kernels(TRAIN)[0], kernels(NEW)[0]
     np.save(tmp_path / "K.npy", K)
-    K = {"float32": np.float32, "sparse": sparse.csr_array}.get(form, lambda _: np.load(tmp_path / "K.npy", "r"))(K)
-    assert_allclose(CIRKM(kernel="precomputed").fit(K, Y, weights).decision_function(new), expected, atol=1e-5)
+    K = {"float32": np.float32, "sparse": sparse.csr_array}.get(
+        form, lambda _: np.load(tmp_path / "K.npy", "r")
+    )(K)
+    assert_allclose(
+        CIRKM(kernel="precomputed").fit(K, Y, weights).decision_function(new), expected, atol=1e-5
+    )
 
 
 def test_scikit_learns_folds():

@@ -43,8 +43,12 @@ def test_kpca_matches_scikit_learn(solver, chunking):
     assert_allclose(model.eigenvalues_, twin.eigenvalues_, rtol=1e-7)
     assert_equal_up_to_sign(model.scores_, twin.transform(K), 1e-6)
     assert_allclose(model.transform(views), model.scores_, atol=1e-7)
-    assert_equal_up_to_sign(model.transform(new), twin.transform(ref.summed(new, views, 6, weights=[1, 0.5])), 1e-4)
-    assert_allclose(model.explained_variance_ratio_, twin.eigenvalues_ / (K.trace() - K.sum() / 150), rtol=1e-6)
+    assert_equal_up_to_sign(
+        model.transform(new), twin.transform(ref.summed(new, views, 6, weights=[1, 0.5])), 1e-4
+    )
+    assert_allclose(
+        model.explained_variance_ratio_, twin.eigenvalues_ / (K.trace() - K.sum() / 150), rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("solver", ["direct", "cg"])
@@ -128,7 +132,9 @@ def test_shared_neighbours_match_their_twin_even_among_equal_distances(solver, c
     every = np.random.default_rng(0).integers(0, 9, (190, 3)) * [1.0, 2.0, 0.5]
     X, new = every[:150], every[150:]
     Z = np.zeros((190, 150))
-    np.put_along_axis(Z, cdist(every, X, "sqeuclidean").argsort(kind="stable")[:, :12], np.arange(12, 0, -1) / 78, 1)
+    np.put_along_axis(
+        Z, cdist(every, X, "sqeuclidean").argsort(kind="stable")[:, :12], np.arange(12, 0, -1) / 78, 1
+    )
     K = Z / Z[:150].sum(axis=0) @ Z[:150].T
     values, scores = ksc_twin(K[:150], K[150:], 3)
     model = MvKSC(n_clusters=4, n_neighbors=12, solver=solver, tol=1e-10).fit(X)

@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
@@ -22,7 +22,7 @@ from rkmflow.estimator.partitions import (
     training_directions,
 )
 from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.unsupervised import Expandable, KernelTransformer, support_of
+from rkmflow.estimator.unsupervised import Expandable, KernelTransformer
 from rkmflow.estimator.views import ViewsLike
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import DenseOperator, Operator
@@ -105,8 +105,7 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
         # One more function, the row's degree, stands for the constant solution that centring removed.
         degrees = kernel @ np.ones(kernel.n)
         constant = np.full((kernel.n, 1), abs(degrees.sum() or 1) ** -0.5)
-        self.supports_ = [support_of(kernel, np.hstack([pairs.coefficients, constant]))]
-        self.intercept_ = np.append(pairs.bias, 0)
+        self._keep_functions(kernel, np.hstack([pairs.coefficients, constant]), np.append(pairs.bias, 0))
         directions = training_directions(pairs, degrees)
         self.cluster_centers_ = cluster_centres(directions, self.n_clusters_, data.seed, attempts=10)
         self.labels_ = assigned(directions, self.cluster_centers_)
@@ -168,13 +167,27 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
             best = Width(max(2, round(best.neighbours * min(self.n_centres, len(data)) / size)))
         return clusters, best
 
-    def _decide_blocks(self, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
+    def _values(self, kernel: SummedKernel, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
         if self.n_neighbors_ is None:
-            yield from super()._decide_blocks(rows, workspace)
-            return
+            return super()._values(kernel, rows, workspace)
         [support] = self.supports_
-        for places in nearest(support.rows, self.kernel_, rows, self.n_neighbors_, workspace):
-            yield memberships(places, len(support.rows)) @ support.coefficients + self.intercept_
+        blocks = nearest(support.rows, kernel, rows, self.n_neighbors_, workspace)
+        return (memberships(places, len(support.rows)) @ support.coefficients for places in blocks)
+
+    def without_views(self, absent: list[int], workspace: Workspace) -> Self:
+        """A copy for rows that lack some views. Their neighbours are found in the others."""
+        if self.n_neighbors_ is None:
+            return super().without_views(absent, workspace)
+        reduced = copy.copy(self)
+        weights = [weight * (view not in absent) for view, weight in enumerate(self.kernel_.weights)]
+        reduced.kernel_ = replace(self.kernel_, weights=weights) if any(weights) else self.kernel_
+        return reduced
+
+    def _has_coefficients(self) -> bool:
+        return False
+
+    def view_shares(self, X: ViewsLike) -> NoReturn:
+        raise InputError("A cluster is no sum of the views' terms, so it has no view shares.")
 
     def predict(self, X: ViewsLike) -> np.ndarray:
         """The cluster of each row, of shape (rows,). X has the training views' layout."""

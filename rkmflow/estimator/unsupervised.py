@@ -1,7 +1,7 @@
 """Models that learn scores with no labels, by stating an eigenproblem of the kernel matrix."""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,25 +12,23 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
-from rkmflow.estimator.kernel import KernelModel
+from rkmflow.estimator.expanded import ExpandedModel
 from rkmflow.estimator.space import Space
 from rkmflow.estimator.training import TrainingData
 from rkmflow.estimator.views import ViewsLike
 from rkmflow.learning.kernel import Learned
 from rkmflow.operator.blocked import KernelOperator
-from rkmflow.operator.expansion import Support, evaluate
+from rkmflow.operator.expansion import Support
 from rkmflow.operator.neighbours import NeighbourOperator
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.parameters import POSITIVE, Rule, integer, is_list, one_of
-from rkmflow.rows.store import RowStore
-from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers.eigen import Eigenpairs, Eigenproblem, solve_eigenproblem
 
 Expandable = KernelOperator | NystromOperator | NeighbourOperator
 """The operators whose functions can be evaluated at new rows."""
 
 
-class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelModel):
+class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ExpandedModel):
     """A model that gives each row scores. Its ``learn`` passes an eigenproblem to :meth:`fit_scores`.
 
     Parameters
@@ -77,7 +75,7 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         "max_iter": integer(1),
         "n_centres": integer(1),
     }
-    record: ClassVar[tuple[str, ...]] = ("supports_", "intercept_", "eigenvalues_", "scores_", "reports_")
+    record: ClassVar[tuple[str, ...]] = ("eigenvalues_", "scores_", "reports_")
     __metadata_request__fit: ClassVar[dict[str, str]] = {"sample_weight": UNUSED, "groups": UNUSED}
 
     def check_parameters(self) -> None:
@@ -103,7 +101,7 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         Parameters
         ----------
         X : list or dict of views, Views, or one matrix
-            Each view has shape (n, its columns). A missing view is replaced by its mean.
+            Each view has shape (n, its columns). A row of NaN marks a missing view.
         y : ignored
         """
         return super().fit(X)
@@ -128,8 +126,13 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
                 stacklevel=2,
             )
         self.eigenvalues_, self.scores_, self.reports_ = pairs.values, pairs.scores, [report]
-        self.supports_, self.intercept_ = [support_of(kernel, pairs.coefficients)], pairs.bias
+        self._keep_functions(kernel, pairs.coefficients, pairs.bias)
         return pairs
+
+    def _keep_functions(self, kernel: Expandable, coefficients: np.ndarray, biases: np.ndarray) -> None:
+        columns = np.arange(len(biases))
+        self.supports_ = [Support(kernel.support.collected(), kernel.on_support(coefficients), columns)]
+        self.biases_, self.part_widths_ = biases, [len(biases)]
 
     @property
     def n_iter_(self) -> int:
@@ -145,11 +148,6 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     def _n_features_out(self) -> int:
         return len(self.eigenvalues_)
 
-    def _decide_blocks(self, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
-        return (
-            values + self.intercept_ for values in evaluate(self.supports_, self.kernel_, rows, workspace)
-        )
-
     def transform(self, X: ViewsLike) -> np.ndarray:
         """The scores of any rows, of shape (rows, components). X has the training views' layout."""
         return np.concatenate([values[:, : len(self.eigenvalues_)] for values in self.value_blocks(X)])
@@ -157,9 +155,3 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
     def fit_transform(self, X: ViewsLike, y: ArrayLike | None = None) -> np.ndarray:
         """Fit, and give the training rows' scores with no further pass over the kernel."""
         return self.fit(X).scores_.copy()
-
-
-def support_of(kernel: Expandable, coefficients: np.ndarray) -> Support:
-    """The functions ``k(x)' coefficients``, in the form that is evaluated and saved."""
-    columns = np.arange(coefficients.shape[1])
-    return Support(kernel.support.collected(), kernel.on_support(coefficients), columns)

@@ -74,7 +74,7 @@ def davidson(
     n, count = shape
     basis, size = np.empty((n, width), order="F"), 0
     new, history = _orthonormal(_start(n, block, tol, seed, guide), basis[:, :0]), list[float]()
-    projected, images = np.empty((width, width)), np.empty((0, 0))
+    projected, images = np.zeros((width, width)), np.empty((0, 0))
     for _ in progress("eigenvectors", iter(range(max_iter))):
         added, size = slice(size, size + new.shape[1]), size + new.shape[1]
         product = multiply(new)

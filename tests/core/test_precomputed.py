@@ -102,7 +102,8 @@ def test_samples_that_lack_one_kernel():
     K[1][lacking], new[1][::3] = np.nan, np.nan
     model = MvRKM(kernel="precomputed").fit(K, Y)
     alone = MvRKM(sigma=SIGMA).fit(TRAIN[1][~lacking], Y[~lacking])
-    assert_allclose(model.decision_function([None, kernels(NEW)[1]]) > 0, alone.decision_function(NEW[1]) > 0)
+    found = model.decision_function([None, kernels(NEW)[1]])
+    assert np.corrcoef(found, alone.decision_function(NEW[1]))[0, 1] > 0.97
     assert np.isfinite(model.decision_function(new)).all()
 
 

@@ -1,7 +1,7 @@
 """Kernel PCA's speed and spectral clustering's agreement with labels, beside scikit-learn.
 
-    python benchmarks/unsupervised.py kpca [--rows 20000]
-    python benchmarks/unsupervised.py ksc      # needs RKMFLOW_DATA, with benchmark/multiview in it
+python benchmarks/unsupervised.py kpca [--rows 20000]
+python benchmarks/unsupervised.py ksc      # needs RKMFLOW_DATA, with benchmark/multiview in it
 """
 
 import os
@@ -22,7 +22,12 @@ def our_kpca(rows, width):
     [X], _ = workloads.synthetic(rows, [width])
     model, seconds = timed(lambda: MvKPCA(n_components=COMPONENTS, memory="500MB").fit(X), 3)
     residual = model.reports_[0].residual
-    return {"seconds": seconds, "products": model.n_iter_, "residual": residual, "last": model.eigenvalues_[-1]}
+    return {
+        "seconds": seconds,
+        "products": model.n_iter_,
+        "residual": residual,
+        "last": model.eigenvalues_[-1],
+    }
 
 
 def peer_kpca(rows, width, solver, dtype):

@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-import numpy as np
-
 from rkmflow import Eigenproblem, InputError, KernelTransformer, Rule, TrainingData, integer
 
 
@@ -25,10 +23,10 @@ class MvKPCA(KernelTransformer):
 
     Examples
     --------
-    >>> A, B = np.array([[0.0], [1.0], [5.0]]), np.array([[0.0], [1.0], [5.0]])
+    >>> A, B = [[0.0], [1.0], [5.0]], [[0.0], [2.0], [10.0]]
     >>> model = MvKPCA(n_components=1, kernel="linear").fit([A, B])
-    >>> model.transform([[[2.0], [3.0]], [[2.0], [3.0]]]).round(3).tolist()[1]
-    [1.414]
+    >>> model.transform([[[3.0]], [[4.0]]]).round(3)
+    array([[0.447]])
     >>> model.explained_variance_ratio_.round(6)
     array([1.])
     """
@@ -45,7 +43,5 @@ class MvKPCA(KernelTransformer):
                 "Lower n_components."
             )
         self.fit_kernel(data)
-        kernel = self.operator(data)
-        self.fit_scores(kernel, Eigenproblem(self.n_components), data)
-        variance = kernel.diagonal().sum() - (kernel @ np.ones(kernel.n)).mean()  # the trace of C K C
-        self.explained_variance_ratio_ = self.eigenvalues_ / (variance if variance > 0 else 1)
+        pairs = self.fit_scores(self.operator(data), Eigenproblem(self.n_components), data)
+        self.explained_variance_ratio_ = pairs.values / (pairs.trace if pairs.trace > 0 else 1)

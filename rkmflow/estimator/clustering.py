@@ -32,7 +32,7 @@ from rkmflow.rows.store import RowStore
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.progress import progress
 from rkmflow.runtime.workspace import Workspace
-from rkmflow.solvers.eigen import Eigenproblem, solve_eigenproblem
+from rkmflow.solvers.eigen import Eigenproblem, Eigensolver
 
 TRIAL_ROWS = 2000
 
@@ -154,7 +154,7 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
                 kernel = DenseOperator(widened.matrix(widened.prepare(sample.read(slice(0, size)))))
             try:
                 problem = self.eigenproblem(kernel, clusters - 1)
-                pairs = solve_eigenproblem(kernel, problem, tol=1e-4, max_iter=100, seed=data.seed)
+                pairs = Eigensolver(tol=1e-4, max_iter=100, seed=data.seed).solve(kernel, problem)
             except InputError:  # as for a kernel with negative values
                 return -1.0
             directions = training_directions(pairs, kernel @ np.ones(size))

@@ -22,7 +22,7 @@ from rkmflow.operator.expansion import Support
 from rkmflow.operator.neighbours import NeighbourOperator
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.parameters import POSITIVE, Rule, integer, is_list, one_of
-from rkmflow.solvers.eigen import Eigenpairs, Eigenproblem, solve_eigenproblem
+from rkmflow.solvers.eigen import Eigenpairs, Eigenproblem, Eigensolver
 
 Expandable = KernelOperator | NystromOperator | NeighbourOperator
 """The operators whose functions can be evaluated at new rows."""
@@ -116,7 +116,7 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Expan
     def fit_scores(self, kernel: Expandable, problem: Eigenproblem, data: TrainingData) -> Eigenpairs:
         """Solve the problem, and keep its scores as what :meth:`transform` gives."""
         phi = None if isinstance(kernel, KernelOperator) else kernel.phi
-        pairs = solve_eigenproblem(kernel, problem, self.solver, self.tol, self.max_iter, data.seed, phi)
+        pairs = Eigensolver(self.solver, self.tol, self.max_iter, data.seed).solve(kernel, problem, phi)
         if not (report := pairs.report).converged:
             warnings.warn(
                 f"The eigensolver stopped after {report.iterations} iterations at a residual of "

@@ -127,7 +127,7 @@ def _decay(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """exp(-x) = 2^(whole + fraction) for x >= 0: a polynomial, with ``whole`` added to its exponent bits."""
     vector, bits = x.type, _bits(x.type)
     # Values below 2^lowest are far beneath rounding, and become 0 before they can become slow subnormals.
-    mantissa, degree, lowest = (52, 10, -300) if bits == 64 else (23, 5, -50)
+    mantissa, degree, lowest = (52, 10, -300) if bits == 64 else (23, 6, -50)
     integers = ir.VectorType(ir.IntType(bits), vector.count)
     constant, multiply_add = partial(_constant, vector), partial(_call, "fmuladd", builder)
 

@@ -29,7 +29,7 @@ def relative_residuals(
     values: np.ndarray, vectors: np.ndarray, products: np.ndarray, floor: float
 ) -> np.ndarray:
     """|A u - lambda u| over lambda, or over ``floor`` where rounding allows no better."""
-    scale = np.maximum(values, max(floor, np.finfo(float).tiny))
+    scale = np.maximum(values, floor)
     return np.linalg.norm(products - vectors * values, axis=0) / scale
 
 
@@ -44,36 +44,45 @@ def _orthonormal(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return vectors
 
 
-def _start(n: int, block: int, tol: float, seed: int, guide: Guide | None) -> np.ndarray:
+class Ritz(NamedTuple):
+    """A block of approximate eigenpairs, their products, and the worst residual after each step."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+    products: np.ndarray
+    history: list[float]
+
+
+def first_block(n: int, block: int, tol: float, seed: int, guide: Guide | None) -> np.ndarray:
+    """Vectors to start from."""
     start = np.random.default_rng(seed).normal(size=(n, block)) / np.sqrt(n)
     if guide is not None:
         known = min(block, len(guide.values))
         # Enough noise stays that an eigenvector which the guide has missed shows in the residuals.
         start[:, :known] *= min(30 * tol * np.sqrt(n), 1)
-        start[:, :known] += guide.forward(np.eye(len(guide.values), known)) if known else 0
+        start[:, :known] += guide.forward(np.eye(len(guide.values), known))
     return start
 
 
 def davidson(
     multiply: Product,
-    shape: tuple[int, int],
-    block: int,
+    start: np.ndarray,
+    count: int,
     width: int,
     tol: float,
-    rounding: float,
+    floor: float,
     max_iter: int,
-    seed: int,
     guide: Guide | None = None,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[float]]:
-    """The leading eigenvalues, vectors of this ``shape``, their products, and each step's worst residual.
+) -> Ritz:
+    """Improve the ``start`` vectors until the leading ``count`` have :func:`relative_residuals` of ``tol``.
 
-    Each step multiplies at most ``block`` vectors, and the basis holds at most ``width``. Residuals come
+    Each step multiplies at most one block, and the basis holds at most ``width`` vectors. Residuals come
     from stored products, not from a recurrence. Rows that ``multiply`` adds below the matrix's own are
     carried along in the products. With no guide, this is block Lanczos with thick restarts.
     """
-    n, count = shape
+    n, block = start.shape
     basis, size = np.empty((n, width), order="F"), 0
-    new, history = _orthonormal(_start(n, block, tol, seed, guide), basis[:, :0]), list[float]()
+    new, history = _orthonormal(start, basis[:, :0]), list[float]()
     projected, images = np.zeros((width, width)), np.empty((0, 0))
     for _ in progress("eigenvectors", iter(range(max_iter))):
         added, size = slice(size, size + new.shape[1]), size + new.shape[1]
@@ -84,7 +93,7 @@ def davidson(
         values, mixtures = linalg.eigh(projected[:size, :size], lower=False, driver="evd")
         values, mixtures = values[::-1], np.ascontiguousarray(mixtures[:, ::-1])
         vectors, products = basis[:, :size] @ mixtures[:, :block], images[:, :size] @ mixtures[:, :block]
-        errors = relative_residuals(values[:block], vectors, products[:n], rounding / tol)
+        errors = relative_residuals(values[:block], vectors, products[:n], floor)
         history.append(float(errors[:count].max()))
         if history[-1] <= tol:
             break
@@ -98,8 +107,8 @@ def davidson(
         # A guide that has stopped helping is far from the matrix, and Lanczos does better without it.
         if len(history) > 3 and history[-1] > history[-3] / 4:
             guide = None
-        if guide is not None and len(guide.values):
-            residuals = guide.corrections(residuals, np.maximum(values[unsettled], rounding))
+        if guide is not None:
+            residuals = guide.corrections(residuals, np.maximum(values[unsettled], floor))
         if not (new := _orthonormal(residuals, basis[:, :size])).shape[1]:
             break
-    return values[:count], vectors[:, :count], products[:, :count], history
+    return Ritz(values[:block], vectors, products, history)

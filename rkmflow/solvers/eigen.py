@@ -1,6 +1,7 @@
 """The leading solutions of M K M' h = lambda D h, from products with K alone."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,13 @@ from rkmflow.operator.base import Features, Operator
 from rkmflow.operator.features import pivoted_cholesky, whitener_of
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.budget import MATRICES
-from rkmflow.solvers.davidson import Guide, davidson, relative_residuals
+from rkmflow.solvers.davidson import Guide, Ritz, davidson, first_block, relative_residuals
 from rkmflow.solvers.system import SolveReport
 
-GUIDE_RANK = 256
-"""The rank of the approximation that starts and preconditions the iteration."""
+GUIDE_RANKS = (256, 1024)
+"""The least and most rank of the approximation that starts and preconditions the iteration."""
+FLOAT32_WORK = 1e8
+"""Nanoseconds per product from which the first steps are taken in single precision."""
 NEGLIGIBLE = 1e-12
 """An eigenvalue below this share of the largest possible is rounding, and its scores are zero."""
 
@@ -66,6 +69,8 @@ class Eigenpairs(NamedTuple):
     """Row x has the scores ``k(x)' coefficients + bias``, and ``scores`` are the training rows' own."""
 
     values: np.ndarray
+    trace: float
+    """The sum of all n eigenvalues."""
     coefficients: np.ndarray
     bias: np.ndarray
     scores: np.ndarray
@@ -78,6 +83,8 @@ class _Symmetric:
     def __init__(self, kernel: Operator, problem: Eigenproblem) -> None:
         self.kernel, self.mean = kernel, problem.mean_weights(kernel.n)
         self.roots = np.sqrt(problem.inverse_degrees(kernel.n))[:, None]
+        self.grand_mean: float | None = None
+        """w'Kw, which the first product finds along the way."""
 
     def forward(self, vectors: np.ndarray) -> np.ndarray:
         """S vectors"""
@@ -90,7 +97,12 @@ class _Symmetric:
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         """A vectors, and as one more row the mean that M removed, which is the scores' bias."""
-        products = self.kernel @ self.backward(vectors)
+        vectors = self.backward(vectors)
+        if self.grand_mean is None:
+            both = self.kernel @ np.column_stack([vectors, self.mean])
+            products, self.grand_mean = both[:, :-1], float(self.mean @ both[:, -1])
+        else:
+            products = self.kernel @ vectors
         return np.vstack([self.forward(products), -self.mean @ products])
 
     def dense(self) -> np.ndarray:
@@ -102,13 +114,15 @@ class _Symmetric:
         matrix *= self.roots.T
         return matrix
 
-    def guide(self, phi: Features, count: int) -> Guide:
+    def guide(self, phi: Features, count: int) -> Guide | None:
         """The leading eigenvectors of B B', B = S Phi, from those of the small matrix B'B."""
         inverse = self.roots[:, 0] ** 2
         mean, total = phi.backward(np.column_stack([self.mean, inverse])).T
         # Phi' M' D^-1 M Phi, where D^-1 1 is a multiple of w
         values, vectors = _leading(phi.gram(inverse) - np.outer(total, mean), min(count, phi.rank))
         kept = values > NEGLIGIBLE * max(values[0], 0)
+        if not kept.any():
+            return None
         whitened = vectors[:, kept] / np.sqrt(values[kept])
         return Guide(
             values[kept],
@@ -135,47 +149,76 @@ def _sampled_features(kernel: Operator, rank: int, seed: int) -> Features | None
     return kernel.features(sample[chosen[:rank]], whitener_of(factor[:rank, :rank]), np.ones(kernel.n))
 
 
-def solve_eigenproblem(
-    kernel: Operator,
-    problem: Eigenproblem,
-    method: str = "auto",
-    tol: float = 1e-6,
-    max_iter: int = 1000,
-    seed: int = 0,
-    phi: Features | None = None,
-) -> Eigenpairs:
-    """``method`` is "direct", "auto" or anything else to iterate. ``phi``, if known, has K = Phi Phi'."""
-    n, count, budget = kernel.n, problem.count, kernel.budget
-    symmetric, block = _Symmetric(kernel, problem), min(n, count + max(2, count // 5))
-    largest = float(kernel.diagonal() @ problem.inverse_degrees(n))  # no eigenvalue is larger
-    if not np.isfinite(largest):
-        raise InputError("The kernel values overflow. Scale the views, or change sigma.")
-    dense_budget = 24 * n**2 / MATRICES
-    small = n <= max(400, 20 * block) and dense_budget <= budget.total
-    history: list[float] = []
-    if method == "direct" or (method == "auto" and small):
-        budget.require(dense_budget, f"A direct eigendecomposition of {n:,} rows", "leave the solver on auto")
-        values, vectors = _leading(symmetric.dense(), count)
-        name, products = "direct", symmetric.multiply(vectors)
-    else:
+@dataclass(frozen=True)
+class Eigensolver:
+    """``method`` is "direct", "auto", or anything else to iterate."""
+
+    method: str = "auto"
+    tol: float = 1e-6
+    max_iter: int = 1000
+    seed: int = 0
+
+    def solve(self, kernel: Operator, problem: Eigenproblem, phi: Features | None = None) -> Eigenpairs:
+        """``phi``, if it is known, has K = Phi Phi'."""
+        n, count, symmetric = kernel.n, problem.count, _Symmetric(kernel, problem)
+        if not 1 <= count <= n:
+            raise InputError(f"{n} sample(s) cannot give {count} eigenvectors. Ask for fewer.")
+        inverse = problem.inverse_degrees(n)
+        largest = float(kernel.diagonal() @ inverse)  # no eigenvalue is larger
+        if not np.isfinite(largest):
+            raise InputError("The kernel values overflow. Scale the views, or change sigma.")
+        floor = max(NEGLIGIBLE * largest / self.tol, np.finfo(float).tiny)
+        if direct := self._is_direct(kernel, count):
+            values, vectors = _leading(symmetric.dense(), count)
+            ritz = Ritz(values, vectors, symmetric.multiply(vectors), [])
+        else:
+            ritz = self._iterate(symmetric, problem, floor, phi)
+        values, vectors, products = ritz.values[:count], ritz.vectors[:, :count], ritz.products[:, :count]
+        residual = float(relative_residuals(values, vectors, products[:n], floor).max())
+        name, rank = "direct" if direct else "davidson", phi.rank if phi else 0
+        report = SolveReport(name, len(ritz.history), residual, residual <= self.tol, rank, ritz.history)
+
+        counts, scores = values > NEGLIGIBLE * largest, products[:n] / symmetric.roots
+        scales = np.divide(1, np.sqrt(np.abs(values)), out=np.zeros(count), where=counts)
+        scales *= np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(count)])  # the largest is positive
+        trace = largest - inverse.sum() * (symmetric.grand_mean or 0)
+        coefficients = symmetric.backward(vectors) * scales
+        return Eigenpairs(values * counts, trace, coefficients, products[n] * scales, scores * scales, report)
+
+    def _is_direct(self, kernel: Operator, count: int) -> bool:
+        needed = 24 * kernel.n**2 / MATRICES
+        if self.method == "direct":
+            kernel.budget.require(needed, f"A direct decomposition of {kernel.n:,} rows", "use solver=auto")
+            return True
+        return self.method == "auto" and kernel.n <= max(400, 24 * count) and needed <= kernel.budget.total
+
+    def _iterate(self, exact: _Symmetric, problem: Eigenproblem, floor: float, phi: Features | None) -> Ritz:
+        kernel, count = exact.kernel, problem.count
+        n, budget = kernel.n, kernel.budget
+        block = min(n, count + max(2, count // 5))  # the spare vectors keep close eigenvalues apart
         # The basis and its products, their copies at a restart, and a few blocks of residuals.
         budget.require(8 * n * 14 * block / MATRICES, f"Finding {count} eigenvectors of {n:,} rows")
         width = min(max(8 * block, 48), int(budget.matrices / (24 * n)) - block)
-        kernel.keep(8, block)
-        rank = budget.largest(max(GUIDE_RANK, 2 * block), lambda rank: 400 * rank**2)
+        # At this rank the guide costs less than one product.
+        rank = budget.largest(max(int(np.clip(n // 40, *GUIDE_RANKS)), 2 * block), lambda r: 200 * r**2)
         if phi is None and n >= 10 * rank:
-            phi = _sampled_features(kernel, rank, seed)
-        guide = None if phi is None else symmetric.guide(phi, rank)
-        values, vectors, products, history = davidson(
-            symmetric.multiply, (n, count), block, width, tol, NEGLIGIBLE * largest, max_iter, seed, guide
+            phi = _sampled_features(kernel, rank, self.seed)
+        guide = None if phi is None else exact.guide(phi, rank)
+        start, history = first_block(n, block, self.tol, self.seed, guide), list[float]()
+        improve = partial(davidson, count=count, width=width, guide=guide)
+        rounded = kernel.in_float32() if kernel.products_cost(1, block) > FLOAT32_WORK else None
+        if rounded is not None and guide is not None and self.max_iter > 1:
+            rounded.keep(6, block)
+            _, start, _, history = improve(
+                _Symmetric(rounded, problem).multiply,
+                start,
+                tol=max(self.tol / 2, 5e-7),
+                floor=max(floor, guide.values[0] / 4),  # rounding is in proportion to the largest eigenvalue
+                max_iter=min(self.max_iter - 1, 30),
+            )
+            rounded.release()
+        kernel.keep(2 if history else 8, block)
+        ritz = improve(
+            exact.multiply, start, tol=self.tol, floor=floor, max_iter=self.max_iter - len(history)
         )
-        name = "davidson"
-    residual = float(relative_residuals(values, vectors, products[:n], NEGLIGIBLE * largest / tol).max())
-    report = SolveReport(name, len(history), residual, residual <= tol, phi.rank if phi else 0, history)
-
-    counts = values > NEGLIGIBLE * largest
-    scores = products[:n] / symmetric.roots
-    scales = np.divide(1, np.sqrt(np.abs(values)), out=np.zeros(count), where=counts)
-    scales *= np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(count)])  # the largest is positive
-    coefficients = symmetric.backward(vectors) * scales
-    return Eigenpairs(values * counts, coefficients, products[n] * scales, scores * scales, report)
+        return ritz._replace(history=history + ritz.history)

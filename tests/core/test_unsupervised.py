@@ -15,7 +15,7 @@ import dense_reference as ref
 import rkmflow
 from rkmflow import Eigenproblem, InputError, MvKPCA, MvKSC, Operator
 from rkmflow.operator.base import DenseOperator
-from rkmflow.solvers.eigen import solve_eigenproblem
+from rkmflow.solvers.eigen import Eigensolver
 
 
 def two_views(n, centres=3, seed=0):
@@ -81,7 +81,7 @@ def test_the_eigensolver_needs_only_products_and_reports_its_true_residual(seed)
     spectrum[1:3] = spectrum[1]
     basis = np.linalg.qr(random.normal(size=(n, n)))[0]
     K, degrees = basis * spectrum @ basis.T, random.uniform(0.5, 2, n) if seed % 2 else np.ones(n)
-    pairs = solve_eigenproblem(OnlyProducts(K), Eigenproblem(count, degrees), "cg", tol=1e-8, seed=seed)
+    pairs = Eigensolver("cg", tol=1e-8, seed=seed).solve(OnlyProducts(K), Eigenproblem(count, degrees))
     M = np.eye(n) - np.outer(np.ones(n), 1 / degrees) / (1 / degrees).sum()
     assert_allclose(pairs.values, linalg.eigvalsh(M @ K @ M.T, np.diag(degrees))[::-1][:count], rtol=1e-9)
     assert_allclose(pairs.scores, K @ pairs.coefficients + pairs.bias, atol=1e-10)
@@ -94,14 +94,16 @@ def test_an_eigenvector_that_the_sample_misses_is_found():
     X = np.random.default_rng(0).normal(size=(2600, 4)) * [3, 2, 1, 0]
     unseen = np.setdiff1d(np.arange(2600), rkmflow.rows.view.sample_rows(2600, 512, 0))[0]
     X[unseen] = [0, 0, 0, 200]
-    pairs = solve_eigenproblem(DenseOperator(X @ X.T), Eigenproblem(1))
+    pairs = Eigensolver().solve(DenseOperator(X @ X.T), Eigenproblem(1))
     assert_allclose(pairs.values, linalg.svdvals(X - X.mean(axis=0))[0] ** 2)
 
 
-def test_many_rows_take_few_products_and_a_stopped_solve_says_so():
+@pytest.mark.parametrize("float32_work", [0, np.inf])
+def test_many_rows_take_few_products_and_a_stopped_solve_says_so(float32_work, monkeypatch):
+    monkeypatch.setattr(rkmflow.solvers.eigen, "FLOAT32_WORK", float32_work)
     views, _ = two_views(2600)
     model = MvKPCA(n_components=6).fit(views)
-    assert model.converged_ and model.n_iter_ <= 4
+    assert model.converged_ and model.n_iter_ <= 5
     assert_allclose(model.transform([view[:9] for view in views]), model.scores_[:9], atol=1e-9)
     with pytest.warns(ConvergenceWarning, match="eigensolver stopped after 1"):
         assert not MvKPCA(solver="cg", max_iter=1).fit([view[:200] for view in views]).converged_

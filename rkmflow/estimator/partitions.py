@@ -2,9 +2,8 @@
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse.csgraph import connected_components
 
-from rkmflow.operator.neighbours import NeighbourOperator, memberships
+from rkmflow.operator.neighbours import NeighbourOperator
 from rkmflow.rows.store import RowStore
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.workspace import Workspace
@@ -13,6 +12,8 @@ from rkmflow.solvers.eigen import Eigenpairs
 NEIGHBOUR_COUNTS = (8, 15, 30, 60)
 JUDGING_NEIGHBOURS = 10
 MOST_CLUSTERS = 20
+STANDS_OUT = 1.5
+"""How many times as wide as every later one a gap must be."""
 KMEANS_ROWS = 20_000
 
 
@@ -64,22 +65,23 @@ def association(places: np.ndarray, labels: np.ndarray, count: int) -> float:
 
 
 def cluster_count(places: np.ndarray, rows: RowStore, workspace: Workspace) -> int:
-    """Where the spectra of the neighbour graphs have their widest gap.
+    """Where the spectra of the neighbour graphs have a gap.
 
-    A graph of k loosely joined parts has k small frequencies sqrt(1 - lambda). Along a curve frequencies
-    rise in even steps, so on this scale a long cluster shows no gap.
+    A graph of k loosely joined parts has k small frequencies sqrt(1 - lambda). After compact clusters
+    comes one gap that stands out. Along curves frequencies rise in even steps from zero, so where no gap
+    stands out, the count is where they rise by the largest factor.
     """
-    n, counts = len(places), neighbour_counts(len(places))
-    most = min(MOST_CLUSTERS, n // 3)
+    most = min(MOST_CLUSTERS, len(places) // 3)
     if most <= 2:
         return 2
-    frequencies = np.zeros(most + 1)
-    for count in counts:
+    spectra = []
+    for count in neighbour_counts(len(places)):
         matrix = NeighbourOperator(places[:, :count], rows, workspace).dense()
-        values = linalg.eigvalsh(matrix, overwrite_a=True)[::-1][: most + 1]
-        frequencies += np.sqrt(np.maximum(1 - values, 0))
-    best = 2 + int(np.diff(frequencies)[1:].argmax())
-    # Separate curves have gaps between their harmonics, but the next is at most twice the last.
-    pieces, _ = connected_components(memberships(places[:, : counts[:2][-1]], n), directed=False)
-    is_harmonic = frequencies[best] < 2.2 * frequencies[best - 1]
-    return int(pieces) if 2 <= pieces < best and is_harmonic else best
+        values = linalg.eigvalsh(matrix, overwrite_a=True)[::-1][1 : most + 1]
+        spectra.append(np.sqrt(np.maximum(1 - values, 0)))
+    widest = int(np.diff(np.mean(spectra, axis=0)).argmax())
+    narrow = np.mean(spectra[:2], axis=0)
+    gaps = np.diff(narrow)
+    if gaps[widest] > STANDS_OUT * gaps[widest + 1 :].max(initial=0):
+        return 2 + widest
+    return 2 + int(np.diff(np.log(narrow + 0.005)).argmax())

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from rkmflow.kernels.backend import Backend, Products, Term, Tiles, multiply_tiles  # noqa: F401
+from rkmflow.kernels.backend import Backend, Products, Term, multiply_tiles
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.compiled import Compiled, compiled_formula
 from rkmflow.kernels.distance import DistanceKernel

@@ -102,8 +102,8 @@ def test_samples_that_lack_one_kernel():
     K[1][lacking], new[1][::3] = np.nan, np.nan
     model = MvRKM(kernel="precomputed").fit(K, Y)
     alone = MvRKM(sigma=SIGMA).fit(TRAIN[1][~lacking], Y[~lacking])
-    found = model.decision_function([None, kernels(NEW)[1]])
-    assert np.corrcoef(found, alone.decision_function(NEW[1]))[0, 1] > 0.97
+    found = model.view_models_[1].decision_function(kernels(NEW)[1])
+    assert_allclose(found, alone.decision_function(NEW[1]), atol=1e-8)
     assert np.isfinite(model.decision_function(new)).all()
 
 

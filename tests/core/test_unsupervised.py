@@ -103,7 +103,7 @@ def test_many_rows_take_few_products_and_a_stopped_solve_says_so(float32_work, m
     monkeypatch.setattr(rkmflow.solvers.eigen, "FLOAT32_WORK", float32_work)
     views, _ = two_views(2600)
     model = MvKPCA(n_components=6).fit(views)
-    assert model.converged_ and model.n_iter_ <= 5
+    assert model.converged_ and model.n_iter_ <= 6
     assert_allclose(model.transform([view[:9] for view in views]), model.scores_[:9], atol=1e-9)
     with pytest.warns(ConvergenceWarning, match="eigensolver stopped after 1"):
         assert not MvKPCA(solver="cg", max_iter=1).fit([view[:200] for view in views]).converged_

@@ -10,6 +10,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 import dense_reference as ref
 import rkmflow
 from rkmflow import CIRKM, RKM, InputError, MvKPCA, MvKSC, MvRKM, RKMRegressor, RKMSearchCV, TMvRKM, Views
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.workspace import Workspace
 
 SIGMA = 2.0
 EVERY, LABELS = ref.blobs(160)
@@ -102,7 +104,7 @@ def test_samples_that_lack_one_kernel():
     K[1][lacking], new[1][::3] = np.nan, np.nan
     model = MvRKM(kernel="precomputed").fit(K, Y)
     alone = MvRKM(sigma=SIGMA).fit(TRAIN[1][~lacking], Y[~lacking])
-    found = model.view_models_[1].decision_function(kernels(NEW)[1])
+    found = model.view_models_[1].decide_stored(RowStore.of(kernels(NEW)[1:]), Workspace.open("auto"))
     assert_allclose(found, alone.decision_function(NEW[1]), atol=1e-8)
     assert np.isfinite(model.decision_function(new)).all()
 

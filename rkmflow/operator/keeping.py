@@ -6,8 +6,8 @@ from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.base import READ_COST
 from rkmflow.runtime.workspace import Workspace
 
-WRITE_COST = 0.15
-"""Rough nanoseconds of one core to fill a byte of new memory."""
+WRITE_COST = 1.0
+"""Rough nanoseconds of one core to fill a byte of new memory, which a virtual machine is slow to give."""
 DISK_FACTOR = 6
 """How many times slower scratch disk is than memory."""
 WORTHWHILE = 1.5

@@ -68,6 +68,8 @@ def largest_rank(operator: Operator) -> int:
 
 def first_rank(operator: Operator) -> int:
     """The rank whose Gram matrix costs about as much as one step of CG."""
+    if not operator.prices.row_bytes:  # every centre and candidate takes a column of a product
+        return min(largest_rank(operator), 16)
     step = (operator.in_float32() or operator).products_cost(20) / 20 + operator.prices.latency
     by_gram = sqrt(step / (FLOP * operator.n))
     by_pivots = (3 * step / (FLOP * (POOL + 3))) ** (1 / 3)
@@ -97,7 +99,7 @@ class Forecast:
     def _survey(self) -> None:
         """CG's steps follow the spectrum of E = D^-1/2 (K - FF') D^-1/2. Its moments can be sampled."""
         n, (centres, whitener) = self.operator.n, self._centres
-        count = min(SURVEYED, max(32, n // 16), max(16, largest_rank(self.operator)))
+        count = min(SURVEYED, max(32, n // 16), max(16, largest_rank(self.operator)), 4 * self.first_rank)
         rows = sample_rows(n, count, self.seed + 1)
         lookup, own = self.operator.gathered(np.concatenate([rows, centres])), slice(0, len(rows))
         roots = np.sqrt(self.precision[rows])[:, None]
@@ -144,6 +146,7 @@ class Forecast:
         n, value = self.operator.n, self.prices.value
         pool = min(n, POOL * rank) if rank > self._drawn else 0
         building = (n + 2 * pool * self.prices.here) * rank * (FLOP * rank + value + 1) + 3 * FLOP * rank**3
+        building += 0 if self.prices.row_bytes else pool * n * value
         kept = 8 * n * rank < max(self.operator.budget.room, self.operator.budget.matrices / 2)
         each = 8 * READ_COST * self.prices.here if kept else value
         return building, 2 * n * rank * (each + 2 * FLOP * self.columns)
@@ -179,21 +182,25 @@ class Forecast:
     def best(self) -> Strategy:
         return min(self.strategies(), key=lambda strategy: strategy.cost)
 
+    def _learn_from(self, present: Strategy, steps: float) -> None:
+        """Raise the forecast until it gives the present strategy the steps that it is seen to need."""
+        if present.neighbours:
+            self._sparse_error *= steps / self._steps(present.rank, present.neighbours)
+            return
+        while self._steps(present.rank, 0) < 0.9 * steps and self.hardness < 1e15:
+            self.hardness = 1.5 * self.hardness + 0.1
+
     def better(self, present: Strategy, spent: int, remaining: float) -> Strategy | None:
         """A dearer preconditioner that would pay, now that the present one has shown its rate."""
         step = (present.cost - present.building) / present.steps
         remaining = min(remaining, 10.0 * max(spent, 100))
-        if present.factorises or spent + remaining < 1.3 * present.steps:
+        slow = spent >= 100 and remaining > 100
+        if present.factorises or (spent + remaining < 1.3 * present.steps and not slow):
             return None
-        if present.neighbours:
-            self._sparse_error *= (spent + remaining) / self._steps(present.rank, present.neighbours)
-        while (
-            self._steps(present.rank, present.neighbours) < 0.9 * (spent + remaining) and self.hardness < 1e15
-        ):
-            self.hardness = 1.5 * self.hardness + 0.1
+        self._learn_from(present, spent + remaining)
         stronger = [other for other in self.strategies() if other.goes_beyond(present)]
         best = min(stronger, key=lambda strategy: strategy.cost, default=None)
-        if best is None or (spent >= 100 and remaining > 100):
+        if best is None or slow:
             return best
         # An early rate is a poor guide, so nothing is built that costs much more than has been spent.
         pays = best.cost < 0.8 * remaining * step and best.building < 6 * (spent * step + present.building)

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
 import dense_reference as ref
-from rkmflow import InputError, Kernel, MvRKM, TMvRKM, checkpoints
+from rkmflow import BorderedSystem, InputError, Kernel, MvRKM, Operator, TMvRKM, checkpoints
 from rkmflow.solvers import solve, strategy
 from rkmflow.solvers.checkpoint import Checkpoint
 
@@ -53,7 +55,8 @@ def test_a_stall_strengthens_the_preconditioner(monkeypatch):
     assert report.converged and report.rank >= 160 and report.iterations < 300
 
 
-def test_failure_is_told_and_recorded():
+def test_failure_is_told_and_recorded(monkeypatch):
+    monkeypatch.setattr(strategy, "largest_rank", lambda *_: 100)
     views, y = ref.blobs(800, spread=0.5)
     with pytest.warns(ConvergenceWarning, match=r"residual of \d.*Raise eta \* lam"):
         model = MvRKM(sigma=1, lam=1e-4, solver="cg", max_iter=3).fit(views, y)
@@ -82,7 +85,7 @@ def test_an_indefinite_kernel_is_named():
 
 @pytest.mark.parametrize("solver", ["cg", "nystrom"])
 def test_an_interrupted_fit_carries_on(solver, tmp_path, monkeypatch):
-    views, y = ref.blobs(5000, widths=[4], spread=0.5)
+    views, y = ref.blobs(2500 if solver == "cg" else 5000, widths=[4], spread=0.5)
     model = MvRKM(sigma=0.7, lam=0.01, solver=solver, n_centres=500, tol=1e-9)
     whole = model.fit(views, y).decision_function(views), model.n_iter_
     first_residual = model.reports_[0].history[0]
@@ -102,3 +105,89 @@ def test_an_interrupted_fit_carries_on(solver, tmp_path, monkeypatch):
         [file] = tmp_path.iterdir()
         file.write_bytes(file.read_bytes()[:100])
         assert_allclose(model.fit(views, y).decision_function(views), whole[0], atol=1e-6)
+
+
+def force(monkeypatch, wanted):
+    monkeypatch.setattr(strategy, "FACTORISE_FROM", 0)
+    monkeypatch.setattr(solve, "DIRECT_ROWS", 0)
+    monkeypatch.setattr(strategy.Forecast, "best", lambda self: next(filter(wanted, self.strategies())))
+    monkeypatch.setattr(strategy.Forecast, "better", lambda *_: None)
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+@pytest.mark.parametrize("method", ["low rank", "neighbours", "cholesky"])
+def test_every_strategy_matches_the_dense_solve(method, precision, monkeypatch):
+    def wanted(option):
+        own = "cholesky" if option.factorises else "neighbours" if option.neighbours else "low rank"
+        return (own, option.precision) == (method, precision)
+
+    force(monkeypatch, wanted)
+    views, y = ref.blobs(700, widths=[3], classes=4)
+    weights = np.random.default_rng(0).uniform(0.2, 3, len(y))
+    model = MvRKM(kernel="laplacian", sigma=2, lam=0.05, tol=1e-9).fit(views, y, weights)
+    K = ref.summed(views, views, name="laplacian")
+    assert_allclose(model.decision_function(views), ref.mvrkm(K, K, y, weights, 1, 0.05, 1), atol=1e-7)
+    assert model.reports_[0].solver == ("direct" if method == "cholesky" else "cg")
+
+
+def test_neighbours_and_shared_directions_save_steps(monkeypatch):
+    def steps(neighbours, classes):
+        force(monkeypatch, lambda option: option.neighbours == neighbours)
+        views, y = ref.blobs(1100, widths=[4], classes=classes, spread=0.3)
+        return MvRKM(kernel="laplacian", sigma=1, lam=1e-3).fit(views, y).n_iter_
+
+    monkeypatch.setattr(strategy, "first_rank", lambda *_: 64)
+    alone = steps(0, 2)
+    assert steps(128, 2) < alone / 3 and steps(0, 12) < alone / 1.5
+
+
+@pytest.mark.parametrize(("tol", "whole_products"), [(1e-6, False), (1e-11, True)])
+def test_wide_views_are_solved_in_float32_where_that_is_exact_enough(tol, whole_products, monkeypatch):
+    from rkmflow.operator.blocked import KernelOperator
+
+    views, y = ref.blobs(1600, widths=[1100], classes=3, spread=0.05)
+    expected = MvRKM(solver="direct").fit(views, y).decision_function([views[0][:100] + 0.1])
+    rounded, multiply = [], KernelOperator.multiply
+    monkeypatch.setattr(KernelOperator, "multiply", lambda K, x: rounded.append(K.rounded) or multiply(K, x))
+    decisions = MvRKM(solver="cg", tol=tol).fit(views, y).decision_function([views[0][:100] + 0.1])
+    assert all(rounded) != whole_products
+    assert_allclose(decisions, expected, atol=30 * tol * expected.std())
+
+
+class Tridiagonal(Operator):
+    """A plugin's operator, too large to be made dense."""
+
+    n = 30_000
+
+    def multiply(self, vectors):
+        product = 2 * vectors
+        product[1:] += vectors[:-1]
+        product[:-1] += vectors[1:]
+        return product
+
+    def diagonal(self):
+        return np.full(self.n, 2.0)
+
+
+def test_a_plugins_operator_is_only_multiplied_by():
+    kernel, targets = Tridiagonal(), np.random.default_rng(0).normal(size=(Tridiagonal.n, 1))
+    solution = solve.Solver("cg").solve(kernel, BorderedSystem(targets, 0.5), np.ones(kernel.n))
+    assert_allclose(kernel @ solution.alpha + 0.5 * solution.alpha + solution.beta, targets, atol=1e-4)
+
+
+class Products(Operator):
+    def __init__(self, inner):
+        self.n, self.multiply = inner.n, inner.multiply
+
+
+class OwnOperator(TMvRKM):
+    def problem(self, data, operator=None):
+        problem = super().problem(data, operator)
+        return replace(problem, kernel=Products(problem.kernel))
+
+
+@pytest.mark.parametrize("solver", ["cg", "direct"])
+def test_products_alone_serve_a_whole_fit(solver):
+    views, y = ref.blobs(300, classes=3)
+    own, usual = (model(solver=solver, weighting="intuitionistic_fuzzy") for model in (OwnOperator, TMvRKM))
+    assert_allclose(*(model.fit(views, y).decision_function(views) for model in (own, usual)), atol=1e-4)

@@ -1,7 +1,6 @@
 """Models with a kernel on each view."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.utils import Tags
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.classifier import Classifier
+from rkmflow.estimator.held_out import HeldOut, refitted, trial_splits
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.precomputed import number_rows
 from rkmflow.estimator.problem import Problem, Weighting, resolve_weighting
@@ -34,6 +34,7 @@ _VIEW_WEIGHTS = Rule(
     "one weight of at least 0 per view, not all 0",
     lambda x: is_list(x) and all(map(NON_NEGATIVE.accepts, x)) and any(x),
 )
+RELEARNED_ROWS, ROWS_PER_SCALE = 600, 5
 
 
 class KernelModel(Model):
@@ -197,10 +198,15 @@ class KernelModel(Model):
         """Set ``kernel_``."""
         self.kernel_ = data.settled_kernel or self.summed_kernel(data)
 
-    def _fitted_on_part(self, part: TrainingData) -> Self:
-        return super()._fitted_on_part(
-            replace(part, settled_kernel=self.kernel_) if self.learns_kernel() else part
-        )
+    def _settled_kernel(self) -> SummedKernel | None:
+        return self.kernel_ if self.learns_kernel() else None
+
+    def _calibration_values(self, data: TrainingData) -> HeldOut:
+        # With few rows for its many scales, a learned kernel flatters the rows that it was learned on.
+        few_rows = len(data) < min(RELEARNED_ROWS, ROWS_PER_SCALE * sum(data.widths))
+        if few_rows and data.present is None and any(isinstance(k, Learned) for k in self.kernel_.kernels):
+            return refitted(self, data, trial_splits(data, self.most_trial_rows, n_folds=3), None)
+        return super()._calibration_values(data)
 
     @property
     def learned_rho_(self) -> float | None:

@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -14,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from rkmflow.errors import BudgetError, InputError
 from rkmflow.estimator import missing
-from rkmflow.estimator.held_out import HeldOut, trial_splits
+from rkmflow.estimator.held_out import HeldOut, refitted, trial_splits
 from rkmflow.estimator.reading import ViewReader
 from rkmflow.estimator.space import Space
 from rkmflow.estimator.target import Target
 from rkmflow.estimator.training import Queries, TrainingData, as_float
 from rkmflow.estimator.views import ViewsLike, as_views, matched_to
+from rkmflow.kernels.summed import SummedKernel
 from rkmflow.parameters import BOOLEAN, one_of
 from rkmflow.rows.blocks import Block, spans
 from rkmflow.rows.store import RowStore
@@ -156,32 +156,23 @@ class Model(ViewReader):
         """Values for training rows from fits that did not see them. Called after :meth:`learn`."""
         if (held_out := self.leave_one_out(data)) is not None:
             return HeldOut(held_out.rows, self.checked(held_out.values))
-        return self._held_out_by_refits(data)
+        return refitted(self, data, trial_splits(data, self.most_trial_rows), self._settled_kernel())
+
+    def _settled_kernel(self) -> SummedKernel | None:
+        """What held-out fits take over from this one, because finding it again would cost too much."""
+        return None
+
+    def _calibration_values(self, data: TrainingData) -> HeldOut:
+        return self.held_out_decisions(data)
 
     def try_held_out(self, data: TrainingData, demanded: bool) -> HeldOut | None:
         """None where the rows, groups or budget allow no held-out fit, unless it is ``demanded``."""
         try:
-            return self.held_out_decisions(data)
+            return self._calibration_values(data)
         except (InputError, BudgetError):
             if demanded:
                 raise
             return None
-
-    def _held_out_by_refits(self, data: TrainingData) -> HeldOut:
-        splits, pieces = trial_splits(data, self.most_trial_rows), []
-        for train, test in progress("held-out fits", splits):
-            part = replace(data.subset(train), present=None)
-            if self.values_grow_with_weight:
-                growth = data.sample_weight.sum() / part.sample_weight.sum()
-                part.sample_weight = part.weights = part.sample_weight * growth
-            model = self._fitted_on_part(part)
-            pieces.append(model.decide_stored(data.rows.subset(test, data.workspace), data.workspace))
-        return HeldOut(np.concatenate([test for _, test in splits]), np.concatenate(pieces))
-
-    def _fitted_on_part(self, part: TrainingData) -> Self:
-        model = self.for_trial()
-        model.note_layout(part.rows)
-        return model.fit_data(part)
 
     def for_view(self, view: int, n_views: int) -> Self | None:
         """An unfitted copy for one of the views alone, or None if that view is to play no part."""

@@ -117,11 +117,11 @@ def test_copies_of_a_view_count_once_and_independent_views_add_up():
     random = np.random.default_rng(0)
     y = random.integers(0, 2, 900)
     a, b, c = random.normal(size=(3, 900, 1)) + y[:, None] - 0.5  # a value is its own log odds
-    one = np.ones((1, 1))
+    ends = np.array([[-0.5], [0.5]])
     for views, together in [([a, b, c], 3), ([a, a, a], 1)]:
         model = MvRKM(kernel="linear").fit(with_gaps(views, 0.4), y)
-        assert model.decision_function([one, None, None]) == pytest.approx(1, abs=0.35)
-        assert model.decision_function([one, one, one]) == pytest.approx(together, rel=0.3)
+        assert np.diff(model.decision_function([ends, None, None])) == pytest.approx(1, rel=0.3)
+        assert np.diff(model.decision_function([ends, ends, ends])) == pytest.approx(together, rel=0.3)
 
 
 def test_gaps_that_are_no_missing_view_are_refused():

@@ -133,9 +133,17 @@ def test_many_rows_are_calibrated_on_a_bounded_sample(monkeypatch):
     monkeypatch.setattr(held_out, "FOLDED_ROWS", 100)
     monkeypatch.setattr(TMvRKM, "most_trial_rows", 300)
     views, y = ref.blobs(3000, spread=0.6)
-    model = TMvRKM(probability=True, lam=10).fit([view[:1200] for view in views], y[:1200])
+    model = TMvRKM(probability=True).fit([view[:1200] for view in views], y[:1200])
     p = model.predict_proba([view[1200:] for view in views])
     assert p.max(axis=1).mean() == pytest.approx(np.mean(p.argmax(axis=1) == y[1200:]), abs=0.04)
+
+
+def test_a_kernel_learned_on_few_wide_rows_does_not_flatter_its_probabilities():
+    random = np.random.default_rng(0)
+    y, X = random.integers(0, 2, 1250), random.normal(size=(1250, 300))
+    X[:, :10] += 0.5 * y[:, None]
+    p = MvRKM(kernel="learned", probability="auto").fit(X[:250], y[:250]).predict_proba(X[250:])
+    assert p.max(axis=1).mean() == pytest.approx(np.mean(p.argmax(axis=1) == y[250:]), abs=0.05)
 
 
 def test_a_useless_boundary_on_uneven_classes_is_replaced(tmp_path):

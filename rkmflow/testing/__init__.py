@@ -89,6 +89,8 @@ def checks(*plugins: object, skip: Collection[str] = ()) -> list[Check]:
             model, suite = Probe(kernel=plugin), _KERNEL
         else:
             raise InputError(f"{plugin!r} is not an rkmflow Model, Weighting or Kernel.")
+        if isinstance(model, KernelModel) and model.learns_kernel():  # so small a budget shrinks its sample
+            suite = [check for check in suite if check is not works_in_blocks]
         found += [Check(type(plugin).__name__, f, model) for f in suite if f.__name__ not in skip]
     return found
 

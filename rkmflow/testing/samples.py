@@ -31,7 +31,8 @@ def sample(model: Model, n: int = 90, classes: int = 2) -> tuple[list[np.ndarray
 
 
 def fit_copy(model: Model, views: ViewsLike, y: np.ndarray, weights: Any = None, **params: object) -> Any:
-    return clone(model).set_params(**params).fit(views, y, weights)
+    extra = {} if weights is None else {"sample_weight": weights}
+    return clone(model).set_params(**params).fit(views, y, **extra)
 
 
 def values_of(model: Any, views: ViewsLike) -> np.ndarray:

@@ -73,6 +73,12 @@ def test_columns_that_describe_the_features_are_not_samples():
     assert "not samples: Entrez_Gene_Id, taxonomy" in data.describe()
 
 
+def test_features_may_be_named_by_numbers():
+    table = GENES.T.set_axis(RNG.permutation(9000)[:40]).rename_axis("entrez")
+    data = read_dataset(saved(table, "genes.csv"), transpose=True)
+    assert data.ids.tolist() == IDS.tolist() and list(data.views[0].columns) == list(map(str, table.index))
+
+
 def test_a_turned_table_may_hold_its_labels_and_numbers_for_ids():
     check(read_dataset(saved(GENES.join(META).T, "all.csv"), transpose=True, label="group"), GENES)
     numbers = RNG.permutation(900)[:N] + 100
@@ -128,6 +134,13 @@ def test_whole_numbers_under_an_unusual_name_match_files_too():
     codes = pd.Index(RNG.permutation(5000)[:N], name="accession")
     labels = saved(shuffled(META.set_axis(codes)), "meta.csv")
     check(read_dataset(saved(GENES.set_axis(codes), "genes.csv"), labels=labels), GENES)
+
+
+def test_dates_and_the_names_of_a_few_rows_match_files_too():
+    for names in (pd.date_range("2020-01-01", periods=N), IDS[:6]):
+        labels = saved(shuffled(META[: len(names)].set_axis(names)), "meta.csv", index_label="when")
+        features = saved(GENES[: len(names)].set_axis(names), "genes.csv", index_label="key2")
+        check(read_dataset(features, labels=labels), GENES, rows=IDS[: len(names)])
 
 
 def test_rows_with_no_label_are_left_out_and_counted():

@@ -136,7 +136,9 @@ def test_missing_cells(read, marker):
 
 def test_labels_keep_their_spelling(read):
     assert read("a,label\n0.5,01\n0.7,1\n").labels.tolist() == ["01", "1"]
-    assert "differ only in case" in read(with_cell("result", "Yes")).describe()
+    data = read(with_cell("result", "Yes"))
+    assert "differ only in case" in data.describe() and data.labels[3] == "yes"
+    assert read("x,label\n0.5,Aa\n0.7,aa\n").labels.tolist() == ["Aa", "aa"]
 
 
 def test_compressed_files_and_archives_are_read_in_place(read, tmp_path):

@@ -95,6 +95,8 @@ def read_dataset(
         raise InputError(
             either(example, "There is no data to read. Give a path, a table, or a list of them.")
         )
+    import pyarrow as pa
+
     from rkmflow.data.readers.loading import read_new_rows, read_training
 
     names_groups = isinstance(groups, ColumnKey)
@@ -120,6 +122,7 @@ def read_dataset(
         dataset = read_new_rows(path, labels, schema, options)
     else:
         dataset = read_training(path, labels, None if names_groups else groups, test, test_labels, options)
+    pa.default_memory_pool().release_unused()  # or Arrow would keep, for the whole run, all that reading took
     if scaling != "auto":
         dataset.scaling = scaling
     return dataset

@@ -43,6 +43,7 @@ _UNTIDY = r"""[^ -~]|^[ '"]| $|  |^(?i:true|false)$|[.,]0$"""
 _SWAP = str.maketrans(",.", ".,")
 _DECORATED = re.compile(r"[(<>~$€£¥+\- ]*\d[\d.,' ]*(?:[%$€£)\- ]*|( ?[^\W\d_]{1,3}| ?°[CF]?))")
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{2,4})([ T]\d\d?:.*)?|\d\d?:\d\d:\d\d.*")
+_MANY_CELLS = 2**18
 _STUDIED = 5000  # different texts that settle whether a column holds any numbers
 
 
@@ -97,16 +98,21 @@ class TypedColumn(NamedTuple):
     def distinct(self) -> int:
         return len(np.unique(self.present) if self.texts is None else self.texts)
 
+    @property
+    def places(self) -> np.ndarray:
+        """Each cell's place in ``texts``, or -1 for a gap: so an entry added last stands for the gaps."""
+        return np.fmax(self.values, -1).astype(np.int32)
+
     def cells(self) -> pa.Array:
         """A text column's own cells, with null for a gap."""
         assert self.texts is not None
-        return self.texts.take(pa.array(self.values, from_pandas=True).cast(pa.int64()))
+        return self.texts.take(pa.array(self.places, mask=np.isnan(self.values)))
 
     def as_array(self) -> np.ndarray:
         """Numbers with NaN for a gap, or text with "" for one."""
         if self.texts is None:
             return self.values
-        return np.array([*self.texts.to_pylist(), ""])[np.nan_to_num(self.values, nan=-1).astype(np.intp)]
+        return np.array([*self.texts.to_pylist(), ""])[self.places]
 
 
 def clean(text: str) -> str:
@@ -185,12 +191,21 @@ def parse(cells: Cells, notation: Notation, kind: Kind | None = None) -> TypedCo
     return column if kind == "text" else _numbers_or_text(column, notation, kind, meant_as_text)
 
 
+def _encoded(strings: Cells) -> tuple[pa.Array, pa.Array]:
+    """The different strings, and each cell's place among them."""
+    strings = strings.combine_chunks() if isinstance(strings, pa.ChunkedArray) else strings
+    if len(strings) < _MANY_CELLS or len(strings[:_STUDIED].unique()) < _STUDIED / 10:
+        encoded = strings.dictionary_encode()
+        return encoded.dictionary, encoded.indices
+    # Hashing millions of ids takes 170 bytes for each, and sorting them a quarter of that. Nulls rank last.
+    places = pc.rank(strings, tiebreaker="dense").cast(pa.int32()).to_numpy() - 1
+    examples = np.empty(places.max() + 1, np.int32)
+    examples[places] = np.arange(len(places), dtype=np.int32)
+    return strings.take(examples).drop_null(), pa.array(places, mask=np.asarray(strings.is_null()))
+
+
 def _text_column(cells: Cells, notation: Notation) -> TypedColumn:
-    strings = as_strings(cells)
-    encoded = (
-        strings.combine_chunks() if isinstance(strings, pa.ChunkedArray) else strings
-    ).dictionary_encode()
-    texts, places = encoded.dictionary, encoded.indices
+    texts, places = _encoded(as_strings(cells))
     untidy = pc.match_substring_regex(texts, _UNTIDY)
     if untidy.true_count:
         # As a category or an identifier, 7.0 is 7: a spreadsheet may write either.
@@ -198,8 +213,8 @@ def _text_column(cells: Cells, notation: Notation) -> TypedColumn:
         texts = pc.replace_with_mask(texts, untidy, pa.array(tidied, texts.type))
     gaps = pc.is_in(texts, pa.array(notation.gaps_in_text, texts.type))
     if untidy.true_count or gaps.true_count:
-        merged = pc.if_else(gaps, None, texts).dictionary_encode()
-        texts, places = merged.dictionary, merged.indices.take(places)
+        texts, merged = _encoded(pc.if_else(gaps, None, texts))
+        places = merged.take(places)
     return TypedColumn(places.cast(pa.float64()).to_numpy(zero_copy_only=False), texts)
 
 
@@ -220,7 +235,7 @@ def _numbers_or_text(
     numbers = [
         np.nan if text in gaps or text.lower() in gaps else number(text, notation.decimal) for text in texts
     ]
-    places = np.nan_to_num(column.values, nan=-1).astype(np.intp)  # a gap takes the entry added last
+    places = column.places
     parsed = np.array([*numbers, np.nan], np.float64)
     distinct = np.count_nonzero(~np.isnan(parsed))
     if meant_as_text and not (distinct > 20 and (parsed > np.floor(parsed)).any()):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 import numpy as np
 import pyarrow as pa
 
@@ -22,6 +20,12 @@ from rkmflow.rows.blocks import dense
 
 def read_labels(file: DataFile, as_words: bool | None = None) -> np.ndarray | None:
     """A file's labels in its own order, with gaps. ``as_words`` says whether training's were text."""
+    if file.labels is None:
+        file.labels = _labels(file, as_words)
+    return file.labels
+
+
+def _labels(file: DataFile, as_words: bool | None) -> np.ndarray | None:
     layout, keys = file.layout, as_list(file.layout.label)
     if layout.label_position is not None:
         matrix = matrix_of(file.variables, str(layout.views[0].variable), layout.views[0].turned)
@@ -83,17 +87,25 @@ def _refuse_cut_label(table: RawTable, name: str, column: TypedColumn) -> None:
 
 
 def _respelled(file: DataFile, column: TypedColumn) -> TypedColumn:
-    """A full stop after a label, as in files for C4.5, does not make it another class."""
+    """Labels that differ only in case or by a full stop are one class, in its commonest spelling.
+
+    Case still tells apart labels of one or two letters, such as handwritten letters and genotypes.
+    """
     assert column.texts is not None
     texts = column.texts.to_pylist()
-    notes = []
-    if stopped := [text for text in texts if text.endswith(".") and text.removesuffix(".") in texts]:
-        texts = [text.removesuffix(".") if text in stopped else text for text in texts]
-        notes.append(f"labels read without their full stop: {listing(stopped)}")
-    if doubled := sorted(word for word, count in Counter(map(str.casefold, set(texts))).items() if count > 1):
-        notes.append(f"labels that differ only in case count as separate classes: {listing(doubled)}")
-    file.notes += [note for note in notes if note not in file.notes]
-    return column._replace(texts=pa.array(texts, pa.string()))
+    counts = np.bincount(column.places + 1, minlength=len(texts) + 1)[1:]
+
+    def key(text: str) -> str:
+        text = text.removesuffix(".")
+        return text.casefold() if len(text) > 2 else text
+
+    preferred = sorted(zip(texts, counts, strict=True), key=lambda pair: (not pair[0].endswith("."), pair[1]))
+    spellings = {key(text): text for text, _ in preferred}  # the last of each wins
+    if changed := [f"'{text}' as '{spellings[key(text)]}'" for text in texts if spellings[key(text)] != text]:
+        file.notes.append(
+            f"labels that differ only in case or by a full stop are one class: read {listing(changed)}"
+        )
+    return column._replace(texts=pa.array([spellings[key(text)] for text in texts], pa.string()))
 
 
 def join_labels(found: dict[DataFile, np.ndarray]) -> tuple[np.ndarray, str | None]:

@@ -20,6 +20,7 @@ from rkmflow.errors import InputError
 EMPTY = "it is empty"
 IDENTIFIER = "it is an identifier"
 COUNTS = "it numbers the rows"
+DATES = "it holds dates or times"
 _DIFFERENT = "nearly every value is different"
 _CODES = "it looks like an identifier"
 _GROUPS = "it groups the rows"
@@ -107,7 +108,7 @@ def _why_not_feature(table: RawTable, name: str) -> str | None:
     if not len(values := sample.present):
         return EMPTY
     if sample.dates:
-        return "it holds dates or times"
+        return DATES
     if names.is_id(name):
         return IDENTIFIER
     likely = names.is_likely_id(name)

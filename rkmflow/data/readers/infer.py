@@ -137,6 +137,10 @@ def _find_labels(files: list[DataFile], options: Options) -> None:
     separate = find_separate_labels(files, options)
     asked = None if separate else options.label
     if stores and len(data) == 1 and (places := label_places(stores[0].variables, asked)) is not None:
+        if stores[0].format == "libsvm":
+            raise InputError(
+                f"{option('label')} cannot apply to {stores[0].name}: its lines start with their label."
+            )
         stores[0].layout.label_position = places
         return
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from rkmflow.advice import either
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import Notation, parse, plain_numbers
-from rkmflow.data.readers.identifiers import ENOUGH_ROWS, ID_REASONS, IDENTIFIER, has_distinct_values
+from rkmflow.data.readers.identifiers import DATES, ENOUGH_ROWS, ID_REASONS, IDENTIFIER, has_distinct_values
 from rkmflow.data.readers.opening import DataFile
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.wording import fold, listing, option
@@ -37,15 +37,19 @@ class _Key:
     def different(self) -> pa.Array:
         return self.values.drop_null().unique()
 
+    @property
+    def unique(self) -> bool:
+        return len(self.different) == len(self.values) - self.values.null_count
+
+    @cached_property
+    def numbers(self) -> np.ndarray | None:
+        return plain_numbers(self.different, Notation())
+
     @cached_property
     def counts(self) -> bool:
-        numbers = plain_numbers(self.different, Notation())
-        return (
-            numbers is not None
-            and len(numbers) > 0
-            and numbers.min() <= 1
-            and np.ptp(numbers) == len(numbers) - 1
-        )
+        """Whether the values are 0 or 1 and all that follow, in any order."""
+        numbers = self.numbers
+        return numbers is not None and numbers.min(initial=2) <= 1 and np.ptp(numbers) == len(numbers) - 1
 
     @property
     def own_count(self) -> bool:
@@ -115,53 +119,76 @@ def _keys(file: DataFile, options: Options, spared: Collection[str]) -> list[_Ke
         return [_Key(file, asked, table.column(asked, "text").cells(), evident=True)]
     evident = [name for name, reason in file.left_out.items() if reason in ID_REASONS]
     labels = {*map(table.find, as_list(options.label)), *as_list(table.label), *spared}
-    rest = (name for name in file.features[: 1 if file.turned else None] if name not in labels)
-    plain = (name for name in rest if has_distinct_values(table, name) and not names.suggests_label(name))
-    others = list(itertools.islice(plain, _MOST_KEYS + 1)) if len(table.columns) > 1 else []
-    for name in [*evident[:_MOST_KEYS], *others[: 1 if len(others) > _MOST_KEYS else None]]:
+    dates = [name for name, reason in file.left_out.items() if reason == DATES]
+    rest = (name for name in dates + file.features[: 1 if file.turned else None] if name not in labels)
+    unique = (name for name in rest if has_distinct_values(table, name) and not names.suggests_label(name))
+    others = list(itertools.islice(unique, _MOST_KEYS + 1))
+    others = others[:1] if len(others) > _MOST_KEYS else others
+    for name in evident[:_MOST_KEYS] + others if len(table.columns) > 1 else ():
         arbitrary = names.is_row_number(name) or not table.named
-        if len(table.columns) > 1:
-            keys.append(_Key(file, name, table.column(name, "text").cells(), name in evident, arbitrary))
+        keys.append(_Key(file, name, table.column(name, "text").cells(), name in evident, arbitrary))
     return keys
 
 
 def _best_pair(placed: list[_Key], keys: list[_Key]) -> tuple[_Key, _Key] | None:
     """The two keys by which a file joins those before it, or None if its rows go by position."""
-    ranked, strangers = [], []
-    for ours, theirs in itertools.product(placed, keys):
-        both_evident = ours.evident and theirs.evident
-        if both_evident:
+    pairs = list(itertools.product(placed, keys))
+    for ours, theirs in pairs:
+        if ours.evident and theirs.evident:
             _respell(ours, theirs)
-        shared, fewer = ours.shared(theirs), min(len(ours.different), len(theirs.different))
-        same_name = fold(ours.column) == fold(theirs.column)
-        counted = ours.own_count or theirs.own_count
-        if counted and (ours.column is None) != (theirs.column is None):
-            continue  # a frame's default index says nothing of another's columns
-        if not both_evident and not (ours.evident or theirs.evident) and ours.values.equals(theirs.values):
-            continue  # perhaps a feature of both, and position gives the same pairs
-        needed = (1 if same_name else fewer / 2) if both_evident else fewer * (0.5 if same_name else 0.9)
-        if shared >= needed and (both_evident or same_name or fewer >= ENOUGH_ROWS):
-            repeats = [len(key.different) < len(key.values) - key.values.null_count for key in (theirs, ours)]
-            rank = (not counted, not repeats[0], not repeats[1], not ours.counts, shared, same_name)
-            ranked.append((rank, ours, theirs))
-        elif both_evident and not (
-            ours.arbitrary or theirs.arbitrary or ours.counts or (theirs.counts and not same_name)
-        ):
-            strangers.append((same_name, ours, theirs))
-    if ranked:
-        rank, ours, theirs = max(ranked, key=lambda found: found[0])
-        if rank[0] or (not any(same for same, *_ in strangers) and _counts_agree(ours, theirs)):
-            return ours, theirs
-    for same_name, ours, theirs in sorted(strangers, key=lambda found: not found[0])[:1]:
-        if same_name:
+    best = max(
+        (pair for pair in pairs if _name_the_same_rows(*pair)), key=lambda pair: _merit(*pair), default=None
+    )
+    if best and not any(key.own_count for key in best):
+        return best
+    true_ids = [pair for pair in pairs if all(key.evident and not key.arbitrary for key in pair)]
+    for ours, theirs in true_ids:
+        if _same_name(ours, theirs):
             raise InputError(
                 f"{ours.file.name} and {theirs.file.name} have no samples in common: in {ours.title}, one "
                 f"has {listing(ours.different[:3])} and the other {listing(theirs.different[:3])}. Spell the "
                 f"ids alike; a test file goes in {option('test')}, and {_by_position(theirs)} pairs rows by "
                 "position."
             )
+    if best and _counts_agree(*best):
+        return best
+    for ours, theirs in true_ids[:1]:
         theirs.file.notes.append(f"rows paired with {ours.file.name} by position, as they share no ids")
     return None
+
+
+def _same_name(ours: _Key, theirs: _Key) -> bool:
+    return fold(ours.column) == fold(theirs.column)
+
+
+def _name_the_same_rows(ours: _Key, theirs: _Key) -> bool:
+    """The less their names and looks say, the more of their values two keys must share."""
+    if (ours.own_count or theirs.own_count) and (ours.column is None) != (theirs.column is None):
+        return False  # a frame's default index says nothing of another's columns
+    shared, fewer = ours.shared(theirs), min(len(ours.different), len(theirs.different))
+    if ours.evident and theirs.evident:
+        return shared >= (1 if _same_name(ours, theirs) else fewer / 2)
+    if (
+        not (ours.evident or theirs.evident)
+        and theirs.file.role == "views"
+        and ours.values.equals(theirs.values)
+    ):
+        return False  # perhaps a feature of both, and position gives the same pairs
+    if _same_name(ours, theirs):
+        return shared >= fewer / 2
+    return shared >= 0.9 * fewer and (fewer >= ENOUGH_ROWS or theirs.numbers is None)
+
+
+def _merit(ours: _Key, theirs: _Key) -> tuple[int, ...]:
+    counted = ours.own_count or theirs.own_count
+    return (
+        not counted,
+        theirs.unique,
+        ours.unique,
+        not ours.counts,
+        ours.shared(theirs),
+        _same_name(ours, theirs),
+    )
 
 
 def _by_position(key: _Key) -> str:

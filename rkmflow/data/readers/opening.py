@@ -55,6 +55,7 @@ class DataFile:
     layout: FileLayout = field(default_factory=FileLayout)
     matched: bool = False  # whether ids, and not positions, pair its rows with other files'
     rows: np.ndarray | None = None  # for each of the dataset's rows its own, or -1; None if they are alike
+    labels: np.ndarray | None = None  # in its own order, once they are read
     ids: pa.Array | None = None  # those of all the dataset's rows, if matching began with this file
     left_out: dict[str, str] = field(default_factory=dict)  # column: the reason
     notes: list[str] = field(default_factory=list)
@@ -219,7 +220,7 @@ def _holds_labels(location: Location, options: Options) -> bool:
         return False
     file = _open_labels(location, options, None)
     if file.table:
-        return len(file.table.columns) <= 2
+        return len(file.table.columns) <= (10 if names.is_label(location.stem) else 2)
     return len(file.variables) == 1 and label_values(*file.variables.values()) is not None
 
 

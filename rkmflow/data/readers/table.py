@@ -108,8 +108,12 @@ class RawTable:
         if found is not None and kind in (None, "text" if found.is_text else "numbers"):
             return found._replace(stray=None) if kind else found
         if (name, kind) not in self._typed:
-            if self.disk and len(self._typed) > 1:
-                self._typed.clear()  # or the whole table would gather here
+            if self.disk:  # or the whole table would gather here; ids are dear to type again
+                self._typed = {
+                    key: kept
+                    for key, kept in self._typed.items()
+                    if kept.texts and len(kept.texts) > self.n_rows / 2
+                }
             self._typed[name, kind] = parse(self.raw(name), self.notation, kind)
         return self._typed[name, kind]
 
@@ -186,7 +190,7 @@ class RawTable:
             found = np.array(column.texts.to_pylist(), object)
             texts[j] = sorted(found)
             ranks = np.append(found.argsort().argsort(), np.nan)
-            return ranks[np.nan_to_num(column.values, nan=-1).astype(np.intp)]
+            return ranks[column.places]
 
         def tiles() -> Iterator[tuple[int, int, np.ndarray]]:
             for first in range(0, len(names), disk.step):

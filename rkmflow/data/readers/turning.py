@@ -8,6 +8,7 @@ import pyarrow as pa
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import Cells, as_strings, clean
 from rkmflow.data.readers.failures import check_size
+from rkmflow.data.readers.identifiers import has_distinct_values
 from rkmflow.data.readers.label_variables import label_values
 from rkmflow.data.readers.layout import Layout
 from rkmflow.data.readers.opening import DataFile, with_role, with_tables
@@ -118,11 +119,17 @@ def _sample_columns(table: RawTable) -> list[str]:
     of_numbers = not has_words(columns[len(columns) // 2])
 
     def describes(name: str) -> bool:
-        if table.header and (name.startswith("unnamed") or names.is_id(name)):
+        if table.header and (
+            name.startswith("unnamed") or names.is_id(name) or not len(table.sample(name).present)
+        ):
             return True
-        if of_numbers:
-            return has_words(name)
-        return name == columns[0] and table.column(name).distinct == table.n_rows
+        if name != columns[0]:
+            return of_numbers and has_words(name)
+        if not of_numbers:
+            return table.column(name).distinct == table.n_rows
+        # Genes may be named by numbers, under a heading that is unlike the samples' own.
+        unlike = names.family(name) is None and all(map(names.family, columns[1:]))
+        return has_words(name) or (table.named and unlike and has_distinct_values(table, name))
 
     start = next((j for j, name in enumerate(columns) if not describes(name)), 0)
     stop = next((j for j in range(len(columns), start, -1) if not has_words(columns[j - 1])), len(columns))

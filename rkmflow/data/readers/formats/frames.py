@@ -25,7 +25,7 @@ def read_json_lines(location: Location, options: Options) -> RawTable:
     with location.text(options.encoding) as file:
         text = file.read(MAX_JSON_BYTES + 1)
     check_size(location.name, len(text), MAX_JSON_BYTES)
-    records = [json.loads(line) for line in text.split("\n") if line.strip()]
+    records = json.loads("[" + ",\n".join(filter(str.strip, text.split("\n"))) + "]")
     return _table(location.name, pd.DataFrame(records), typed_notation(options))
 
 
@@ -68,6 +68,8 @@ def _columns(frame: pd.DataFrame) -> list[pa.Array]:
 
 
 def _cells(values: pd.Series | pd.Index) -> Cells:
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = pd.PeriodIndex(values).to_timestamp()
     try:
         cells = pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError):  # numbers and words in one column, for example

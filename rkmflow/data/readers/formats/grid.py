@@ -195,18 +195,20 @@ def _refuse_totals(table: RawTable) -> None:
     """A row of totals under the data would be trained on as one more sample."""
     if table.n_rows < 4:
         return
-    sums = []
+    sums, last = [], table.n_rows - 1
     for j, name in enumerate(table.columns[: 6 if table.disk else 20]):
-        if table.disk and not table.disk.numeric[j] and j >= 2:
-            continue
-        column = table.column(name)
-        last, rest = column.values[-1], column.values[:-1]
-        if column.texts is None:
-            if np.isfinite(last) and last and np.count_nonzero(rest) > 2:
-                sums.append(bool(np.isclose(np.nansum(rest), last, rtol=1e-4, atol=0)))
-        elif j < 2 and last >= 0 and last not in rest and _TOTAL.fullmatch(column.texts[int(last)].as_py()):
+        cells = table.raw(name)
+        if (
+            j < 2
+            and _TOTAL.fullmatch(clean(str(cells[last])))
+            and pc.index(cells, cells[last]).as_py() == last
+        ):
             sums = [True, True]
             break
+        if table.sample(name).is_text or (column := table.column(name)).is_text:
+            continue
+        total, rest = column.values[last], column.values[:last]
+        if np.isfinite(total) and total and np.count_nonzero(rest) > 2:
+            sums.append(bool(np.isclose(np.nansum(rest), total, rtol=1e-4, atol=0)))
     if sum(sums) >= max(2, len(sums) - 1):
-        where = table.line(table.n_rows - 1)
-        raise InputError(f"In {table.name}, {where} is a row of totals, not a sample. Remove it.")
+        raise InputError(f"In {table.name}, {table.line(last)} is a row of totals, not a sample. Remove it.")

@@ -146,7 +146,8 @@ class Classifier(ClassifierMixin, Model):
         if goal == "auto" and (self.class_weight is not None or not is_uneven(data.labels, weights)):
             goal = None
         if self.probability == "auto" and self.blend_ is None and (scale := self.decision_scale()):
-            self.calibration_ = tuple(known_link(scale, data.n_classes))
+            knots, log_odds = known_link(scale, data.n_classes)
+            self.calibration_ = (knots, log_odds)
         needs_link = bool(self.probability) and self.calibration_ is None
         if goal is None and not needs_link:
             return

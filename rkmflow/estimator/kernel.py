@@ -9,13 +9,13 @@ from sklearn.utils import Tags
 from rkmflow.errors import InputError
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.held_out import HeldOut, refitted, trial_splits
+from rkmflow.estimator.kernel_fitting import adapted, aligned, learned
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.precomputed import number_rows
 from rkmflow.estimator.problem import Problem, Weighting, resolve_weighting
 from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.view_weights import aligned, learned
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.naming import make_kernels
 from rkmflow.kernels.precomputed import Precomputed
@@ -108,7 +108,7 @@ class KernelModel(Model):
         return make_kernels(self.kernel, n_views, self.kernel_params, degree=self.degree, coef0=self.coef0)
 
     def _named_kernels(self) -> list[Kernel]:
-        return self.view_kernels(len(self.kernel) if is_list(self.kernel) else 1)
+        return self.view_kernels(1 if isinstance(self.kernel, str | Kernel) else len(self.kernel))
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. ``kernel__name`` also reaches kernels that were given by name."""
@@ -160,27 +160,13 @@ class KernelModel(Model):
 
     def summed_kernel(self, data: TrainingData) -> SummedKernel:
         """The views' kernels and weights, adapted to the data."""
-        views = data.rows.views
-        kernels = self.view_kernels(len(views))
-        for v, (kernel, sigma) in enumerate(
-            zip(kernels, per_view("sigma", self.sigma, len(views)), strict=True)
-        ):
-            summary = data.summary(v)
-            kernel.adapt(summary)
-            width = (kernel.scale(summary) or 1.0) if isinstance(sigma, str) else sigma
-            kernel.sigma = float(width * self.sigma_factor)
-            if not 1e-150 < kernel.sigma < 1e150:
-                raise InputError(
-                    f"sigma={kernel.sigma:g} for view {v + 1} is out of range. Rescale that view."
-                )
-        summed = SummedKernel(
-            kernels, [1.0] * len(views), [v.entries for v in views], [v.sparse for v in views]
+        n_views = len(data.widths)
+        summed = adapted(
+            self.view_kernels(n_views), per_view("sigma", self.sigma, n_views), self.sigma_factor, data
         )
         given = None
         if is_list(self.view_weights):
-            given = summed.weights = [
-                float(c) for c in per_view("view_weights", self.view_weights, len(views))
-            ]
+            given = summed.weights = [float(c) for c in per_view("view_weights", self.view_weights, n_views)]
         elif self.view_weights is not None and not data.target.n_columns:
             raise InputError(f"view_weights={self.view_weights!r} needs a target. Give one weight per view.")
         if self.learns_kernel():
@@ -264,7 +250,7 @@ class KernelModel(Model):
         return {"sigma_factor": Ladder(2, -2, 4, reach=4)}
 
     def smoothness(self) -> tuple[float, ...]:
-        sigmas = self.sigma if is_list(self.sigma) else [self.sigma]
+        sigmas = np.array(self.sigma, dtype=object).ravel()
         return (self.sigma_factor * sum(1 if isinstance(sigma, str) else sigma for sigma in sigmas),)
 
     def __sklearn_tags__(self) -> Tags:

@@ -127,7 +127,7 @@ class Model(ViewReader):
     def fit_data(self, data: TrainingData) -> Self:
         """Fit on data from :meth:`read_training`, or on a subset of it."""
         self.check_parameters()
-        vars(self).pop("replaced_parameters_", None)
+        self.__dict__.pop("replaced_parameters_", None)
         self.view_models_: list[Model | None] | None = None
         self.blend_: missing.Blend | None = None
         self.note_target(data.target)
@@ -228,7 +228,7 @@ class Model(ViewReader):
 
     def __setattr__(self, name: str, value: object) -> None:
         # Predictions read parameters too, so a fitted model remembers the values that it was fitted with.
-        state = vars(self)
+        state = self.__dict__
         is_parameter = name in state and name != "memory" and "_" not in (name[0], name[-1])
         if is_parameter and "replaced_parameters_" in state:
             state["replaced_parameters_"] = {name: state[name]} | state["replaced_parameters_"]
@@ -240,7 +240,7 @@ class Model(ViewReader):
         if not self.replaced_parameters_:
             return self
         fitted = copy.copy(self)
-        vars(fitted).update(self.replaced_parameters_, replaced_parameters_={})
+        fitted.__dict__.update(self.replaced_parameters_, replaced_parameters_={})
         return fitted
 
     def save(self, path: str | os.PathLike[str]) -> None:

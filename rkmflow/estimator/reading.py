@@ -138,7 +138,7 @@ class ViewReader(Configurable):
                 f"view {present.any(axis=0).argmin() + 1} is missing from every training row. Leave it out."
             )
         means = [None if view.sparse else data.summary(v).mean for v, view in enumerate(data.rows.views)]
-        self.view_means_ = self._stand_ins(means)
+        self.view_means_: list[np.ndarray | None] | None = self._stand_ins(means)
         if present is None or present.all():
             return data
         rows = self._filled(data.rows, data.workspace)
@@ -184,8 +184,7 @@ class ViewReader(Configurable):
         self.n_samples_, self.used_rows_, self.n_features_in_ = len(rows), used, sum(rows.widths)
         self.view_widths_, self.sparse_views_ = rows.widths, [view.sparse for view in rows.views]
         self.view_columns_ = names or [None] * len(rows.views)
-        self.view_names_: list[str] | None = None
-        self.view_means_: list[np.ndarray | None] | None = None
+        self.view_names_ = self.view_means_ = None
 
     def read_queries(self, X: ViewsLike) -> Queries:
         """Check new rows against the training layout, and store them."""

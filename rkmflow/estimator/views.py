@@ -115,6 +115,8 @@ class Views:
         return int(self._given[0].shape[0])
 
     def __getitem__(self, index: Any) -> Self:
+        rows: Any
+        columns: Any
         rows, columns = index if isinstance(index, tuple) and len(index) == 2 else (index, ...)
         numbers = np.arange(len(self)) if self.row_numbers is None else self.row_numbers
         if np.ndim(rows) == 2 and set(self.widths) == {len(self)}:

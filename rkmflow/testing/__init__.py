@@ -35,7 +35,9 @@ from rkmflow.testing.samples import Probe, require
 
 __all__ = ["Check", "checks", "verify"]
 
-_ANY = [learns, leaves_inputs_alone, is_repeatable, takes_every_input, survives_saving, can_travel]
+Suite = list[Callable[..., None]]
+
+_ANY: Suite = [learns, leaves_inputs_alone, is_repeatable, takes_every_input, survives_saving, can_travel]
 _UNSUPERVISED = [*_ANY, survives_missing_views]
 _MODEL = [*_UNSUPERVISED, honours_weights, can_be_searched]
 _BORDERED = [*_MODEL, solvers_agree, margins_are_affine, works_in_blocks]
@@ -58,7 +60,7 @@ class Check:
         return f"{self.subject}-{self.function.__name__}"
 
 
-def _suite_for(model: Model) -> list[Callable[[Model], None]]:
+def _suite_for(model: Model) -> Suite:
     if model.target_kind == "none":
         return [*_UNSUPERVISED, works_in_blocks] if isinstance(model, KernelModel) else _UNSUPERVISED
     return _BORDERED if isinstance(model, BorderedModel) else _MODEL

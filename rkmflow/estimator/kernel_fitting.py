@@ -1,11 +1,13 @@
-"""View weights from the target: by centred kernel alignment, or learned together with the kernels."""
+"""Fitting the views' kernels to the data: their widths, and their weights by alignment or by learning."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from rkmflow.errors import InputError
 from rkmflow.estimator.training import TrainingData
+from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.fit import learn_kernels
 
@@ -45,6 +47,21 @@ def _aligned_weights(matrices: Iterable[np.ndarray], targets: np.ndarray, n_view
     # Weak views still add to strong ones, so the weight rises quickly and then levels off.
     weights = evidence / (evidence + 0.1 * evidence.max())
     return (weights * (np.count_nonzero(weights) / weights.sum())).tolist()
+
+
+def adapted(
+    kernels: list[Kernel], sigmas: Sequence[float | str], factor: float, data: TrainingData
+) -> SummedKernel:
+    """The kernels with equal weights, each told of its view's rows and given its width."""
+    for v, (kernel, sigma) in enumerate(zip(kernels, sigmas, strict=True)):
+        summary = data.summary(v)
+        kernel.adapt(summary)
+        width = (kernel.scale(summary) or 1.0) if isinstance(sigma, str) else sigma
+        kernel.sigma = float(width * factor)
+        if not 1e-150 < kernel.sigma < 1e150:
+            raise InputError(f"sigma={kernel.sigma:g} for view {v + 1} is out of range. Rescale that view.")
+    views = data.rows.views
+    return SummedKernel(kernels, [1.0] * len(views), [v.entries for v in views], [v.sparse for v in views])
 
 
 def aligned(summed: SummedKernel, data: TrainingData) -> SummedKernel:

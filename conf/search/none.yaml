@@ -1,7 +1,7 @@
 name: none
 # null leaves the number of folds to the search
 folds: null
-# Any of scikit-learn's scorers
-scoring: accuracy
+# Any of scikit-learn's scorers. null is accuracy, or r2 for a numeric label
+scoring: null
 # Successive halving, for search=paper on slow models
 halving: false

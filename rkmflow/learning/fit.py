@@ -36,19 +36,20 @@ class LearnedSum(NamedTuple):
     rho: float
 
 
+def step_bytes(n_views: int, sample_rows: int, batch_rows: int = BATCH_ROWS) -> float:
+    """The memory for one step's matrices: three for each view and three more, for each batch."""
+    largest = min(1.5 * batch_rows, sample_rows)  # the rows are cut into a whole number of batches
+    return 4 * (3 * n_views + 3) * largest * min(sample_rows, BATCHES_PER_STEP * batch_rows)
+
+
 def _sizes(rows: RowStore, n_targets: int, budget: Budget) -> tuple[int, int]:
     """The rows of the sample and of a batch. They fall only where the budget cannot hold them."""
     wanted = int(np.clip(MOST_BYTES / max(rows.row_bytes, 1), BATCHES_PER_STEP * BATCH_ROWS, MOST_ROWS))
     # Each half of the room holds one of the two, hence the doubling.
     row_bytes = 2 * (5 * rows.row_bytes + 16 * n_targets)
     sample = max(budget.largest(min(wanted, len(rows)), lambda count: count * row_bytes), 2)
-    matrices = 3 * len(rows.views) + 3
-
-    def step_bytes(size: int) -> float:
-        largest = min(1.5 * size, sample)  # the rows are cut into a whole number of batches
-        return 2 * 4 * matrices * min(max(BATCHES_PER_STEP * size**2, largest**2), sample * largest)
-
-    return sample, max(budget.largest(BATCH_ROWS, step_bytes), 16)
+    batch = budget.largest(BATCH_ROWS, lambda size: 2 * step_bytes(len(rows.views), sample, size))
+    return sample, max(batch, 16)
 
 
 def _descend(

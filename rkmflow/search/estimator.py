@@ -1,59 +1,95 @@
 """The search as a scikit-learn estimator."""
 
 import os
-from collections.abc import Collection
-from typing import Any, Self
+from collections.abc import Callable, Collection
+from copy import deepcopy
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.utils import Tags
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from rkmflow.advice import setting
 from rkmflow.errors import InputError
-from rkmflow.estimator.base import Classifier
-from rkmflow.estimator.labels import label_array
+from rkmflow.estimator.frames import as_pandas
+from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Space
 from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.views import ViewsLike, as_views, matched_to
 from rkmflow.parameters import BOOLEAN, integer
-from rkmflow.runtime.engine import one_blas_thread
-from rkmflow.search import strategies
-from rkmflow.search.candidates import points, spaces, with_params
-from rkmflow.search.folds import make_folds
-from rkmflow.search.playoff import play_off
-from rkmflow.search.scoring import Scoring, candidates_unheard
-from rkmflow.search.trials import Trials
+from rkmflow.search import learned
+from rkmflow.search.candidates import Grid, held_parameters, spaces, with_params
+from rkmflow.search.choice import choose
+from rkmflow.search.folds import splitter_folds
+from rkmflow.search.scoring import Metrics, Scoring
+from rkmflow.search.strategies import Validation
 
 
-class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """Cross-validated search, with GridSearchCV's results at a small part of its cost.
+def _model_has(method: str) -> Callable[["RKMSearchCV"], bool]:
+    return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
+
+
+class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
+    """Learns a model's kernel or searches its parameters, with GridSearchCV's results at far less cost.
 
     Parameters
     ----------
-    estimator : any rkmflow model.
-    param_grid : "auto", "paper", or a grid as for GridSearchCV.
-    fixed : parameters that "auto" and "paper" must leave alone, besides all that differ from their defaults.
-    cv : as for GridSearchCV. None gives seeded, shuffled, stratified folds.
-    scoring, refit : as for GridSearchCV. With several metrics, ``refit`` names the one that decides.
-    halving : score a large grid by successive halving. The results then hold the last round only.
-    random_state : the seed of folds and subsamples.
+    estimator : Model
+        An rkmflow classifier or regressor.
+    param_grid : {"auto", "grid", "paper"}, dict or list of dicts, default="auto"
+        "auto" learns the kernel of a bordered model whose ``kernel`` and ``sigma`` are not set, and tunes
+        what is left. Otherwise it is "grid": the model's own ranges. "paper" is the papers' grid.
+    fixed : list of str, default=()
+        Parameters that a named search must leave alone, besides all that differ from their defaults.
+    cv : int, splitter or iterable, default=None
+        As for GridSearchCV. None gives seeded, shuffled, stratified folds. With None or a number, groups and
+        copied rows stay on one side.
+    scoring : str, callable, list or dict, default=None
+        As for GridSearchCV. None is accuracy, or R2 for a regressor.
+    refit : bool or str, default=True
+        Whether to fit the best model on all rows. With several metrics, the name of the one that decides.
+    halving : bool, default=False
+        Whether to score a large grid by successive halving. The results then hold the last round only.
+    random_state : int, default=0
+        The seed of folds and samples.
+
+    Attributes
+    ----------
+    best_estimator_, best_params_, best_index_, cv_results_, scorer_, n_splits_
+        As in GridSearchCV, without the timings.
+    best_score_ : float
+        The best candidate's mean score on rows that neither it nor its kernel has seen. NaN if the kernel was
+        learned and no row could be held out.
+    n_rows_ : int
+        The number of rows in the folds.
+    description_ : str
+        A sentence that says what was done.
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
     >>> from rkmflow import RKM
-    >>> sorted(RKMSearchCV(RKM()).fit(*load_iris(return_X_y=True)).best_params_)
+    >>> X, y = load_iris(return_X_y=True)
+    >>> RKMSearchCV(RKM()).fit(X, y).best_params_
+    {'kernel': 'learned'}
+    >>> sorted(RKMSearchCV(RKM(), "grid").fit(X, y).best_params_)
     ['lam', 'sigma_factor']
     """
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    sample_results_ = None
+
     def __init__(
         self,
-        estimator: Classifier,
-        param_grid: Any = "auto",
+        estimator: Model,
+        param_grid: Grid = "auto",
         *,
         fixed: Collection[str] = (),
         cv: Any = None,
-        scoring: Any = None,
+        scoring: Metrics = None,
         refit: bool | str = True,
         halving: bool = False,
         random_state: int = 0,
@@ -67,32 +103,59 @@ class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.halving = halving
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        self.spaces()
-        model, labels = clone(self.estimator), label_array(y)
-        data = model.read_training(X, labels, sample_weight)
-        self.search(model, data, labels, groups, weighted=sample_weight is not None)
+    def fit(
+        self,
+        X: ViewsLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Search, and fit the best model. The arguments are those of the model's own ``fit``.
+
+        ``sample_weight`` weights both the fits and the scores.
+        """
+        model = self.starting_model()
+        data = model.read_training(X, y, sample_weight, **({} if groups is None else {"groups": groups}))
+        if self.cv is not None:
+            y, groups = matched_to(as_views(as_pandas(X), model.views), y=y, groups=groups)
+        self.search(model, data, y, groups, weighted=sample_weight is not None)
+        for name in ("best_estimator_", "classes_", "n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)  # an earlier fit's
         if self.refit:
-            self.best_estimator_ = with_params(model, self.best_params_).fit_data(data)
-        elif hasattr(self, "best_estimator_"):
-            del self.best_estimator_  # an earlier fit's
+            self.best_estimator_ = best = with_params(model, self.best_params_).fit_data(data)
+            for name in ("classes_", "n_features_in_", "feature_names_in_"):
+                if hasattr(best, name):
+                    setattr(self, name, getattr(best, name))
         return self
 
     def spaces(self) -> list[Space]:
-        """What will be searched. Settings that are not valid are refused here."""
-        if not isinstance(self.estimator, Classifier):
+        """What may be searched. Settings that are not valid are refused here."""
+        if not isinstance(self.estimator, Model):
             raise InputError(
                 f"RKMSearchCV needs an rkmflow model, not a {type(self.estimator).__name__}. Wrap a "
-                "scikit-learn classifier with rkmflow.from_sklearn, and put the search inside a Pipeline."
+                "scikit-learn estimator with rkmflow.from_sklearn, and put the search inside a Pipeline."
             )
+        if self.estimator.target_kind == "none":
+            raise InputError(f"{type(self.estimator).__name__} has no target to score a search by.")
         integer(0).check("random_state", self.random_state)
         BOOLEAN.check("halving", self.halving)
-        self._metric(scoring := Scoring(self.scoring, False))
-        if scoring.needs_probabilities and not self.estimator.probability:
-            raise InputError(
-                f"scoring={self.scoring!r} needs probabilities. Set the model's probability to True."
-            )
+        self._metric(scoring := self._scoring(weighted=False))
+        if scoring.needs_probabilities and not hasattr(self.estimator, "predict_proba"):
+            remedy = f"Set {setting('probability', True)}" if scoring.has_classes else "A regressor has none"
+            raise InputError(f"scoring={self.scoring!r} needs probabilities. {remedy}.")
         return spaces(self.estimator, self.param_grid, self.fixed)
+
+    def starting_model(self) -> Model:
+        """The unfitted model that will be tuned. Rows should be prepared as this one wants them."""
+        self.spaces()
+        model = clone(self.estimator)
+        if isinstance(self.param_grid, str) and self.param_grid == "auto":
+            model.set_params(**learned.switches(model, held_parameters(model, self.fixed)))
+        return model
+
+    def _scoring(self, weighted: bool) -> Scoring:
+        return Scoring(self.scoring, weighted, self.estimator.target_kind == "classes")
 
     def _metric(self, scoring: Scoring) -> int:
         names = list(scoring.scorers)
@@ -105,79 +168,76 @@ class RKMSearchCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return 0
 
     def search(
-        self, model: Classifier, data: TrainingData, y: np.ndarray, groups: Any = None, weighted: bool = False
+        self,
+        model: Model,
+        data: TrainingData,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        weighted: bool = False,
     ) -> None:
-        """Score the candidates on data that ``model.read_training`` has stored."""
-        scoring, seed = Scoring(self.scoring, weighted), self.random_state
-        metric, grid = self._metric(scoring), self.spaces()
-        auto = isinstance(self.param_grid, str) and self.param_grid == "auto"
-        own_folds = auto and self.cv is None and groups is None
-        if groups is not None:
-            if len(groups) != len(y):
-                raise InputError(f"groups has {len(groups)} values for {len(y)} rows. Give one for each row.")
-            data.groups = np.asarray(groups)[slice(None) if model.used_rows_ is None else model.used_rows_]
-        folds = None if own_folds else make_folds(self.cv, data, y, groups, model.used_rows_, seed)
-        params = [point for space in grid for point in points(space)]
-        blank = clone(model)
-        self.sample_results_: dict[str, Any] | None = None
-        with one_blas_thread(), candidates_unheard():
-            if auto or folds is None:
-                trials = strategies.auto_trials(blank, data, folds, scoring, seed)
-                strategies.climb(trials, grid[0], metric)
-                if final := play_off(blank, trials, data, folds, metric, seed):
-                    self.sample_results_, trials = trials.results(), final
-            elif self.halving:
-                trials = strategies.halve(blank, params, data, folds, scoring, metric, seed)
-            else:
-                trials = Trials(blank, data, folds, scoring)
-                trials.add(params)
-        self.cv_results_ = trials.results()
-        self.best_index_ = trials.best(metric)
-        self.best_params_ = trials.params[self.best_index_]
-        name = list(scoring.scorers)[metric]
-        self.best_score_ = float(self.cv_results_[f"mean_test_{name}"][self.best_index_])
-        self.scorer_, self.n_splits_, self.n_rows_ = (
-            scoring.scorers[name],
-            len(trials.folds),
-            len(trials.data),
-        )
+        """Score the candidates on data that ``model.read_training`` has stored.
 
-    def _best(self) -> Classifier:
+        ``y`` and ``groups`` are for scikit-learn's splitters. Without ``y``, a number of folds is seeded.
+        """
+        scoring, folds, count = self._scoring(weighted), None, None
+        if isinstance(self.cv, int | np.integer) and (y is None or data.groups is not None):
+            integer(2).check("cv", count := self.cv)
+        elif self.cv is not None and y is None:
+            folds = splitter_folds(self.cv, data.target.y, data.groups, None, scoring.has_classes)
+        elif self.cv is not None:
+            folds = splitter_folds(
+                self.cv, model.read_target(y).y, groups, model.used_rows_, scoring.has_classes
+            )
+        validation = Validation(scoring, self._metric(scoring), self.random_state, folds, count)
+        name = self.param_grid if isinstance(self.param_grid, str) else None
+        choice = choose(self.starting_model(), name, self.spaces(), self.halving, data, validation)
+
+        metric = list(scoring.scorers)[validation.metric]
+        self.cv_results_, self.best_index_ = choice.results, choice.best
+        self.best_params_ = choice.results["params"][choice.best]
+        self.best_score_ = float(choice.results[f"mean_test_{metric}"][choice.best])
+        self.scorer_, self.scoring_name_ = scoring.scorers[metric], str(scoring.given[metric])
+        self.n_splits_, self.n_rows_, self.description_ = choice.n_folds, choice.n_rows, choice.description
+
+    def _best(self) -> Any:
         check_is_fitted(self, "best_estimator_", msg="Fit this %(name)s, with refit=True, before using it.")
         return self.best_estimator_
 
-    @property
-    def classes_(self) -> np.ndarray:
-        return self._best().classes_
-
-    @property
-    def n_features_in_(self) -> int:
-        return self._best().n_features_in_
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        return self._best().feature_names_in_
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        return self._best().decision_function(X)
-
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ViewsLike) -> np.ndarray:
+        """The best model's predictions."""
         return self._best().predict(X)
 
-    @available_if(lambda self: self.estimator.probability)
-    def predict_proba(self, X: Any) -> np.ndarray:
+    @available_if(_model_has("decision_function"))
+    def decision_function(self, X: ViewsLike) -> np.ndarray:
+        """The best classifier's decision values."""
+        return self._best().decision_function(X)
+
+    @available_if(_model_has("predict_proba"))
+    def predict_proba(self, X: ViewsLike) -> np.ndarray:
+        """The best classifier's probabilities."""
         return self._best().predict_proba(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """By ``scoring``, as in GridSearchCV."""
-        model, weights = self._best(), {} if sample_weight is None else {"sample_weight": sample_weight}
-        return self.scorer_(model, X, y, **weights)
+    @available_if(_model_has("predict_interval"))
+    def predict_interval(self, X: ViewsLike, level: float = 0.9) -> np.ndarray:
+        """The best regressor's prediction intervals."""
+        return self._best().predict_interval(X, level)
+
+    def score(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """By ``scoring``, as in GridSearchCV. Rows that have an index are matched by it."""
+        model = self._best()
+        views, y, sample_weight = model.matched(X, y, sample_weight)
+        rows = views if len(views.views) > 1 and model.views is None else X
+        return self.scorer_(
+            model, rows, y, **({} if sample_weight is None else {"sample_weight": sample_weight})
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save the best model."""
         self._best().save(path)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+        return (
+            deepcopy(get_tags(self.estimator))
+            if isinstance(self.estimator, Model)
+            else super().__sklearn_tags__()
+        )

@@ -1,74 +1,52 @@
 """The exact fast path: per kernel setting and fold, one kernel matrix and one reduction for every rho."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.bordered import BorderedClassifier, Part, rows_key
-from rkmflow.estimator.kernel import KernelClassifier
+from rkmflow.estimator.bordered import BorderedModel
 from rkmflow.estimator.problem import Problem
 from rkmflow.estimator.training import TrainingData, as_float
-from rkmflow.kernels.base import DistanceKernel, Kernel
+from rkmflow.kernels.builtin import RBF, Chi2, Laplacian, Matern
+from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.summed import SummedKernel
+from rkmflow.learning.fit import step_bytes
 from rkmflow.operator.base import DenseOperator
-from rkmflow.rows.blocks import Block, Matrix, spans
+from rkmflow.rows.blocks import Block, cut, spans
+from rkmflow.rows.folds import Fold
 from rkmflow.runtime.engine import Call, Held, Ref, ship
 from rkmflow.search.candidates import describe
-from rkmflow.search.folds import Fold, Portable
-from rkmflow.search.scoring import Scoring
+from rkmflow.search.contract import framework_base
+from rkmflow.search.folds import Portable
+from rkmflow.search.scoring import Scores, Scoring
 from rkmflow.solvers.path import solve_path
-from rkmflow.solvers.system import BorderedSystem
+from rkmflow.solvers.system import BorderedSystem, Part, rows_key
 
 LARGEST = 6000
 """Rows beyond which a dense reduction loses to refits by CG."""
-SHARE_DISTANCES = 8.0
-"""The kernel cost per view, in nanoseconds, above which distances are computed once for all widths."""
-KERNEL_PARAMETERS = (
-    "kernel",
-    "sigma",
-    "sigma_factor",
-    "degree",
-    "coef0",
-    "view_weights",
-    "class_weight",
-)
+SHARE_DISTANCES = 300
+"""The stored values per row and view above which distances are computed once for all widths."""
+SHARING_KERNELS = (RBF, Matern, Laplacian, Chi2)
+"""Their distances do not depend on the training rows. Those of a subclass might."""
 
 
-def applies_to(model: Any) -> bool:
-    """Whether fitting the model is exactly stating and solving its systems."""
-    own = (
-        "fit",
-        "fit_data",
-        "learn",
-        "decision_function",
-        "predict",
-        "summed_kernel",
-        "row_weights",
-        "problem",
-    )
-    return (
-        isinstance(model, BorderedClassifier)
-        and model.solver != "nystrom"
-        and all(getattr(type(model), name) is getattr(BorderedClassifier, name) for name in own)
-    )
+def _column_bytes(data: TrainingData) -> int:
+    """What a task may spend on the vectors of the candidates that it solves together."""
+    return min(data.memory // 16, 32_000_000)
 
 
-def _bytes_needed(data: TrainingData, n: int) -> float:
-    # Each task holds the kernel matrix, a part of it, its reduction, and its rows in a few forms.
-    return (
-        2 + 3 * data.workspace.budget.threads
-    ) * n * data.rows.row_bytes + 32 * n**2 * data.workspace.budget.threads
+def _task_bytes(data: TrainingData, n: int) -> float:
+    """The kernel matrix, a part of it and its reduction; the rows in a few forms; the vectors."""
+    return 24 * n**2 + 5 * n * data.rows.row_bytes + _column_bytes(data)
 
 
 def most_rows(data: TrainingData) -> int:
     """The most rows on which the fast path stays within the budget."""
-    n = LARGEST
-    while n > 1 and _bytes_needed(data, n) > data.workspace.budget.total / 2:
-        n = n * 15 // 16
-    return n
+    return data.workspace.budget.largest(LARGEST, lambda n: _task_bytes(data, n))
 
 
 class _Remembering(DenseOperator):
@@ -85,27 +63,24 @@ class _Remembering(DenseOperator):
 
 
 def _distances(block: Block, view: int, kernel: DistanceKernel) -> np.ndarray:
-    rows: Matrix = kernel.prepare(as_float(block)[view])
+    rows = kernel.prepare(as_float(block)[view])
     return kernel.distances(rows, rows)
 
 
 def _matrices(
-    kernel: SummedKernel, block: Block, distances: tuple[np.ndarray, ...], fold: Fold
+    kernel: SummedKernel, block: Block, distances: Sequence[np.ndarray], fold: Fold
 ) -> tuple[np.ndarray, np.ndarray]:
     """K among the training rows, and between the test rows and them."""
     train, test = fold
     if not distances:
-        prepared = kernel.prepare([view[train] for view in block])
-        return kernel.matrix(prepared), kernel.matrix(
-            kernel.prepare([view[test] for view in block]), prepared
-        )
+        prepared = kernel.prepare(cut(block, train))
+        return kernel.matrix(prepared), kernel.matrix(kernel.prepare(cut(block, test)), prepared)
     rows = np.concatenate(fold)
     total = np.zeros((len(rows), len(train)))
     for strip in spans(len(rows), 64):
-        for v in kernel.active:
-            values = distances[v][rows[strip]].take(train, axis=1)
-            values *= -kernel.kernels[v].rate  # type: ignore[attr-defined]
-            total[strip] += kernel.weights[v] * np.exp(values, out=values)
+        for view, weight, own in kernel.terms:
+            assert isinstance(own, DistanceKernel)
+            total[strip] += weight * own.from_distances(distances[view][rows[strip]].take(train, axis=1))
     return total[: len(train)], total[len(train) :]
 
 
@@ -135,28 +110,35 @@ def _values(problem: Problem, queries: np.ndarray, stated: list[list[Part]]) -> 
     return [[values[id(part)] for part in parts] for parts in stated]
 
 
-def _score_group(block: Block, *arguments: Any) -> list[list[float] | InputError]:
+def _score_group(block: Block, *arguments: Any) -> list[Scores]:
     """Candidates that share their kernel and weights, on one fold. Nothing of the test rows is learned."""
     *distances, portable, models, fold, scoring = arguments
-    whole, (train, test), first = portable.with_rows(block), fold, models[0]
+    whole, (train, test), first = portable.with_rows(block), fold, copy(models[0])
     try:
         data = first.class_weighted(whole.subset(train))
-        matrix, queries = _matrices(first.summed_kernel(data), block, tuple(distances), fold)
+        first.note_layout(data.rows)
+        first.note_target(data.target)
+        first.fit_kernel(data)
+        matrix, queries = _matrices(first.kernel_, block, distances, fold)
         if not (np.isfinite(matrix.diagonal()).all() and np.isfinite(queries).all()):
             raise InputError("The kernel values overflow. Scale the views, or change sigma.")
         problem = first.problem(data, DenseOperator(matrix))
-        problem, remaining = problem.reweighted(problem.weighted(first.schemes()))
+        problem, remaining = problem.reweighted(first.row_weights(problem))
     except InputError as error:
         return [error] * len(models)
     problem = replace(problem, kernel=_Remembering(problem.kernel.dense()))
     queries = queries if remaining is None else queries.take(remaining, axis=1)
-    y, weights = whole.classes[whole.labels[test]], whole.sample_weight[test]
-    results: dict[int, list[float] | InputError] = {}
-    # Each candidate's columns take about a dozen vectors on the way.
-    batch = max(1, portable.memory // 4 // (96 * len(whole) * problem.n_classes))
-    for some in spans(len(models), batch):
+    y, weights = whole.target.take(test).y, whole.sample_weight[test]
+
+    # A candidate's systems may read whatever a fit would have noted by now.
+    models = [copy(model) for model in models]
+    noted = {name: value for name, value in vars(first).items() if name.endswith("_")}
+    results: dict[int, Scores] = {}
+    candidate_bytes = 96 * len(whole) * data.target.n_columns  # about a dozen vectors for each column
+    for some in spans(len(models), max(1, _column_bytes(whole) // candidate_bytes)):
         stated = {}
         for m in range(some.start, some.stop):
+            vars(models[m]).update(noted)
             try:
                 stated[m] = list(models[m].systems(problem))
             except InputError as error:
@@ -164,13 +146,17 @@ def _score_group(block: Block, *arguments: Any) -> list[list[float] | InputError
         for m, values in zip(stated, _values(problem, queries, list(stated.values())), strict=True):
             model = models[m]
             try:
-                decisions = model.checked(
-                    model.vote(model.margins(values, problem.n_views), problem.n_classes)
-                )
-                results[m] = scoring.of_decisions(decisions, data.classes, y, weights)
+                decisions = model.checked(model.decisions(model.margins(values, problem.n_views)))
+                results[m] = scoring.of_values(model, decisions, y, weights)
             except InputError as error:
                 results[m] = error
     return [results[m] for m in range(len(models))]
+
+
+def _kernel_and_weights(model: BorderedModel) -> str:
+    """The framework's code makes both, so they depend on its parameters alone, and not on eta or lam."""
+    names = [field.name for field in fields(framework_base(model)) if field.name not in ("eta", "lam")]
+    return describe([model.schemes(), *(getattr(model, name) for name in names)])
 
 
 class FastPath:
@@ -179,32 +165,34 @@ class FastPath:
         self.block = ship(data.rows.read(slice(0, len(data))))
         self._shared: dict[str, list[Ref]] = {}
 
-    def _distances(self, model: KernelClassifier) -> list[Ref]:
+    def _distances(self, model: BorderedModel) -> list[Ref]:
         """Distances use no label and no width, so one set serves every fold and sigma."""
-        key, data = describe(model.kernel), self.data
-        if key not in self._shared:
-            kernels: list[Kernel] = model.view_kernels(len(data.widths))
-            cost = sum(k.column_cost * view.entries for k, view in zip(kernels, data.rows.views, strict=True))
+        data = self.data
+        kernels = model.view_kernels(len(data.widths))
+        is_wide = np.mean([view.entries for view in data.rows.views]) > SHARE_DISTANCES
+        if not (is_wide and all(type(kernel) in SHARING_KERNELS for kernel in kernels)):
+            return []
+        if (key := describe(kernels)) not in self._shared:
             held = []
-            if cost > SHARE_DISTANCES * len(kernels) and all(isinstance(k, DistanceKernel) for k in kernels):
-                for v, kernel in enumerate(kernels):
-                    kernel.adapt(data.summary(v))
-                    held.append(Held(Call(_distances, [self.block], v, kernel)))
-                if data.workspace.budget.claim(held[0], 8 * len(data) ** 2 * len(held)):
-                    data.workspace.engine.hold(held)
-                else:
-                    held = []
-            self._shared[key] = list(held)
+            for v, kernel in enumerate(kernels):
+                kernel.adapt(data.summary(v))
+                held.append(Held(Call(_distances, [self.block], v, kernel)))
+            self._shared[key] = []
+            if data.workspace.budget.claim(held[0], 8 * len(data) ** 2 * len(held)):
+                data.workspace.engine.hold(held)
+                self._shared[key] += held
         return self._shared[key]
 
-    def scores(self, models: list[Any]) -> Iterator[tuple[int, int, list[float] | InputError]]:
+    def scores(self, models: Sequence[Any]) -> Iterator[tuple[int, int, Scores]]:
         """(candidate, fold, its scores or why it has none)"""
         groups: dict[str, list[int]] = {}
         for m, model in enumerate(models):
-            key = describe([*(getattr(model, name) for name in KERNEL_PARAMETERS), model.schemes()])
-            groups.setdefault(key, []).append(m)
-        budget = self.data.workspace.budget
-        portable = Portable.of(self.data, max(budget.total // 2 // budget.threads, 16_000_000))
+            groups.setdefault(_kernel_and_weights(model), []).append(m)
+        data, workspace = self.data, self.data.workspace
+        # Each task is told the whole budget, so that no sample within it follows the threads.
+        portable, task_bytes = Portable.of(data, data.memory), _task_bytes(data, len(data))
+        if any(models[members[0]].learns_kernel() for members in groups.values()):
+            task_bytes += step_bytes(len(data.widths), len(data))
         jobs = [(members, f) for members in groups.values() for f in range(len(self.folds))]
         calls = (
             Call(
@@ -214,7 +202,8 @@ class FastPath:
             )
             for members, f in jobs
         )
-        wave = 64 if len(self.data) < 1000 else 8  # long tasks report their progress more often
-        for (members, f), results in zip(jobs, self.data.workspace.engine.run(calls, wave), strict=True):
+        wave = 64 if len(data) < 1000 else 8  # long tasks report their progress more often
+        each = workspace.engine.run(calls, wave, at_once=workspace.budget.at_once(task_bytes))
+        for (members, f), results in zip(jobs, each, strict=True):
             for m, result in zip(members, results, strict=True):
                 yield m, f, result

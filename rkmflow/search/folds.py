@@ -1,36 +1,48 @@
 """The rows that a search trains and scores on."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.labels import stratified_folds
 from rkmflow.estimator.training import TrainingData
 from rkmflow.rows.blocks import Block
+from rkmflow.rows.folds import Fold, make_folds
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.workspace import Workspace
 
-Fold = tuple[np.ndarray, np.ndarray]
+
+class Unscorable(InputError):
+    """The rows are too few, or too few of a class, to hold any out and score them."""
 
 
-def make_folds(cv: Any, data: TrainingData, y: np.ndarray, groups: Any, used: Any, seed: int) -> list[Fold]:
-    """Folds over the stored rows. A user's splitter sees all rows, also those of weight zero."""
-    if cv is None and groups is None:
-        return stratified_folds(data.labels, 5, seed)
-    from sklearn.model_selection import StratifiedGroupKFold, check_cv
-
+def seeded_folds(data: TrainingData, count: int, seed: int, every_class: bool) -> list[Fold]:
+    """Stratified folds that keep groups whole. With ``every_class``, no more than can each test them all."""
+    strata = data.target.strata
+    if every_class:
+        sizes = np.bincount(strata)
+        count = min(count, int(sizes[sizes > 1].min(initial=count)))
+    groups = data.groups
     try:
-        if groups is not None and (cv is None or isinstance(cv, int | np.integer)):
-            # Plain folds would ignore the groups, and leak.
-            cv = StratifiedGroupKFold(cv or min(5, len(np.unique(groups))), shuffle=True, random_state=seed)
-        numbers = np.arange(len(y))
-        splits = check_cv(cv, y, classifier=True).split(numbers[:, None], y, groups)
+        return make_folds(strata, count, seed, groups)
+    except InputError as error:
+        raise Unscorable(str(error)) from None
+
+
+def splitter_folds(
+    cv: Any, y: np.ndarray, groups: np.ndarray | None, used: np.ndarray | None, has_classes: bool
+) -> list[Fold]:
+    """GridSearchCV's folds. The splitter sees all rows, also those that are not ``used``."""
+    from sklearn.model_selection import check_cv
+
+    numbers = np.arange(len(y))
+    try:
+        splits = check_cv(cv, y, classifier=has_classes).split(numbers[:, None], y, groups)
         folds = [(numbers[train], numbers[test]) for train, test in splits]
     except (ValueError, IndexError, TypeError) as error:
         raise InputError(f"cv={cv!r} cannot split these rows: {error}") from None
-    return restricted(folds, np.arange(len(y)) if used is None else used)
+    return restricted(folds, numbers if used is None else used)
 
 
 def restricted(folds: list[Fold], rows: np.ndarray) -> list[Fold]:
@@ -41,14 +53,16 @@ def restricted(folds: list[Fold], rows: np.ndarray) -> list[Fold]:
     return usable
 
 
-def stratified_sample(labels: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """About ``size`` rows, ascending, with up to ten of even the rarest class."""
-    random = np.random.default_rng(seed)
-    chosen = []
-    for c, count in enumerate(np.bincount(labels)):
-        share = min(count, max(10, round(count * size / len(labels))))
-        chosen.append(random.choice(np.flatnonzero(labels == c), share, replace=False))
-    return np.sort(np.concatenate(chosen))
+def comparable_folds(labels: np.ndarray, folds: list[Fold]) -> np.ndarray:
+    """Which folds test every class, as a metric that averages over classes or ranks them needs.
+
+    Where none does, those with two classes come nearest, and failing those, all that test both between them.
+    """
+    tested = [np.unique(labels[test]) for _, test in folds]
+    counts, in_all = np.array([len(own) for own in tested]), len(np.unique(np.concatenate(tested)))
+    if in_all < 2:
+        return np.zeros(len(folds), bool)
+    return next(chosen for chosen in (counts == in_all, counts >= 2, counts >= 1) if chosen.any())
 
 
 @dataclass
@@ -59,10 +73,10 @@ class Portable:
     memory: int
 
     @classmethod
-    def of(cls, data: TrainingData, memory: int) -> "Portable":
+    def of(cls, data: TrainingData, memory: int) -> Self:
+        data.groups = data.groups  # copies are looked for while the rows are here
         return cls(replace(data, rows=None, workspace=None, summaries={}), memory)  # type: ignore[arg-type]
 
     def with_rows(self, block: Block) -> TrainingData:
-        return replace(
-            self.data, rows=RowStore.of(block), workspace=Workspace.open(self.memory), summaries={}
-        )
+        workspace = Workspace.open(self.memory)
+        return replace(self.data, rows=RowStore.of(block), workspace=workspace, summaries={})

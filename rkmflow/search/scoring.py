@@ -1,19 +1,27 @@
-"""scikit-learn's scorers, applied to decision values that are already computed."""
+"""scikit-learn's scorers, applied to values that a model has already computed."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.utils.metaestimators import available_if
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.calibration import winners
+from rkmflow.estimator.model import Model
+from rkmflow.estimator.views import ViewsLike
 from rkmflow.registry import choices
 from rkmflow.runtime.progress import inside_task
+
+Scorer = Callable[..., float]
+Metrics = str | Scorer | Collection[str] | Mapping[str, str | Scorer] | None
+Scores = list[float] | InputError
+"""A candidate's score by each metric on one fold, or why it has none."""
 
 
 @contextmanager
@@ -29,14 +37,21 @@ def candidates_unheard() -> Iterator[None]:
         yield
 
 
-class _Answers(ClassifierMixin, BaseEstimator):
-    """Stands in for a fitted model. Its input is that model's decision values."""
+class _Answers(BaseEstimator):
+    """Stands in for a fitted model. Its input is that model's values."""
 
-    def __init__(self, classes_: np.ndarray) -> None:
-        self.classes_ = classes_
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "_Answers":
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         return self
+
+
+class _NumberAnswers(RegressorMixin, _Answers):
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+
+class _ClassAnswers(ClassifierMixin, _Answers):
+    def __init__(self, classes_: np.ndarray, probabilities: np.ndarray | None = None) -> None:
+        self.classes_, self.probabilities = classes_, probabilities
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         return X
@@ -44,62 +59,78 @@ class _Answers(ClassifierMixin, BaseEstimator):
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self.classes_[winners(X)]
 
+    @available_if(lambda self: self.probabilities is not None)
+    def predict_proba(self, X: np.ndarray) -> np.ndarray | None:
+        return self.probabilities
+
 
 class Scoring:
-    """One or more metrics. ``scoring`` is as in GridSearchCV."""
+    """One or more metrics. ``scoring`` is as in GridSearchCV: None is accuracy, or R2 for numbers."""
 
-    def __init__(self, scoring: Any, weighted: bool) -> None:
+    def __init__(self, scoring: Metrics, weighted: bool, has_classes: bool = True) -> None:
         if isinstance(scoring, list | tuple | set):
             scoring = {name: name for name in scoring}
-        self.given = scoring if isinstance(scoring, dict) else {"score": scoring or "accuracy"}
+        usual = "accuracy" if has_classes else "r2"
+        self.given: dict[str, Any] = scoring if isinstance(scoring, dict) else {"score": scoring or usual}
         for scorer in self.given.values():
             if not callable(scorer) and scorer not in get_scorer_names():
                 raise InputError(f"scoring={scorer!r} is not known. {choices(scorer, get_scorer_names())}")
         self.scorers = {name: get_scorer(scorer) for name, scorer in self.given.items()}
-        self.weighted = weighted
-        self.needs_model = not all(map(_needs_only_decisions, self.scorers.values()))
+        self.weighted, self.has_classes = weighted, has_classes
+        self.needs_probabilities = any(map(_needs_probabilities, self.scorers.values()))
+        self.needs_model = self.needs_probabilities or not all(map(_is_sklearn, self.scorers.values()))
         """Whether a metric wants probabilities, or is the user's own function of a model."""
-        self.needs_probabilities = any(
-            _is_sklearn(s) and not _needs_only_decisions(s) for s in self.scorers.values()
-        )
-        self.ranks_only = not self.needs_model and all(isinstance(s, str) for s in self.given.values())
+        named = all(isinstance(scorer, str) for scorer in self.given.values())
+        self.ranks_only = has_classes and named and not self.needs_model
         """Whether scaling the decision values is known to change no score."""
+        self.needs_every_class = [has_classes and scorer != "accuracy" for scorer in self.given.values()]
+        """For each metric, whether a fold that lacks a class would distort it."""
 
-    def of_model(self, model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> list[float]:
-        return [self._call(scorer, model, X, y, weights) for scorer in self.scorers.values()]
-
-    def of_decisions(
-        self, decisions: np.ndarray, classes: np.ndarray, y: np.ndarray, weights: np.ndarray
+    def of_values(
+        self,
+        model: Model,
+        values: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        rows: Callable[[], ViewsLike] | None = None,
     ) -> list[float]:
+        """The scores of a model's values for some test rows. Only a user's own scorer reads the ``rows``."""
+        answers: _Answers = _NumberAnswers()
+        if self.has_classes:
+            probabilities = model.probabilities_of(values) if self.needs_probabilities else None
+            answers = _ClassAnswers(model.classes_, probabilities)
         scores = []
         for name, scorer in self.scorers.items():
-            if self.given[name] == "accuracy":  # scikit-learn's checks would cost more than the fit
-                scores.append(float(weights @ (classes[winners(decisions)] == y) / weights.sum()))
+            if self.has_classes and self.given[name] == "accuracy":  # the checks would cost more than the fit
+                scores.append(float(weights @ (answers.predict(values) == y) / weights.sum()))
+            elif _is_sklearn(scorer):
+                scores.append(self._call(scorer, answers, values, y, weights))
             else:
-                scores.append(self._call(scorer, _Answers(classes), decisions, y, weights))
+                assert rows is not None
+                scores.append(float(scorer(model, rows(), y)))
         return scores
 
-    def _call(self, scorer: Any, model: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> float:
-        if not _is_sklearn(scorer):
-            return float(scorer(model, X, y))
+    def _call(
+        self, scorer: Scorer, answers: _Answers, values: np.ndarray, y: np.ndarray, weights: np.ndarray
+    ) -> float:
         try:
-            return float(scorer(model, X, y, **({"sample_weight": weights} if self.weighted else {})))
-        except ValueError as error:
+            return float(scorer(answers, values, y, **({"sample_weight": weights} if self.weighted else {})))
+        except (ValueError, AttributeError) as error:
             raise InputError(f"The metric {scorer} does not suit these labels: {error}") from error
 
 
-def _is_sklearn(scorer: Any) -> bool:
+def _is_sklearn(scorer: Scorer) -> bool:
     return type(scorer).__module__.startswith("sklearn.")
 
 
-def _needs_only_decisions(scorer: Any) -> bool:
+def _needs_probabilities(scorer: Scorer) -> bool:
     if not _is_sklearn(scorer):
         return False
     try:
         with candidates_unheard():
-            scorer(_Answers(np.arange(2)), np.array([-1.0, 1.0]), np.arange(2))
+            scorer(_ClassAnswers(np.arange(2)), np.array([-1.0, 1.0]), np.arange(2))
     except AttributeError:
-        return False
+        return True
     except ValueError:  # it took the values, but wants other labels than these
         pass
-    return True
+    return False

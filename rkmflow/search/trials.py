@@ -1,53 +1,85 @@
 """Scoring candidates, by whichever way is quickest, and keeping the scores."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.base import Classifier
+from rkmflow.estimator.model import Model
 from rkmflow.estimator.training import TrainingData
+from rkmflow.rows.blocks import Block
+from rkmflow.rows.folds import Fold
 from rkmflow.runtime.progress import progress
 from rkmflow.search import fast
 from rkmflow.search.candidates import Params, representatives, with_params
-from rkmflow.search.folds import Fold
+from rkmflow.search.contract import is_just_its_systems
+from rkmflow.search.folds import Unscorable, comparable_folds
 from rkmflow.search.refit import Refits
 from rkmflow.search.scoring import Scoring
+
+UNDEFINED = "the metric is undefined on these folds."
+
+
+def _has_negatives(block: Block) -> list[bool]:
+    return [view.min() < 0 for view in block]
 
 
 class Trials:
     """Candidates scored on one set of folds. ``scores`` has shape (candidates, folds, metrics)."""
 
-    def __init__(self, model: Classifier, data: TrainingData, folds: list[Fold], scoring: Scoring) -> None:
+    def __init__(self, model: Model, data: TrainingData, folds: list[Fold], scoring: Scoring) -> None:
         self.model, self.data, self.folds, self.scoring = model, data, folds, scoring
         self.params: list[Params] = []
-        self.models: list[Classifier] = []
+        self.models: list[Model] = []
         self.scores = np.empty((0, len(folds), len(scoring.scorers)))
         self.error: InputError | None = None
-        self._fast: fast.FastPath | None = None
+        self._counts = np.ones(self.scores.shape[1:], bool)
+        """Which folds count towards each metric."""
+        if any(scoring.needs_every_class):
+            self._counts[:, scoring.needs_every_class] = comparable_folds(data.labels, folds)[:, None]
+        self._scored_folds = np.flatnonzero(self._counts.any(axis=1))
 
-    def _route(self, models: list[Classifier]) -> fast.FastPath | Refits:
-        quick = not self.scoring.needs_model and len(self.data) <= fast.most_rows(self.data)
-        one_of_each = {(type(model), getattr(model, "solver", None)): model for model in models}
-        if quick and all(map(fast.applies_to, one_of_each.values())):
-            self._fast = self._fast or fast.FastPath(self.data, self.folds, self.scoring)
-            return self._fast
-        return Refits(self.data, self.folds, self.scoring)
+    @cached_property
+    def _fast_path(self) -> fast.FastPath:
+        return fast.FastPath(self.data, [self.folds[f] for f in self._scored_folds], self.scoring)
+
+    @cached_property
+    def _signed_views(self) -> np.ndarray:
+        return np.any(list(self.data.map_blocks(_has_negatives)), axis=0)
+
+    def _suits_the_rows(self, model: Model) -> bool:
+        """The rows were checked for the model as it was given, and a candidate may ask for more."""
+        try:
+            nonnegative = np.array(model.nonnegative_views(len(self.data.widths)))
+            if nonnegative.any() and (refused := nonnegative & self._signed_views).any():
+                raise InputError(
+                    f"view {refused.argmax() + 1} has negative values, which its kernel refuses."
+                )
+        except InputError as error:
+            self.error = self.error or error
+            return False
+        return True
 
     def add(self, params: list[Params]) -> None:
         models = [with_params(self.model, own) for own in params]
-        standing_for = representatives(models, params) if self.scoring.ranks_only else range(len(models))
-        distinct, places = np.unique(standing_for, return_inverse=True)
-        scores = np.full((len(distinct), *self.scores.shape[1:]), np.nan)
-        results = self._route(models).scores([models[m] for m in distinct])
-        for m, f, result in progress("searching", results, len(distinct) * len(self.folds)):
-            if isinstance(result, InputError):
-                self.error = self.error or result
+        exact = all(is_just_its_systems(model, self.data) for model in models)
+        alike = representatives(models, params) if exact and self.scoring.ranks_only else range(len(models))
+        scores = np.full((len(models), *self.scores.shape[1:]), np.nan)
+        if distinct := [m for m in sorted(set(alike)) if self._suits_the_rows(models[m])]:
+            route: fast.FastPath | Refits
+            if exact and not self.scoring.needs_model and len(self.data) <= fast.most_rows(self.data):
+                route = self._fast_path
             else:
-                scores[m, f] = result
+                route = Refits(self.data, [self.folds[f] for f in self._scored_folds], self.scoring)
+            results = route.scores([models[m] for m in distinct])
+            for m, f, result in progress("searching", results, len(distinct) * len(route.folds)):
+                if isinstance(result, InputError):
+                    self.error = self.error or result
+                else:
+                    scores[distinct[m], self._scored_folds[f]] = result
         self.params, self.models = self.params + params, self.models + models
-        self.scores = np.concatenate([self.scores, scores[places]])
+        self.scores = np.concatenate([self.scores, np.where(self._counts, scores[alike], np.nan)])
 
     def merit(self, metric: int) -> np.ndarray:
         """Mean scores, rounded so that ties are seen. A candidate that failed on a fold has -inf."""
@@ -55,8 +87,8 @@ class Trials:
         # A fold on which nothing can be scored, such as AUC with one class, says nothing about any candidate.
         scores = scores[:, ~np.isnan(scores).all(axis=0)]
         if not scores.size or np.isnan(means := scores.mean(axis=1)).all():
-            reason = self.error or "the metric is undefined on these folds"
-            raise InputError(f"No candidate of the search could be scored: {reason}")
+            kind, reason = (InputError, self.error) if self.error else (Unscorable, UNDEFINED)
+            raise kind(f"No candidate of the search could be scored: {reason}")
         return np.where(np.isnan(means), -np.inf, means.round(12))
 
     def order(self, merit: np.ndarray) -> list[int]:
@@ -77,5 +109,5 @@ class Trials:
             table |= {f"split{f}_test_{name}": scores[:, f] for f in range(len(self.folds))}
             scored = scores[:, ~np.isnan(scores).all(axis=0)]
             table[f"mean_test_{name}"], table[f"std_test_{name}"] = scored.mean(axis=1), scored.std(axis=1)
-            table[f"rank_test_{name}"] = rankdata(-merit, method="min").astype(np.int32)
+            table[f"rank_test_{name}"] = (1 + np.searchsorted(np.sort(-merit), -merit)).astype(np.int32)
         return table

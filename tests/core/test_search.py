@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import hinge_loss, make_scorer
-from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -123,6 +123,9 @@ def test_groups_are_honoured_by_default():
     groups = np.repeat(np.arange(60), 4)
     X, y = random.normal(size=(60, 5))[groups], random.integers(0, 2, 60)[groups]
     search = RKMSearchCV(RKM(), {"sigma": [0.3]})
+    assert search.fit(X, y, groups=np.arange(240)).best_score_ > 0.95
+    assert search.fit(X, y).best_score_ < 0.75  # the copies are found
+    X = X + random.normal(0, 0.01, X.shape)
     assert search.fit(X, y).best_score_ > 0.95
     assert search.fit(X, y, groups=groups).best_score_ < 0.75
 
@@ -145,7 +148,7 @@ def test_paper_grid_and_fixed_parameters():
 def test_range_extends_when_the_best_is_on_its_edge():
     X = np.random.default_rng(0).uniform(0, 1, (300, 1))
     y = np.sin(30 * X[:, 0]) > 0
-    search = RKMSearchCV(RKM(), fixed=["eta", "lam"]).fit(X, y)
+    search = RKMSearchCV(RKM(), "grid", fixed=["eta", "lam"]).fit(X, y)
     assert search.best_params_["sigma_factor"] < 0.2 and search.best_score_ > 0.9
 
 
@@ -153,33 +156,10 @@ def test_large_data_is_subsampled_but_refitted_whole(monkeypatch):
     monkeypatch.setattr(strategies, "FULL_ROWS", 200)
     views, y = ref.blobs(700)
     y[0] = 7
-    search = RKMSearchCV(TMvRKM()).fit(views, y)
-    assert len(search.sample_results_["params"]) > 200 and len(search.cv_results_["params"]) <= 4
-    assert search.n_rows_ == len(search.best_estimator_.weights_) == 700
+    search = RKMSearchCV(TMvRKM(), "grid").fit(views, y)
+    assert len(search.cv_results_["params"]) > 200 and search.n_rows_ < 250
+    assert len(search.best_estimator_.weights_) == 700
     assert_array_equal(search.classes_, [0, 1, 7])
-
-
-def test_play_off_improves_on_a_sample_too_small_for_the_pattern(monkeypatch):
-    monkeypatch.setattr(strategies, "_sample_size", lambda model, data: 100)
-    X = np.random.default_rng(0).uniform(0, 1, (2500, 2))
-    y = np.sin(12 * X[:, 0]) * np.sin(12 * X[:, 1]) > 0
-    search = RKMSearchCV(RKM()).fit(X[:1500], y[:1500])
-    on_sample, untuned, *_ = search.cv_results_["params"]
-    assert untuned == {"lam": 1, "sigma_factor": 1}
-    without = RKM(**on_sample).fit(X[:1500], y[:1500])
-    assert search.score(X[1500:], y[1500:]) > without.score(X[1500:], y[1500:])
-
-
-def test_play_off_keeps_groups_apart_and_scores_as_refits_do(monkeypatch):
-    monkeypatch.setattr(strategies, "FULL_ROWS", 100)
-    (X, _), y = ref.blobs(900)
-    groups = np.arange(900) % 12
-    search = RKMSearchCV(RKM(), cv=LeaveOneGroupOut()).fit(X, y, groups=groups)
-    held = groups >= 9  # the last folds that make a fifth of the rows
-    expected = [
-        RKM(**p).fit(X[~held], y[~held]).score(X[held], y[held]) for p in search.cv_results_["params"]
-    ]
-    assert_allclose(search.cv_results_["mean_test_score"], expected)
 
 
 def test_halving_ends_on_all_rows_with_a_good_candidate():

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 
 from rkmflow.advice import either
@@ -100,7 +99,7 @@ def fit_recipe(
     """Train on all of these rows. ``train.groups`` stay together in every fold of search and calibration."""
     observer, seconds = observer or Observer(), {} if seconds is None else seconds
     searcher, search = recipe.searcher(), None
-    model = clone(recipe.model)
+    model = searcher.starting_model() if searcher else clone(recipe.model)
     with timed(seconds, "load"):
         prepared = PreparedModel(preprocessor_of(model, len(train.views), recipe.scaling, recipe.seed), model)
         views = prepared.preprocess(train)
@@ -109,30 +108,25 @@ def fit_recipe(
         del views
     if searcher:
         with timed(seconds, "search"):
-            search = observer.searching(partial(_search, searcher, model, data, train))
+            search = observer.searching(partial(_search, searcher, model, data))
         model.set_params(**search["best_params"])
     with timed(seconds, "fit"), observer.fitting():
         model.set_params(**recipe.final).fit_data(data)
     return Trained(prepared, search, seconds)
 
 
-def _search(searcher: RKMSearchCV, model: Model, data: TrainingData, train: Dataset) -> Json:
-    searcher.search(model, data, np.asarray(train.labels))
-    sample, last = searcher.sample_results_, searcher.cv_results_
+def _search(searcher: RKMSearchCV, model: Model, data: TrainingData) -> Json:
+    searcher.search(model, data)
+    scored = zip(searcher.cv_results_["params"], searcher.cv_results_["mean_test_score"], strict=True)
     return json_ready(
         {
             "name": searcher.param_grid if isinstance(searcher.param_grid, str) else "grid",
-            "scoring": searcher.scoring or "accuracy",
+            "description": searcher.description_,
+            "scoring": searcher.scoring_name_,
             "best_params": searcher.best_params_,
             "best_score": searcher.best_score_,
             "rows": searcher.n_rows_,
             "folds": searcher.n_splits_,
-            "candidates": _candidates(sample or last),
-            "play_off": sample and _candidates(last),
+            "candidates": [{"params": params, "score": score} for params, score in scored],
         }
     )
-
-
-def _candidates(results: Mapping[str, Any]) -> list[Json]:
-    scored = zip(results["params"], results["mean_test_score"], strict=True)
-    return [{"params": params, "score": score} for params, score in scored]

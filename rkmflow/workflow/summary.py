@@ -16,8 +16,7 @@ def search_line(search: Json) -> str:
     best = ", ".join(f"{name}={short(value)}" for name, value in search["best_params"].items())
     score = search["best_score"]
     validation = "" if score is None else f" (validation {search['scoring']} {score:.4f})"
-    tried = f"{counted(len(search['candidates']), 'candidate')} on {search['rows']:,} rows"
-    return f"Search: {search.get('description') or tried}; best {best}{validation}"
+    return f"Search: {search['description'].rstrip('.')}. Best: {best}{validation}"
 
 
 def summary(results: Json, notes: bool = False) -> str:

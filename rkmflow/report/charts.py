@@ -11,8 +11,9 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
-"""Okabe and Ito's, which colour-blind readers can tell apart."""
+_OKABE_ITO = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+COLOURS = (*_OKABE_ITO, "#888888", "#882255", "#999933", "#6a3dcc", "#7a4a1e")
+"""Colour-blind readers can tell the first seven apart."""
 ORDERED_COLOURS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#d8c200")
 """From low to high."""
 

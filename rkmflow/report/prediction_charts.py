@@ -184,20 +184,22 @@ def _score_plots(results: Json, columns: Columns) -> Iterator[Chart]:
 
     colourings = {
         title: _coloured(columns[name][rows])
-        for name, title in (("cluster", "by cluster"), ("label", f"by {results.get('label') or 'label'}"))
+        for name, title in (("cluster", ", by cluster"), ("label", f", by {results.get('label') or 'label'}"))
         if name in columns
     } or {"": [("", COLOURS[0], np.ones(len(rows), bool))]}
     for first, second in [(1, 2), (3, 4)] if "score_3" in columns else [(1, 2)]:
         (across, x), (down, y) = axis(first), axis(second if first == 1 or "score_4" in columns else 1)
         for title, sets in colourings.items():
             series = [Series(x[members], y[members], "dots", name, colour) for name, colour, members in sets]
-            heading = "Scores" if first == 1 else "Further scores"
-            yield Chart(f"{heading} {title}".strip(), across, down, series, _sampled(rows, columns))
+            heading = f"Scores {first} and {second}" if f"score_{second}" in columns else f"Score {first}"
+            yield Chart(f"{heading}{title}", across, down, series, _sampled(rows, columns))
 
 
 def _coloured(values: np.ndarray) -> list[tuple[str, str, np.ndarray]]:
     """A name, a colour and a mask for each set of dots: by class, or by fifths of a numeric label."""
-    names, codes, counts = np.unique(values.astype(str), return_inverse=True, return_counts=True)
+    names, codes, counts = np.unique(
+        values.astype(str) if values.dtype == object else values, return_inverse=True, return_counts=True
+    )
     if values.dtype.kind == "f" and len(names) > len(COLOURS):
         edges = np.unique(np.nanquantile(values, np.linspace(0, 1, len(ORDERED_COLOURS) + 1)))
         bins, known = np.searchsorted(edges[1:-1], values), ~np.isnan(values)
@@ -206,7 +208,7 @@ def _coloured(values: np.ndarray) -> list[tuple[str, str, np.ndarray]]:
             for i, (low, high) in enumerate(pairwise(edges))
         ]
     if len(names) <= len(COLOURS):
-        return [(name, COLOURS[i], codes == i) for i, name in enumerate(names)]
+        return [(str(name), COLOURS[i], codes == i) for i, name in enumerate(names)]
     largest = np.sort(np.argsort(-counts, kind="stable")[: len(COLOURS) - 1])
     rest = f"{len(names) - len(largest)} others", "#c4c9d1", ~np.isin(codes, largest)
-    return [rest, *((names[code], COLOURS[i], codes == code) for i, code in enumerate(largest))]
+    return [rest, *((str(names[code]), COLOURS[i], codes == code) for i, code in enumerate(largest))]

@@ -194,7 +194,7 @@ def test_scores_are_coloured_by_cluster_and_by_any_label():
     assert dots() == [[100]]
     assert dots(cluster=np.arange(100) % 2, label=np.repeat(list("abcd"), 25)) == [[50] * 2, [25] * 4]
     assert dots(label=np.linspace(0, 1, 100)) == [[20] * 5]
-    assert dots(label=np.arange(100) % 20) == [[65, *[5] * 7]]
+    assert dots(label=np.arange(100) % 20) == [[45, *[5] * 11]]
 
 
 def test_which_samples_have_which_views():

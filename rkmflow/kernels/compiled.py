@@ -25,7 +25,7 @@ from rkmflow.rows.blocks import Block, Matrix
 
 STRIP_BYTES = 2048
 """The width of a strip of values."""
-STANDARD_FORMULAS = {formula for kernel in (RBF(), Matern()) if (formula := formula_of(kernel.profile))}
+STANDARD_FORMULAS = {type(kernel).profile: str(formula_of(kernel.profile)) for kernel in (RBF(), Matern())}
 """Every loop has these, so that all built-in kernels share one compilation."""
 
 
@@ -36,7 +36,7 @@ def compiled_formula(kernel: Kernel) -> str | None:
     own = ("tile", "distances", "from_distances")
     if any(getattr(type(kernel), name) is not getattr(DistanceKernel, name) for name in own):
         return None
-    return formula_of(kernel.profile)
+    return STANDARD_FORMULAS.get(type(kernel).profile) or formula_of(kernel.profile)
 
 
 class _Sweep:
@@ -46,7 +46,7 @@ class _Sweep:
         from rkmflow.kernels import lanes, loop
 
         self.members, self.dtype, self.lanes = members, dtype, lanes.LANE_BYTES // dtype.itemsize
-        formulas = sorted(STANDARD_FORMULAS | {formula for _, formula, _ in members})
+        formulas = sorted({*STANDARD_FORMULAS.values(), *(formula for _, formula, _ in members)})
         self.loop = loop.tile_loop("\n".join(formulas), dtype.name)
         packs = [packed for *_, packed in members]
         stops = accumulate(packed.width for packed in packs)
@@ -61,8 +61,8 @@ class _Sweep:
         self.panels = as_panels([part for packed in packs for part in packed.right], self.lanes, dtype)
         self.count, self.padded_columns = len(packs[0].left[0]), len(self.panels) * self.lanes
         # A taller strip uses a panel more often once it is in cache, which pays for wide rows.
-        shape = (8 if self.left.shape[1] <= 64 else 32, STRIP_BYTES // dtype.itemsize)
-        self.strips = aligned(shape, dtype), aligned(shape, dtype)
+        shape = (8 if self.left.shape[1] <= 100 else 32, STRIP_BYTES // dtype.itemsize)
+        self.strips = tuple(aligned((2, *shape), dtype, zeroed=False))
         self.nothing = np.empty((0, 0), dtype)
 
     def _shared(self, rows: slice, padded_rows: int) -> np.ndarray:

@@ -5,6 +5,7 @@ here checks a bound: rows come in fours, and columns in whole panels of one :cla
 """
 
 import hashlib
+import inspect
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from rkmflow.kernels import instructions, lanes, packing
 from rkmflow.kernels.lanes import evaluate, fill, load, store, total, zeros
 from rkmflow.kernels.packing import Route
 
@@ -23,7 +25,10 @@ _stage: Any = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 def cached_loop(function: Callable[..., None], variant: str = "") -> Callable[..., None]:
     """Compile a function that allocates nothing, to run without the GIL, and cache it if that can be."""
     # Each variant has cache files of its own, so that processes that compile at once cannot mix them up.
-    function.__qualname__ = f"{function.__name__}_{hashlib.sha256(variant.encode()).hexdigest()[:16]}"
+    # Numba notices a change to the function's own file, but not to the files that it is built from.
+    sources = [inspect.getsource(module) for module in (instructions, lanes, packing)]
+    digest = hashlib.sha256("".join([variant, *sources]).encode()).hexdigest()
+    function.__qualname__ = f"{function.__name__}_{digest[:16]}"
     try:
         return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
@@ -97,12 +102,12 @@ def _multiply(values: Array, row: int, i: int, columns: range, vectors: Any, mir
 
 
 @_stage
-def _write(values: Array, top: int, start: int, lanes: int, tile: Array, add: bool) -> None:
+def _write(values: Array, top: int, start: int, panel_width: int, tile: Array, add: bool) -> None:
     """Put the strip into the tile, which alone has no padding."""
     width = min(values.shape[1], tile.shape[1] - start)
-    whole = width - width % lanes
+    whole = width - width % panel_width
     for row in range(min(values.shape[0], tile.shape[0] - top)):
-        for j in range(0, whole, lanes):
+        for j in range(0, whole, panel_width):
             value = load(values, row, j)
             store(tile, top + row, start + j, value + load(tile, top + row, start + j) if add else value)
         for j in range(whole, width):
@@ -126,27 +131,29 @@ def tile_loop(formulas: str, precision: str) -> Callable[..., None]:
         symmetric: bool,
     ) -> None:
         distances, values = strips
-        (height, width), lanes = values.shape, panels.shape[2]
-        for start in range(0, panels.shape[0] * lanes, width):
-            columns = range(start, min(start + width, panels.shape[0] * lanes), lanes)
+        (height, width), panel_width = values.shape, panels.shape[2]
+        for start in range(0, panels.shape[0] * panel_width, width):
+            columns = range(start, min(start + width, panels.shape[0] * panel_width), panel_width)
             bottom = min(left.shape[0], columns.stop) if symmetric else left.shape[0]
             for top in range(0, bottom, height):
                 count = min(height, bottom - top)
                 for t in range(terms.shape[0]):
                     for j in columns:
                         for row in range(0, count, 4):
-                            a, b, c, d = _distances(terms[t], left, top + row, panels[j // lanes], shared, j)
+                            a, b, c, d = _distances(
+                                terms[t], left, top + row, panels[j // panel_width], shared, j
+                            )
                             store(distances, row, j - start, a)
                             store(distances, row + 1, j - start, b)
                             store(distances, row + 2, j - start, c)
                             store(distances, row + 3, j - start, d)
                     formula, rate, weight = terms[t, 3], fill(factors, t, 0), fill(factors, t, 1)
                     for row in range(count):
-                        for place in range(0, columns.stop - start, lanes):
+                        for place in range(0, columns.stop - start, panel_width):
                             before = load(values, row, place) if t else zeros(values)
                             value = evaluate(formulas, formula, rate, load(distances, row, place))
                             store(values, row, place, before + weight * value)
-                _write(values, top, start, lanes, tile, add)
+                _write(values, top, start, panel_width, tile, add)
                 # A square on the diagonal is visited whole, so it has no mirror image.
                 mirror = vectors[2].shape[0] > 0 and not (symmetric and top >= start)
                 for row in range(0, count, 4):

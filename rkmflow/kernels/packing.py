@@ -128,7 +128,7 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype, zeroed: bool = True) -> np.
     """A new array that starts on a cache line, as vector loads prefer."""
     nbytes = math.prod(shape) * dtype.itemsize
     memory = (np.zeros if zeroed else np.empty)(nbytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
+    start = -memory.__array_interface__["data"][0] % 64
     return memory[start : start + nbytes].view(dtype).reshape(shape)
 
 

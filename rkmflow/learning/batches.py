@@ -13,19 +13,23 @@ from rkmflow.rows.blocks import Block, cut, dense
 BATCHES_PER_STEP = 4
 STEPS_PER_SPLIT = 3
 """Neighbourhoods follow the scales that are being learned, so they are not kept for longer than this."""
-ALIKE = 0.25
-"""Groups whose inner variance is below this share of the targets' say one thing each."""
+SMALL_GROUP = 20
+INNER_SHARE_OF_SMALL, INNER_SHARE_OF_LARGE = 0.75, 0.25
+"""Groups are kept apart if less than this share of the targets' variance lies within them."""
 
 
-def say_one_thing_each(groups: np.ndarray, targets: np.ndarray) -> bool:
+def are_best_kept_apart(groups: np.ndarray, targets: np.ndarray) -> bool:
     """Whether the rows of a group mostly share their target, as copies do, or the visits of a patient.
 
-    Side by side, such rows could only teach a kernel to recognise the group.
+    Side by side, such rows could only teach a kernel to recognise the group. Keeping large groups apart
+    leaves few rows for a batch, so it takes more of a likeness.
     """
     sizes = np.bincount(groups)
     between = sum((np.bincount(groups, column) ** 2 / sizes).sum() for column in targets.T)
     total = float(np.square(targets, dtype=np.float64).sum())
-    return (total - between) / (len(groups) - len(sizes)) <= ALIKE * total / len(groups)
+    inner_variance = (total - between) / (len(groups) - len(sizes))
+    limit = INNER_SHARE_OF_SMALL if sizes.mean() <= SMALL_GROUP else INNER_SHARE_OF_LARGE
+    return inner_variance <= limit * total / len(groups)
 
 
 def _along_a_long_axis(points: Block, random: np.random.Generator) -> np.ndarray:
@@ -54,16 +58,20 @@ def neighbourhoods(
 def batches_of_steps(
     points: Callable[[], Block], groups: np.ndarray, batch_rows: int, seed: int
 ) -> Iterator[list[np.ndarray]]:
-    """The batches of one step after another. They hold one row of each of the ``groups``, drawn afresh.
+    """The batches of one step after another. Each holds at most one row of each of the ``groups``, drawn afresh.
 
     ``points`` gives the rows' present coordinates.
     """
-    random = np.random.default_rng(seed)
+    random, n_groups = np.random.default_rng(seed), int(groups.max()) + 1
+    count = max(1, round(n_groups / batch_rows))
+    draws = max(1, min(BATCHES_PER_STEP // count, len(groups) // n_groups))
     while True:
-        shuffled = random.permutation(len(groups))
-        rows = shuffled[np.sort(np.unique(groups[shuffled], return_index=True)[1])]
-        count = max(1, round(len(rows) / batch_rows))
-        cells = neighbourhoods(points() if count > 1 else [], rows, count, random)
-        waiting = (cells[c] for c in random.permutation(count))
+        cells, coordinates = [], points() if count > 1 else []
+        for _ in range(draws):
+            shuffled = random.permutation(len(groups))
+            rows = shuffled[np.sort(np.unique(groups[shuffled], return_index=True)[1])]
+            cells += neighbourhoods(coordinates, rows, count, random)
+        del coordinates
+        waiting = iter([cells[c] for c in random.permutation(len(cells))])
         for _ in range(np.clip(count // BATCHES_PER_STEP, 1, STEPS_PER_SPLIT)):
             yield list(islice(waiting, BATCHES_PER_STEP))

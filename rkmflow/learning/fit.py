@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rkmflow.kernels.base import Kernel
-from rkmflow.learning.batches import BATCHES_PER_STEP, batches_of_steps, say_one_thing_each
+from rkmflow.learning.batches import BATCHES_PER_STEP, batches_of_steps, are_best_kept_apart
 from rkmflow.learning.kernel import Learned
 from rkmflow.learning.likelihood import Likelihood
 from rkmflow.learning.views import FixedView, LearnedView
@@ -111,7 +111,7 @@ def learn_kernels(
     if groups is not None and (codes := np.unique(groups[sample], return_inverse=True)[1]).max() + 1 < len(
         sample
     ):
-        if say_one_thing_each(codes, targets):
+        if are_best_kept_apart(codes, targets):
             drawn_from = codes
         else:
             shared_noise = codes

@@ -80,7 +80,6 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-    sample_results_ = None
 
     def __init__(
         self,

@@ -96,13 +96,12 @@ class Call:
         self.function, self.refs, self.args = function, refs, args
 
 
-def _in_turn(*arguments: Any) -> list[Any]:
-    data = iter(arguments[:-1])
-    return [function(*islice(data, count), *args) for function, count, args in arguments[-1]]
+def _in_turn(data: Iterator[Any], steps: list[tuple[Callable[..., Any], int, tuple[Any, ...]]]) -> list[Any]:
+    return [function(*islice(data, count), *args) for function, count, args in steps]
 
 
 def together(calls: Sequence[Call]) -> Call:
-    """One call that gives the list of several calls' results."""
+    """One call that gives the list of several calls' results. Each one's data is loaded in its turn."""
     steps = [(call.function, len(call.refs), call.args) for call in calls]
     return Call(_in_turn, [ref for call in calls for ref in call.refs], steps)
 
@@ -130,7 +129,10 @@ def execute(function: Callable[..., Any], data: Iterable[Any], args: Sequence[An
     token = inside_task.set(True)
     try:
         with one_blas_thread():
-            return spill_if(function(*map(fetch, data), *args), spill)
+            loaded = map(fetch, data)
+            return spill_if(
+                function(loaded, *args) if function is _in_turn else function(*loaded, *args), spill
+            )
     finally:
         inside_task.reset(token)
 

@@ -33,7 +33,6 @@ def test_wide_views_beyond_the_budget(model, tmp_path):
     """Rows and tiles both go to disk, in the fit, the model file and the prediction."""
     views, y = ref.blobs(2600, widths=(1500, 900), spread=0.05)
     expected = model().fit(views, y).decision_function(views)
-    model(solver="cg").fit([view[:100] for view in views], y[:100])  # so that no compiler runs under the trace
 
     def work():
         model(memory="20MB").fit(views, y).save(tmp_path / "m.rkm")

@@ -17,7 +17,7 @@ from rkmflow.rows import copies, lazy
 from rkmflow.rows.blocks import dense
 from rkmflow.rows.intake import store_views
 from rkmflow.runtime.budget import Budget
-from rkmflow.runtime.engine import Call, Engine, Held
+from rkmflow.runtime.engine import Call, Engine, Held, Shipped, together
 from rkmflow.runtime.workspace import Workspace
 
 
@@ -106,3 +106,10 @@ def test_a_scratch_copy_reads_back_and_goes_with_its_view(tmp_path, monkeypatch)
     del view
     gc.collect()
     assert not list(tmp_path.rglob("*.view"))
+
+
+def test_calls_put_together_load_their_data_in_turn():
+    events = []
+    calls = [Call(events.append, [Shipped(lambda: events.append("load") or "use")]) for _ in range(2)]
+    list(Engine(1).run([together(calls)]))
+    assert events == ["load", "use", "load", "use"]

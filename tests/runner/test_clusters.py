@@ -37,7 +37,8 @@ LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocked, "block_rows", lambda *_: 200)
     # A weak preconditioner, so that these small systems take many steps.
-    monkeypatch.setattr(strategy, "first_rank", lambda *_: 150)
+    monkeypatch.setattr(strategy, "largest_rank", lambda *_: 150)
+    monkeypatch.setattr(strategy, "NEIGHBOURS", ())
 
 
 @pytest.fixture(scope="module")

@@ -27,6 +27,7 @@ from rkmflow.rows.persist import persist
 from rkmflow.runtime import installed, scratch
 from rkmflow.runtime.engine import Call, Held
 from rkmflow.runtime.workspace import Workspace
+from rkmflow.solvers import strategy
 from rkmflow.solvers.checkpoint import Checkpoint
 
 VIEWS, Y = ref.blobs(600, classes=3, spread=0.6)
@@ -218,10 +219,16 @@ def test_the_client_in_dasks_settings_is_used_although_it_is_not_the_default():
             assert MvRKM().fit(VIEWS, Y).converged_ and client.cluster.scheduler.n_tasks > 0
 
 
-def test_an_iteration_waits_for_one_wave_of_tasks(monkeypatch):
+@pytest.mark.parametrize(("memory", "most"), [("1GB", 1), ("40MB", 2)])
+def test_an_iteration_waits_for_one_or_two_waves_of_tasks(memory, most, monkeypatch):
+    """The second is for a preconditioner that is too large for the client."""
+    monkeypatch.setattr(strategy, "largest_rank", lambda *_: 400)
+    monkeypatch.setattr(strategy, "first_rank", lambda *_: 400)
+    monkeypatch.setattr(strategy, "NEIGHBOURS", ())
+    monkeypatch.setattr(strategy, "FACTORISE_FROM", 10**6)
     waves, per_step = [], []
     with in_process() as client:
         monkeypatch.setattr(client, "gather", lambda *a, own=client.gather: waves.append(1) or own(*a))
         monkeypatch.setattr(Checkpoint, "step", lambda *_, **__: per_step.append(len(waves)) or waves.clear())
-        MvRKM(solver="cg", lam=0.1, memory="40MB").fit(*ref.blobs(2000, widths=[12], spread=0.2))
-    assert len(per_step) > 3 and np.median(per_step) == 1
+        MvRKM(solver="cg", tol=1e-3, memory=memory).fit(*ref.blobs(2000, widths=[12], spread=0.2))
+    assert len(per_step) > 3 and np.median(per_step) == most

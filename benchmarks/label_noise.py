@@ -1,8 +1,8 @@
-"""Do the weighting schemes help a tuned RKM when training labels are wrong?
+"""Do the weighting schemes help RKM with the learned kernel when training labels are wrong?
 
     RKMFLOW_DATA=... python benchmarks/label_noise.py
 
-Every scheme gets the same splits, flips and folds, and its own search on the noisy training labels.
+Every scheme gets the same splits and flips, and a kernel that is learned on the noisy training labels.
 The test labels stay clean. The robust scheme was developed on none of these sets.
 """
 
@@ -13,9 +13,8 @@ import pandas as pd
 from scipy.stats import wilcoxon
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import StandardScaler
 
-from rkmflow import RKM, RKMSearchCV, plugins
+from rkmflow import RKM, plugins
 
 SETS = [
     "breast_cancer", "breast_cancer_wisc_diag", "breast_cancer_wisc_prog", "bupa", "cleve", "cylinder_bands",
@@ -23,23 +22,19 @@ SETS = [
     "statlog_heart", "vertebral_column_2clases",
 ]  # fmt: skip
 SCHEMES = ["none", "class_informed", "intuitionistic_fuzzy", "robust"]
-GRID = {"sigma_factor": [0.5, 1, 2, 4], "lam": [0.01, 0.1, 1, 10, 100]}
 
 
 def one_split(X: np.ndarray, y: np.ndarray, noise: float, seed: int) -> list[dict]:
     X, queries, y, truth = train_test_split(X, y, test_size=0.3, stratify=y, random_state=seed)
-    scaler = StandardScaler().fit(X)
     flipped = np.random.default_rng(seed).permutation(len(y)) < round(noise * len(y))
     results = []
     for scheme in SCHEMES:
-        search = RKMSearchCV(RKM(weighting=scheme), GRID, random_state=seed).fit(
-            scaler.transform(X), y ^ flipped
-        )
+        model = RKM(kernel="learned", weighting=scheme, random_state=seed).fit(X, y ^ flipped)
         results.append(
             {
                 "scheme": scheme,
-                "accuracy": 100 * search.score(scaler.transform(queries), truth),
-                "auc": roc_auc_score(flipped, -search.best_estimator_.weights_) if noise else np.nan,
+                "accuracy": 100 * model.score(queries, truth),
+                "auc": roc_auc_score(flipped, -model.weights_) if noise else np.nan,
             }
         )
     return results

@@ -140,11 +140,3 @@ class CompositeKernel(Kernel):
         for weight, term in self.terms():
             total += weight * term.tile(term.prepare(left), term.prepare(right))
         return total
-
-
-def __getattr__(name: str) -> type[Kernel]:
-    if name != "DistanceKernel":
-        raise AttributeError(name)
-    from rkmflow.kernels.distance import DistanceKernel
-
-    return DistanceKernel

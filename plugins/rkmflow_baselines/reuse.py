@@ -24,7 +24,8 @@ def reused(
 
     A thread keeps one result per step, for one set of rows, and only as long as those rows live.
     """
-    settings = [(k, _comparable(v)) for k, v in model.get_params(deep=False).items() if k not in apart_from]
+    parameters = {name: value for name, value in vars(model).items() if not name.endswith("_")}
+    settings = [(name, _comparable(value)) for name, value in parameters.items() if name not in apart_from]
     key = type(model), pickle.dumps((settings, data.seed, data.labels, data.weights, data.sample_weight))
     kept = vars(_thread).setdefault("kept", WeakKeyDictionary())
     if data.rows not in kept:

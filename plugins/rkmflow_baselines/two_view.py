@@ -14,6 +14,7 @@ from rkmflow import (
     POSITIVE,
     Block,
     InputError,
+    Kernel,
     KernelClassifier,
     Ladder,
     Rule,
@@ -118,7 +119,8 @@ class TwoViewClassifier(KernelClassifier):
         return (f_A + f_B) / 2
 
     def is_linear(self, view: int) -> bool:
-        return type(self.view_kernels(2)[view]) is plugins().get("kernel", "linear")
+        kernel = self.kernel if isinstance(self.kernel, str | Kernel) else self.kernel[view]
+        return kernel == "linear" or type(kernel) is plugins().get("kernel", "linear")
 
     def bounds(self, hinge: np.ndarray, tied: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's C and D, given its weights in the two losses."""

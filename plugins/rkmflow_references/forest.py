@@ -20,7 +20,7 @@ class _Forest(Model):
 
     Parameters
     ----------
-    n_estimators : int, default=200
+    n_estimators : int, default=100
         The number of trees.
     max_features : "sqrt", "wide", int or float, default="sqrt"
         The columns that a split tries: the root of their number, three times that, a count or a share.
@@ -34,7 +34,7 @@ class _Forest(Model):
     estimator_ : scikit-learn's fitted forest
     """
 
-    n_estimators: int = 200
+    n_estimators: int = 100
     max_features: str | int | float = "sqrt"
     min_samples_leaf: int = 1
     max_depth: int | None = None

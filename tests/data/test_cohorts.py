@@ -255,3 +255,12 @@ def test_libsvms_precomputed_form():
     assert data.precomputed == [0]
     assert_array_equal(data.views[0], KERNEL.iloc[order, order])
     assert_array_equal(data.test.views[0], KERNEL.iloc[[3, 4], order])
+
+
+def test_a_rank_is_not_taken_for_an_id_without_asking():
+    first = saved(GENES.join(META).set_axis(range(1, N + 1)), "a.csv", index_label="id")
+    second = saved(MIRNA.assign(rank=np.arange(N, 0, -1)), "b.csv", index=False)
+    with pytest.raises(InputError, match=r"data\.id=rank.*data\.drop=rank"):
+        read_dataset([first, second], label="group")
+    check(read_dataset([first, second], label="group", drop="rank"), GENES, MIRNA)
+    check(read_dataset([first, second], label="group", id="rank"), GENES, MIRNA[::-1].set_axis(IDS))

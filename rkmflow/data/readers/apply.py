@@ -4,77 +4,84 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
-from rkmflow.data.coded import CodedTable, has_columns, stays_on_disk, text_columns
+from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import simple_array, unlabelled
 from rkmflow.data.readers.cells import as_strings
 from rkmflow.data.readers.file_labels import join_labels, read_labels
-from rkmflow.data.readers.layout import Layout, ViewLayout
+from rkmflow.data.readers.layout import Layout
+from rkmflow.data.readers.matching import pair_by_position
 from rkmflow.data.readers.opening import DataFile, with_role
-from rkmflow.data.readers.pairing import pair_by_position
 from rkmflow.data.readers.table import with_gaps
-from rkmflow.data.readers.variables import matrix_columns, matrix_of, shape_of
-from rkmflow.data.wording import as_text, listing, match_categories, option
+from rkmflow.data.readers.variables import shape_of
+from rkmflow.data.readers.views import absent_view, holds_counts, read_view
+from rkmflow.data.wording import as_text, listing, option
 from rkmflow.errors import InputError
-from rkmflow.rows import lazy
-from rkmflow.rows.checks import absent_rows
-from rkmflow.rows.lazy import AnyView
 
+Purpose = Literal["train", "test", "predict"]
 _FIXED_WIDTH_BYTES = 2**25  # ids that would take more are stored each at its own length
 
 
-def apply_layout(files: list[DataFile], layout: Layout, purpose: str) -> Dataset:
-    """``purpose`` is "train", "test" or "predict". Only the last keeps rows that have no label."""
+def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dataset:
+    """The files' rows. Only when predicting are those with no label kept."""
     files = [file for file in files if file.format != "absent"]
     data, training = with_role(files, "views"), purpose == "train"
-    own_labels = {file: read_labels(file, None if training else layout.text_labels) for file in files}
-    found = {file: labels for file, labels in own_labels.items() if labels is not None}
+    as_words = None if training else layout.text_labels
+    found = {file: labels for file in files if (labels := read_labels(file, as_words)) is not None}
     pair_by_position({file: _height(file, found.get(file)) for file in files})
 
-    given = {view.number: _view(file, view, training) for file in data for view in file.layout.views}
+    given = {view.number: read_view(file, view, training) for file in data for view in file.layout.views}
     n_rows = next(iter(given.values())).shape[0]
-    views = [given[view.number] if view.number in given else _absent(view, n_rows) for view in layout.views]
-    labels, label_name = join_labels(found) if found else (None, None)
-    dataset = Dataset(
-        views, None, listing((file.name for file in data), 3), [view.name for view in layout.views]
-    )
-    dataset.notes, dataset.label_name = _notes(files), label_name
+    views = [
+        given[view.number] if view.number in given else absent_view(view, n_rows) for view in layout.views
+    ]
+    dataset = Dataset(views, None, listing((file.name for file in data), 3))
+    dataset.view_names = [view.name for view in layout.views]
+    dataset.labels, dataset.label_name = join_labels(found) if found else (None, None)
+    dataset.notes = _notes(files)
     dataset.precomputed = [view.number for file in data if file.layout.kernel for view in file.layout.views]
     _add_ids(dataset, files)
+    _add_groups(dataset, files)
     if training:
-        dataset.scaling = ["none" if _holds_counts(view) else "standard" for view in views]
-    groups = _groups(dataset, files)
+        dataset.scaling = ["none" if holds_counts(view) else "standard" for view in views]
 
-    keep = np.ones(n_rows, bool)
-    if labels is not None and (gaps := unlabelled(labels)).any():
-        summary = f"{gaps.sum():,} of {n_rows:,} rows have no label ({label_name})"
-        if purpose == "predict" or layout.target == "none" or (gaps.all() and not training):
-            labels = None
-            dataset.notes.append(f"{summary}, so it is not used")
-        elif gaps.all():
-            raise InputError(
-                f"In {dataset.name}, all {summary}. Choose another column with {option('label')}."
-            )
-        else:
-            keep &= ~gaps
-            dataset.notes.append(f"{summary}, and are left out; {keep.sum():,} remain")
-    if purpose != "predict" and len(views) > 1 and not any(map(stays_on_disk, views)):
-        if blank := np.count_nonzero(keep & ~(filled := dataset.presence().any(axis=1))):
-            dataset.notes.append(f"{blank:,} rows have no features at all, and are left out")
-        keep &= filled
-    if not keep.all():
-        dataset = dataset.take(keep)
-        labels, groups = (None if values is None else values[keep] for values in (labels, groups))
-    if labels is not None and not training and layout.text_labels and labels.dtype.kind != "U":
-        labels = np.array([as_text(label) for label in labels.tolist()])
-    return dataclasses.replace(dataset, labels=labels, groups=groups, target=layout.target, training=training)
+    dataset = _without_unlabelled(dataset, purpose, needed=purpose != "predict" and layout.target != "none")
+    if purpose != "predict":
+        dataset = _without_blank_rows(dataset)
+    if as_words and dataset.labels is not None and dataset.labels.dtype.kind != "U":
+        dataset.labels = np.array([as_text(label) for label in dataset.labels.tolist()])
+    return dataclasses.replace(dataset, target=layout.target, training=training)  # which checks the labels
+
+
+def _without_unlabelled(dataset: Dataset, purpose: Purpose, *, needed: bool) -> Dataset:
+    """Leave out the rows with no label or, where labels are not ``needed``, the labels."""
+    if dataset.labels is None or not (gaps := unlabelled(dataset.labels)).any():
+        return dataset
+    summary = f"{gaps.sum():,} of {len(gaps):,} rows have no label ({dataset.label_name})"
+    if gaps.all() and needed and purpose == "train":
+        raise InputError(f"In {dataset.name}, {summary}. Choose another column with {option('label')}.")
+    if gaps.all() or not needed:
+        dataset.notes.append(f"{summary}, so the labels are not used")
+        dataset.labels = None
+        return dataset
+    dataset.notes.append(f"{summary}, and are left out; {np.count_nonzero(~gaps):,} remain")
+    return dataset.take(~gaps)
+
+
+def _without_blank_rows(dataset: Dataset) -> Dataset:
+    """A row that lacks every one of several views has nothing to be judged by."""
+    if len(dataset.views) == 1 or any(map(stays_on_disk, dataset.views)):
+        return dataset
+    if (filled := dataset.presence().any(axis=1)).all():
+        return dataset
+    dataset.notes.append(f"{np.count_nonzero(~filled):,} rows have no features at all, and are left out")
+    return dataset.take(filled)
 
 
 def _height(file: DataFile, labels: np.ndarray | None) -> int:
@@ -91,64 +98,6 @@ def _height(file: DataFile, labels: np.ndarray | None) -> int:
         sizes = listing(f"{name} has {height}" for name, height in heights.items())
         raise InputError(f"In {file.name}, every view needs one row for each label, but {sizes}.")
     return next(iter(heights.values()))
-
-
-def _view(file: DataFile, view: ViewLayout, training: bool) -> AnyView | pd.DataFrame | CodedTable:
-    if not (table := file.table):
-        matrix = matrix_of(file.variables, str(view.variable), view.turned)
-        return _with_absent_rows(
-            matrix if view.places is None else matrix_columns(matrix, view.places), file.rows
-        )
-    assert view.columns is not None
-    own = {name: str(table.find(name)) for name in view.columns}
-    data = table.view(
-        list(own.values()), {own[name]: known for name, known in view.categories.items()}, file.rows
-    )
-    data.columns = view.columns
-    if not training:
-        file.notes += _novelties(data, view.categories)
-    return data
-
-
-def _with_absent_rows(matrix: AnyView, rows: np.ndarray | None) -> AnyView:
-    if rows is None or isinstance(matrix, np.ndarray):
-        return with_gaps(matrix, rows)
-    absent = rows < 0
-    if lazy.is_sparse(matrix):
-        return sparse.vstack([matrix, _blank_sparse(1, matrix.shape[1])], format="csr")[rows]
-    taken = matrix[np.where(absent, 0, rows)]
-    return taken + np.where(absent, np.nan, 0)[:, None] if absent.any() else taken
-
-
-def _blank_sparse(n_rows: int, width: int) -> sparse.csr_array:
-    return sparse.csr_array(
-        (np.full(n_rows, np.nan), np.zeros(n_rows, int), np.arange(n_rows + 1)), (n_rows, width)
-    )
-
-
-def _absent(view: ViewLayout, n_rows: int) -> AnyView | pd.DataFrame:
-    """A view that no new file has."""
-    blank = np.broadcast_to(np.nan, (n_rows, view.width))
-    if view.columns and view.variable is None:
-        return pd.DataFrame(blank, columns=view.columns, copy=False)
-    return blank if blank.nbytes <= lazy.BLOCK_BYTES else _blank_sparse(n_rows, view.width)
-
-
-def _novelties(view: pd.DataFrame | CodedTable, categories: dict[str, list[str]]) -> list[str]:
-    """Notes on the cells that preprocessing will have to fill in or pass over."""
-    gaps = []
-    if isinstance(view, pd.DataFrame):
-        missing = view.isna().to_numpy()
-        counts = missing[~missing.all(axis=1)].sum(axis=0)
-        gaps = [f"{view.columns[j]} ({counts[j]})" for j in np.flatnonzero(counts)]
-    unseen = [
-        f"{name}={text}"
-        for name, texts in (text_columns(view) if categories else {}).items()
-        for text, match in zip(texts, match_categories(texts, categories[name]), strict=True)
-        if match is None and categories[name]
-    ]
-    titles = {"missing cells, to be imputed": gaps, "categories not seen in training, taken as none": unseen}
-    return [f"{title}: {listing(found)}" for title, found in titles.items() if found]
 
 
 def _add_ids(dataset: Dataset, files: list[DataFile]) -> None:
@@ -183,37 +132,19 @@ def _text_array(cells: pa.Array) -> np.ndarray:
     return texts
 
 
-def _groups(dataset: Dataset, files: list[DataFile]) -> np.ndarray | None:
+def _add_groups(dataset: Dataset, files: list[DataFile]) -> None:
     """Each row's group, from the first file that gives it one."""
-    groups = None
     for file in with_role(files, "groups") or [file for file in files if file.layout.groups]:
-        name = file.layout.groups or (file.table.columns[-1] if file.table else file.stem)
-        own = (
-            file.table.column(name, "text").as_array()
-            if file.table
-            else simple_array(np.squeeze(file.variables[name]))
-        )
-        own = with_gaps(own, file.rows)
-        groups = own if groups is None else np.where(unlabelled(groups), own, groups)
-        dataset.group_name = dataset.group_name or name
-    return groups
-
-
-def _holds_counts(view: AnyView) -> bool:
-    """Whether a view is like a bag of words: wide, mostly zeros, and with no column on a scale of its own.
-
-    Unit variance would let its rarest columns outweigh all the others.
-    """
-    if has_columns(view) or lazy.is_lazy(view) or view.shape[1] < 100:
-        return False
-    view = view[~absent] if (absent := absent_rows(view)).any() else view
-    values = view.data if lazy.is_sparse(view) else view
-    if np.count_nonzero(values) > 0.1 * view.shape[0] * view.shape[1] or values.min(initial=0) < 0:
-        return False
-    from rkmflow.rows.moments import moments
-
-    variance = moments(view).variance
-    return bool(variance.max() < variance.sum() / 4)
+        if file.table:
+            name = file.layout.groups or file.table.columns[-1]
+            own = with_gaps(file.table.column(name, "text").as_array(), file.rows)
+        else:
+            name = file.layout.groups or file.stem
+            own = with_gaps(simple_array(np.squeeze(file.variables[name])), file.rows)
+        if dataset.groups is None:
+            dataset.groups, dataset.group_name = own, name
+        else:
+            dataset.groups = np.where(unlabelled(dataset.groups), own, dataset.groups)
 
 
 def _notes(files: list[DataFile]) -> list[str]:

@@ -7,13 +7,13 @@ import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 Kind = Literal["numbers", "text"]
 
 KEPT_BY_PANDAS = frozenset(("?", "<null>", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"))
@@ -245,9 +245,11 @@ def _numbers_or_text(
         return TypedColumn(notation.without_codes(parsed[places]))
 
     words = [text for text, value in zip(texts, numbers, strict=True) if value is None]
-    n_numbers, n_words = np.count_nonzero(~np.isnan(parsed[places])), np.count_nonzero(is_word)
+    n_numbers, n_words = int(np.sum(~np.isnan(parsed[places]))), int(is_word.sum())
     # A few codes among words, as in "2, 3, 4, 5more", are categories. Many numbers and few words are not.
-    mostly_numbers = n_words <= max(0.05 * n_numbers, n_numbers >= 8) or (distinct > 10 and len(words) <= 3)
+    mostly_numbers = n_words <= max(0.05 * n_numbers, int(n_numbers >= 8)) or (
+        distinct > 10 and len(words) <= 3
+    )
     if kind == "numbers" or mostly_numbers or decorated or all(map(is_number, words)):
         return column._replace(stray=int(is_word.argmax()))
     return column

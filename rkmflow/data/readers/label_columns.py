@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rkmflow.data.labels import (
@@ -48,9 +50,7 @@ def named_label(
     if not found and target == "auto":  # a measurement can be the label too, if it stands where labels do
         found = [name for name in usual if name in (columns[0], columns[-1]) and name != coordinate]
         found = [name for name in found if not table.holds_text(name)]
-    if not all(
-        same_classes(*(table.column(name).as_array() for name in (found[0], other))) for other in found[1:]
-    ):
+    if not all(_repeats(table, name, table.column(found[0]).as_array()) for name in found[1:]):
         if target == "none":
             return None
         raise InputError(
@@ -105,12 +105,8 @@ def _plain_end(table: RawTable, columns: list[str], target: str) -> str | None:
     first, *inner, last = columns
     series = {names.family(name) for name in (*inner, last)}
     # F1, F2, F3: the last of a series of names is one more feature, unless every column is named so.
-    in_series = (
-        table.named
-        and bool(inner)
-        and names.family(last) is not None
-        and names.family(last) == names.family(inner[-1])
-    )
+    stem = names.family(last) if table.named and inner else None
+    in_series = stem is not None and stem == names.family(inner[-1])
     anonymous = not table.named or (in_series and series == {names.family(first)})
     if in_series and not anonymous:
         suits = not table.holds_text(first) if target == "numbers" else classes_of(table, first)
@@ -118,40 +114,53 @@ def _plain_end(table: RawTable, columns: list[str], target: str) -> str | None:
     if target == "numbers":
         return None if table.holds_text(last) or names.mentions_label(first) else last
 
-    at_first, at_last = classes_of(table, first), classes_of(table, last)
-    others = {name: classes_of(table, name) for name in inner[:_COMPARED]}
-    if not at_last:
-        return first if at_first and not table.named and not any(others.values()) else None
+    others = [classes_of(table, name) for name in inner[:_COMPARED]]
+    start, end = _End.of(table, first, others), _End.of(table, last, others)
+    if not end.classes:
+        return first if start.classes and not table.named and not any(others) else None
     if not anonymous and names.mentions_result(last):
         return last
-    if not anonymous and at_first and names.mentions_label(first):
+    if not anonymous and start.classes and names.mentions_label(first):
         return None
     # A column that shares its values with the features, as y and n in a table of votes, is one of them.
-    first_shared, last_shared = (
-        list(others.values()).count(end) if end else 0 for end in (at_first, at_last)
-    )
-    first_words, last_words = bool(at_first) and _has_words(table, first), _has_words(table, last)
-    like_features = bool(at_first) and not first_shared and last_shared > len(others) / 2
-    if like_features and first_words and not names.is_background(first):
-        return first if last_words or anonymous else None
-    if not anonymous:
-        if last_words:
-            return last
-        # Numbers are the label beside categories in words only if they say yes or no.
-        rivals = [name for name in (first, *others) if classes_of(table, name) and _has_words(table, name)]
-        rivals = [name for name in rivals if not names.is_background(name)]
-        return last if not rivals or (len(at_last) == 2 and rivals != [first]) else None
-    if last_words:
-        return last if not first_words or (first_shared and not last_shared) else None
-    if first_shared == len(others) > 0 and not last_shared:
-        return last
-    # Among numbers, the custom of a label last holds unless it looks like one more feature.
-    alike = sum(abs(len(classes) - len(at_last)) <= 1 for classes in others.values() if classes)
-    if first_words or alike > len(others) / 2:
-        return None
-    commonest = class_counts(table.column(last).present)[1].max() / table.n_rows
-    fewer = first_shared or len(at_last) <= len(at_first)
-    return last if not at_first or (fewer and commonest < 0.98) else None
+    if start.words and not start.shared and end.shared > len(others) / 2 and not names.is_background(first):
+        return first if end.words or anonymous else None
+    if anonymous:
+        return last if _stands_out(table, start, end, others) else None
+    # Beside categories in words, numbers are the label only if they say yes or no.
+    rivals = [name for name in columns[: _COMPARED + 1] if name != last and not names.is_background(name)]
+    rivals = [name for name in rivals if _End.of(table, name, []).words]
+    return last if end.words or not rivals or (len(end.classes) == 2 and rivals != [first]) else None
+
+
+class _End(NamedTuple):
+    """What the first or last column holds."""
+
+    name: str
+    classes: set[str]
+    words: bool  # whether it has classes, and they are text
+    shared: int  # how many of the columns between have the very same classes
+
+    @classmethod
+    def of(cls, table: RawTable, name: str, others: list[set[str]]) -> _End:
+        classes = classes_of(table, name)
+        return cls(
+            name, classes, bool(classes) and table.sample(name).is_text, others.count(classes) * bool(classes)
+        )
+
+
+def _stands_out(table: RawTable, start: _End, end: _End, others: list[set[str]]) -> bool:
+    """With no names to go by, the custom of a label last holds unless it looks like one more feature."""
+    if end.words:
+        return not start.words or (start.shared > 0 and not end.shared)
+    if start.shared == len(others) > 0 and not end.shared:
+        return True
+    alike = sum(abs(len(classes) - len(end.classes)) <= 1 for classes in others if classes)
+    if start.words or alike > len(others) / 2:
+        return False
+    commonest = class_counts(table.column(end.name).present)[1].max() / table.n_rows
+    fewer = start.shared > 0 or len(end.classes) <= len(start.classes)
+    return not start.classes or (fewer and commonest < 0.98)
 
 
 def _end_of_several(tables: list[tuple[DataFile, RawTable]], target: str) -> tuple[DataFile, str] | None:
@@ -163,7 +172,7 @@ def _end_of_several(tables: list[tuple[DataFile, RawTable]], target: str) -> tup
             for file, table, name in ends
             if target == "numbers" or classes_of(table, name)
         ]
-        columns = [_aligned(file, table, name) for file, table, name in ends]
+        columns = [with_gaps(table.column(name).as_array(), file.rows) for file, table, name in ends]
         if len(ends) > 1 and all(same_labels(values, columns[0]) for values in columns[1:]):
             return ends[0][0], ends[0][2]
     if target == "none":
@@ -195,22 +204,22 @@ def set_aside_copies(file: DataFile, table: RawTable, labels: np.ndarray) -> Non
     columns, label = file.features, file.layout.label
     alike = [name for name in columns if names.suggests_label(name) or name == f"{label}.1"]
     for name in dict.fromkeys(alike + ([] if label else columns[-1:] + columns[:1])):
-        values = _aligned(file, table, name)
-        # Measurements that never repeat group the rows alike, whatever they measure.
-        renamed = name in alike and classes_of(table, name) and same_classes(values, labels)
-        if renamed or same_labels(values, labels):
-            if file.layout.label:
-                file.left_out[name] = "it repeats the label"
-            else:
-                file.layout.label = name
+        if not _repeats(table, name, labels, file.rows, renamed=name in alike):
+            continue
+        if file.layout.label:
+            file.left_out[name] = "it repeats the label"
+        else:
+            file.layout.label = name
 
 
-def _aligned(file: DataFile, table: RawTable, name: str) -> np.ndarray:
-    return with_gaps(table.column(name).as_array(), file.rows)
-
-
-def _has_words(table: RawTable, name: str) -> bool:
-    return table.sample(name).is_text
+def _repeats(
+    table: RawTable, name: str, labels: np.ndarray, rows: np.ndarray | None = None, *, renamed: bool = True
+) -> bool:
+    """Whether a column has these labels or, if they may be ``renamed``, the same classes."""
+    values = with_gaps(table.column(name).as_array(), rows)
+    return same_labels(values, labels) or (
+        renamed and bool(classes_of(table, name)) and same_classes(values, labels)
+    )
 
 
 def classes_of(table: RawTable, name: str) -> set[str]:

@@ -71,7 +71,8 @@ def label_values(value: Variable, several: bool = False) -> np.ndarray | None:
         if len(value) > 1 and all(isinstance(item, np.ndarray) and item.size <= 1 for item in value):
             return np.array([item.item() if item.size else None for item in value], object)
         copies = [label_values(item) for item in value]
-        return copies[0] if copies and all(np.array_equal(copy, copies[0]) for copy in copies) else None
+        alike = all(np.array_equal(np.asarray(copy), np.asarray(copies[0])) for copy in copies)
+        return copies[0] if copies and alike else None
     if not getattr(value, "shape", None):
         return None
     if value.ndim == 2 and min(value.shape) > 1:

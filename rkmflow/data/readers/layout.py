@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal
 
 from rkmflow.data.readers.options import ColumnKey
 
@@ -46,6 +46,12 @@ class FileLayout:
     first_index: int | None = None  # of a LIBSVM file's features
     kernel: bool = False
 
+    @property
+    def features(self) -> list[str]:
+        """The names of the feature columns, if they have any."""
+        columns = [view.columns or [] for view in self.views]
+        return list(dict.fromkeys(itertools.chain(*columns))) if all(columns) else []
+
 
 @dataclass
 class Layout:
@@ -60,6 +66,10 @@ class Layout:
     @property
     def views(self) -> list[ViewLayout]:
         return [view for file in self.files for view in file.views]
+
+    def first(self, role: Literal["label", "id", "groups"]) -> Any:
+        """The column or variable with this role, in the first file that has one."""
+        return next(filter(None, (getattr(file, role) for file in self.files)), None)
 
     def to_schema(self) -> dict[str, Any]:
         """As plain data. A Preprocessor adds the categories, since it alone knows the training rows."""
@@ -86,7 +96,8 @@ class Layout:
             for file in schema.get("files") or [{"views": len(views)}]
         ]
         given = {each.name: schema[each.name] for each in fields(cls) if each.name in schema}
-        return cls(**given | {"files": files})
+        given["files"] = files
+        return cls(**given)
 
 
 _PER_VIEW = {

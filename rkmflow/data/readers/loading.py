@@ -12,7 +12,7 @@ from rkmflow.data.readers.adapt import adapt_layout, as_in_training
 from rkmflow.data.readers.apply import apply_layout
 from rkmflow.data.readers.infer import infer_layout
 from rkmflow.data.readers.layout import Layout
-from rkmflow.data.readers.opening import DataFile, open_files, open_object, test_variables
+from rkmflow.data.readers.opening import DataFile, held_out_variables, open_files, open_object
 from rkmflow.data.readers.options import Options
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
@@ -24,7 +24,7 @@ def read_training(
     if test is None and test_labels is not None:
         raise InputError(f"{option('test_labels')} needs {option('test')}, the test rows themselves.")
     files = open_files(given, labels, options, ("path", "labels"))
-    held_out = test_variables(files)
+    held_out = held_out_variables(files)
     if test is None:
         _refuse_unused(options, files)
     if groups is not None:
@@ -59,7 +59,7 @@ def read_new_rows(given: Any, labels: Any, schema: Mapping[str, Any], options: O
     as_trained = as_in_training(options, layout)
     files = open_files(given, labels, as_trained, ("path", "labels"))
     _refuse_unused(options, files)
-    files = test_variables(files) or files
+    files = held_out_variables(files) or files
     adapt_layout(files, layout, as_trained)
     return apply_layout(files, layout, "predict")
 

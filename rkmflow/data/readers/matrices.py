@@ -50,14 +50,12 @@ def find_views(files: list[DataFile], n_rows: int | None, options: Options) -> N
     asked = [by_file[file] for file, _ in found] if by_file else options.turns(len(found))
     # Ids, or blank rows, may make the labels more or fewer than a matrix has samples.
     heights = [file.table.n_rows for file in files if file.table and file.matched and file.role == "views"]
-    for (file, name), turned in zip(
-        found, _turns(found, heights[0] if heights else n_rows, asked), strict=True
-    ):
-        columns = file.variables.get(COLUMN_NAMES) if name == "X" or name.startswith("layers/") else None
+    turns = _turns(found, heights[0] if heights else n_rows, asked)
+    for (file, name), turned in zip(found, turns, strict=True):
         view = ViewLayout(name, shape_of(file.variables, name, turned)[1], variable=name, turned=turned)
-        view.columns = (
-            None if columns is None or len(set(columns)) < len(columns) else list(map(str, columns))
-        )
+        genes = list(map(str, file.variables.get(COLUMN_NAMES, ())))
+        if (name == "X" or name.startswith("layers/")) and len(set(genes)) == view.width:
+            view.columns = genes
         file.layout.views.append(view)
     for file in stores:
         layout = file.layout
@@ -71,81 +69,71 @@ def find_views(files: list[DataFile], n_rows: int | None, options: Options) -> N
         _note_turned(file)
 
 
-def adapt_views(file: DataFile, trained: FileLayout, options: Options, *, labelled: bool) -> None:
+def adapt_views(file: DataFile, trained: FileLayout, options: Options) -> None:
     """Give a new file of matrices the views of ``trained``, each turned so as to have its training width."""
-    layout, views = file.layout, trained.views
-    position = label_places(file.variables, options.label) if labelled else None
+    layout = file.layout
+    position = label_places(file.variables, options.label)
     position = trained.label_position if position is None else position
-    width = trained.width or sum(view.width for view in views)
+    width = trained.width or sum(view.width for view in trained.views)
     if file.format == "libsvm":
         _trim_libsvm(file, trained, width)
-    if len(file.variables) > 1 and (position is None or file.format == "libsvm"):
-        known = trained.label if set(as_list(trained.label)) <= set(file.variables) else None
-        asked = options.label if labelled and options.label is not None else known
-        layout.label, position = find_labels(file.name, file.variables, asked, "auto", guess=False), None
+        position = None
+    if len(file.variables) > 1 and position is None:
+        as_before = trained.label if set(as_list(trained.label)) <= set(file.variables) else None
+        layout.label = find_labels(file.name, file.variables, options.label or as_before, "auto", guess=False)
 
-    available = members(file.variables)
-    chosen = list(dict.fromkeys(view.variable for view in views if view.variable in available))
-    strangers = [
-        name for name, value in _candidates(file).items() if name not in chosen and is_numeric(value)
-    ]
-    if chosen and (all(view.variable in chosen for view in views) or not strangers):
-        views = [view for view in views if view.variable in chosen]
-    else:
-        chosen = _choose(file, options.variables, None)
-    layout.label = layout.label if labelled else None
-    if 1 < len(chosen) != len(views):
+    chosen, views = _matrices_for(file, trained.views, options)
+    told = (
+        options.turns(len(chosen)) if len(as_list(options.transpose)) <= len(chosen) else [None] * len(chosen)
+    )
+    before = [view.turned and trained.matlab == (file.format == "matlab") for view in views]
+    if len(chosen) > 1 or (len(views) == 1 and trained.cuts is None and position is None):
+        layout.views = [_fitted(file, *each) for each in zip(chosen, views, before, told, strict=True)]
+    else:  # one matrix holds all the views, and perhaps the labels
+        with_labels = width + len(as_list(position))
+        if shape_of(file.variables, chosen[0], before[0])[1] == with_labels:
+            layout.label_position, width = position, with_labels
+        whole = _fitted(file, chosen[0], ViewLayout(chosen[0], width), before[0], told[0])
+        pieces = zip(_cut(file, [whole], trained.cuts or [view.width for view in views]), views, strict=True)
+        layout.views = [dataclasses.replace(own, name=view.name, number=view.number) for own, view in pieces]
+    _note_turned(file)
+
+
+def _matrices_for(
+    file: DataFile, views: list[ViewLayout], options: Options
+) -> tuple[list[str], list[ViewLayout]]:
+    """A new file's matrices, and the views that they give. Those named as in training may be only some."""
+    available = members(_candidates(file))
+    named = [view for view in views if view.variable in available]
+    chosen = list(dict.fromkeys(str(view.variable) for view in named))
+    strangers = any(is_numeric(value) for name, value in available.items() if name not in chosen)
+    if named and (named == views or not strangers):
+        return chosen, named
+    chosen = _choose(file, options.variables, None)
+    if len(chosen) not in (1, len(views)):
         raise InputError(
             f"The model was trained on {len(views)} views, but {file.name} gives {len(chosen)}: "
             f"{listing(chosen)}. Name them with {option('views')}."
         )
-    divided = len(chosen) == 1 and (len(views) > 1 or trained.cuts is not None or position is not None)
-    turns = (
-        options.turns(len(chosen))
-        if len(as_list(options.transpose)) in (1, len(chosen))
-        else [None] * len(chosen)
-    )
-    for name, view, asked_turn in zip(chosen, views, turns, strict=False):
-        before = view.turned and trained.matlab == (file.format == "matlab")
-        labels = len(as_list(position))
-        with_labels = labels and shape_of(file.variables, str(name), before)[1] == width + labels
-        layout.label_position = position if with_labels else None
-        wanted = width + labels * bool(with_labels) if divided else view.width
-        layout.views.append(
-            _matrix_view(
-                file,
-                str(name),
-                view,
-                wanted,
-                before if asked_turn is None else asked_turn,
-                asked_turn is not None,
-            )
-        )
-    if divided:
-        pieces = _cut(file, layout.views, trained.cuts or [view.width for view in views])
-        layout.views = [
-            dataclasses.replace(piece, name=view.name, number=view.number)
-            for piece, view in zip(pieces, views, strict=True)
-        ]
-    _note_turned(file)
+    return chosen, views
 
 
-def _matrix_view(
-    file: DataFile, name: str, trained: ViewLayout, width: int, turned: bool, sure: bool
-) -> ViewLayout:
-    view = ViewLayout(trained.name, width, trained.number, variable=name)
-    if trained.columns and trained.variable == name and (own := file.variables.get(COLUMN_NAMES)) is not None:
-        places = {str(column): j for j, column in enumerate(own)}
+def _fitted(file: DataFile, name: str, trained: ViewLayout, before: bool, told: bool | None) -> ViewLayout:
+    """A matrix as the view ``trained``. A square one is turned if it was ``before``."""
+    view = ViewLayout(trained.name, trained.width, trained.number, variable=name)
+    if trained.columns and trained.variable == name and COLUMN_NAMES in file.variables:
+        places = {str(column): j for j, column in enumerate(file.variables[COLUMN_NAMES])}
         if absent := [column for column in trained.columns if column not in places]:
             raise InputError(f"{file.name} lacks columns that the model was trained on: {listing(absent)}.")
         view.places = [places[column] for column in trained.columns]
         return view
     rows, columns = shape_of(file.variables, name, False)
-    if width not in (rows, columns):
+    if view.width not in (rows, columns):
         raise InputError(
-            f"{name} in {file.name} is {rows} x {columns}, but the model was trained on {width} columns."
+            f"{name} in {file.name} is {rows} x {columns}, but the model was trained on {view.width} columns."
         )
-    view.turned = file.format not in _IN_ROWS and (turned if sure or rows == columns else columns != width)
+    found = before if rows == columns else columns != view.width
+    view.turned = file.format not in _IN_ROWS and (found if told is None else told)
     return view
 
 

@@ -26,6 +26,7 @@ from rkmflow.data.wording import option
 from rkmflow.errors import InputError
 
 Role = Literal["views", "labels", "groups"]
+# A format's module, and so its library, is imported only when one of its files is met.
 _READERS = {
     "parquet": "columnar.read_parquet",
     "feather": "columnar.read_feather",
@@ -111,7 +112,7 @@ def open_files(given: Any, labels: Any, options: Options, settings: tuple[str, s
     ]
 
 
-def test_variables(files: list[DataFile]) -> list[DataFile]:
+def held_out_variables(files: list[DataFile]) -> list[DataFile]:
     """Where a lone file holds both X_train and X_test, leave it the first and return a file of the second."""
     if len(files) == 1:
         file = files[0]
@@ -142,25 +143,25 @@ def open_object(name: str, data: Any, options: Options, role: Role = "views") ->
 
 def _items(given: Any) -> list[tuple[str | None, Any]]:
     """Each path or object, with its key if it has one. Rows and columns in lists and dicts become a frame."""
-    if hasattr(given, "views") and not hasattr(type(given), "columns"):
-        given = (
-            dict(zip(given.names, given.views, strict=True)) if getattr(given, "names", None) else given.views
-        )
-
-    def is_view(item: Any) -> bool:
-        return item is None or len(getattr(item, "shape", ())) == 2 or _are_rows(item)
-
+    if hasattr(given, "views") and not hasattr(type(given), "columns"):  # rkmflow.Views
+        keys = getattr(given, "names", None)
+        given = dict(zip(keys, given.views, strict=True)) if keys else given.views
+    items: list[tuple[str | None, Any]]
     if isinstance(given, Mapping):
-        values = list(given.values())
-        if any(item is not None for item in values) and all(
-            is_view(item) or _are_files([item]) for item in values
-        ):
-            return [(str(key), item if not _are_rows(item) else _frame(item)) for key, item in given.items()]
-    elif not isinstance(given, list | tuple):
+        items = [(str(key), item) for key, item in given.items()]
+        are_views = all(_is_view(item) or _are_files([item]) for _, item in items)
+    elif isinstance(given, list | tuple):
+        items = [(None, item) for item in given]
+        are_views = all(_is_view(item) or isinstance(item, str | os.PathLike) for item in given)
+    else:
         return [(None, given)]
-    elif all(is_view(item) or isinstance(item, str | os.PathLike) for item in given):
-        return [(None, item if not _are_rows(item) else _frame(item)) for item in given]
-    return [(None, _frame(given))]
+    if not are_views or all(item is None for _, item in items):
+        return [(None, _frame(given))]
+    return [(key, _frame(item) if _are_rows(item) else item) for key, item in items]
+
+
+def _is_view(item: Any) -> bool:
+    return item is None or len(getattr(item, "shape", ())) == 2 or _are_rows(item)
 
 
 def _are_rows(item: Any) -> bool:
@@ -204,9 +205,7 @@ def _open(location: Location, options: Options) -> list[DataFile]:
 
             kind, content = read_text(location, options)
         else:
-            module, function = _READERS[kind].split(
-                "."
-            )  # each format's library is imported only for its files
+            module, function = _READERS[kind].split(".")
             read = getattr(import_module(f"{__package__}.formats.{module}"), function)
             content = read(location, options) if module in ("columnar", "frames") else read(location)
     if isinstance(content, RawTable):

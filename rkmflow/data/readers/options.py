@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +31,7 @@ def as_list(value: Any) -> list[Any]:
 class Options:
     """The user's word on how to read; see `read_dataset`. None means "work it out from the file"."""
 
-    label: ColumnKey | list[ColumnKey] | None = None
+    label: ColumnKey | Sequence[ColumnKey] | None = None
     views: Any = None
     id: ColumnKey | None = None
     groups: ColumnKey | None = None

@@ -84,7 +84,8 @@ class ScratchStripes(Stripes):
         self._others: list[dict[int, Spilled]] = []
         self._parsed: list[int] | None = None  # the columns that have held only plain numbers so far
         for batch in _enlarged(batches):
-            numbers, parsed = self._parse(batch), set(self._parsed or ())
+            numbers = self._parse(batch)
+            parsed: set[int] = set(self._parsed or [])
             self._numbers.append(Spilled(numbers))
             self._others.append({j: Spilled(cells) for j, cells in enumerate(batch) if j not in parsed})
         pa.default_memory_pool().release_unused()

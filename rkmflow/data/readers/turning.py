@@ -17,6 +17,7 @@ from rkmflow.data.readers.table import RawTable
 from rkmflow.data.wording import fold, listing, option
 from rkmflow.errors import InputError
 
+_MOST_SAMPLES = 10**6  # that a header could name
 _SEARCHED = 20  # columns in which a table's ids are looked for
 
 
@@ -50,8 +51,8 @@ def turn_training_tables(files: list[DataFile], options: Options) -> None:
             if len(header & ids) >= max(2, min(len(header), count or len(ids)) / 2):
                 in_columns = len(_ids(file) & ids) < len(header & ids) / 2  # a kernel has them on both sides
             else:
-                fits = table.n_rows != count and len(table.columns) - 3 <= (count or -3) <= len(table.columns)
-                in_columns = fits and len(_sample_columns(table)) == count and not _ids(file) & ids
+                fits = count not in (None, table.n_rows) and len(_sample_columns(table)) == count
+                in_columns = fits and len(_ids(file) & ids) < min(table.n_rows, count or 0) / 2
             if in_columns:
                 _turn(file, table)
 
@@ -59,15 +60,16 @@ def turn_training_tables(files: list[DataFile], options: Options) -> None:
 def turn_new_tables(files: list[DataFile], layout: Layout, options: Options) -> None:
     """Turn the tables that have the training features in rows, whichever way the training files had them."""
     turns = asked_turns(files, options)
-    features = {_loose(name) for view in layout.views for name in view.columns or () if not name.isdigit()}
-    widths = {view.width for view in layout.views} | {sum(view.width for view in layout.views)}
+    features = {_loose(name) for file in layout.files if file.named for name in file.features}
+    narrowest = min(view.width for view in layout.views)
     turned_before = {view.width for view in layout.views if view.turned and view.variable is None}
     for file, table in with_tables(list(turns)):
-        in_columns = turns[file]
-        if in_columns is None and features and table.named:
+        if turns[file] is not None:
+            in_columns = turns[file]
+        elif features and table.named:
             in_header = sum(_loose(name) in features for name in table.columns)
-            in_columns = not in_header and len(_ids(file) & features) >= min(widths) / 2
-        if turns[file] is None and not in_columns and not (features and table.named):
+            in_columns = in_header < narrowest / 2 and len(_ids(file) & features) >= narrowest / 2
+        else:
             in_columns = table.n_rows in turned_before
         if in_columns:
             _turn(file, table)
@@ -91,22 +93,24 @@ def _label_count(file: DataFile) -> int | None:
     return None if labels is None else len(labels)
 
 
+def _text_index(table: RawTable) -> Cells | None:
+    return None if table.row_names is None or pa.types.is_integer(table.row_names.type) else table.row_names
+
+
 def _ids(file: DataFile) -> set[str]:
     """Every value that could name one of a file's rows."""
-    found = (
-        [file.row_names]
-        if file.row_names is not None and not pa.types.is_integer(file.row_names.type)
-        else []
-    )
-    if (table := file.table) and table.n_rows <= 10**6 and len(table.columns) > 1:
+    table = file.table
+    found = [_text_index(table) if table else file.row_names]
+    if table and table.n_rows <= _MOST_SAMPLES and len(table.columns) > 1:
         for name in table.columns[:_SEARCHED]:
-            if not table.is_nested(name) and (
-                (sample := table.sample(name)).is_text or names.is_id(name) or names.is_likely_id(name)
-            ):
-                found += (
-                    [table.column(name, "text").texts] if sample.distinct > len(sample.values) / 2 else []
-                )
-    return {_loose(str(value)) for cells in found for value in cells.to_pylist()}
+            if table.is_nested(name) or (sample := table.sample(name)).is_fractional:
+                continue
+            as_an_id = (
+                sample.is_text or name == table.columns[0] or names.is_id(name) or names.is_likely_id(name)
+            )
+            if as_an_id and sample.distinct > len(sample.values) / 2:
+                found.append(table.column(name, "text").texts)
+    return {_loose(str(value)) for cells in found if cells is not None for value in cells.to_pylist()}
 
 
 def _sample_columns(table: RawTable) -> list[str]:
@@ -140,13 +144,7 @@ def _turn(file: DataFile, table: RawTable) -> None:
     """Each row becomes a column, named by its first cell. The turned table is held in memory."""
     samples = _sample_columns(table)
     check_size(file.name, 8 * table.n_rows * len(samples))
-    titles = (
-        table.row_names
-        if table.row_names is not None and not pa.types.is_integer(table.row_names.type)
-        else None
-    )
-    if samples[0] != table.columns[0]:
-        titles = table.raw(table.columns[0])
+    titles = _text_index(table) if samples[0] == table.columns[0] else table.raw(table.columns[0])
     features = [str(j) for j in range(table.n_rows)]
     if titles is not None:
         features = [clean(title or "") for title in as_strings(titles).to_pylist()]

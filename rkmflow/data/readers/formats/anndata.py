@@ -49,9 +49,15 @@ def _annotation(frame: h5py.Group, name: str) -> np.ndarray:
     """One column of obs or var, with None for a gap in a categorical or nullable one."""
     item = frame[name]
     if isinstance(item, h5py.Group) and "mask" in item:
-        return np.where(item["mask"][:], None, _annotation(item, "values"))
+        return _decoded(
+            _annotation(item, "values"), np.where(item["mask"][:], -1, np.arange(len(item["mask"])))
+        )
     if isinstance(item, h5py.Group):
-        return np.append(_annotation(item, "categories").astype(object), None)[item["codes"][:]]
+        return _decoded(_annotation(item, "categories"), item["codes"][:])
     if name in frame.get("__categories", ()):  # as anndata 0.7 wrote them
-        return np.append(_annotation(frame["__categories"], name).astype(object), None)[item[:]]
+        return _decoded(_annotation(frame["__categories"], name), item[:])
     return item.asstr("utf-8")[:].astype(str) if h5py.check_string_dtype(item.dtype) else item[:]
+
+
+def _decoded(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return np.array([*values.tolist(), None], object)[codes]  # a gap has the code -1

@@ -74,7 +74,7 @@ def _read_header(
 ) -> tuple[list[_Attribute], dict[str, list[str]]]:
     """The attributes, and the names after KEEL's @inputs and @outputs."""
     attributes: list[_Attribute] = []
-    roles = {}
+    roles: dict[str, list[str]] = {}
     for line, text in content:
         keyword = text.split()[0].lower()
         if keyword == "@data":

@@ -5,6 +5,7 @@ import threading
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import cache
 from numbers import Real
 from pathlib import Path
 
@@ -46,10 +47,14 @@ def _container_limit(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/pro
     return min(limits)
 
 
+@cache
+def _fixed_limit() -> float:
+    return min(psutil.virtual_memory().total, _container_limit())
+
+
 def _automatic() -> int:
     """Half of what this process may have. Within a worker's task, that thread's part of it."""
-    machine = psutil.virtual_memory()
-    size = min(machine.total / 2, _container_limit() / 2, machine.available * 0.8)
+    size = min(_fixed_limit() / 2, psutil.virtual_memory().available * 0.8)
     if worker := current_worker():
         limit = worker.memory_manager.memory_limit
         # A worker with no limit is taken to share its machine with a task on every core.

@@ -1,6 +1,7 @@
-"""Checking precomputed kernel matrices, and numbering their rows on the way into a model."""
+"""Precomputed kernel matrices: checked and numbered on the way into a model, and shortened once fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import linalg, sparse
@@ -8,11 +9,14 @@ from scipy import linalg, sparse
 from rkmflow.advice import either, setting
 from rkmflow.errors import InputError
 from rkmflow.kernels.base import Kernel
-from rkmflow.kernels.precomputed import Precomputed
+from rkmflow.kernels.precomputed import Precomputed, positions_of
+from rkmflow.kernels.summed import SummedKernel
+from rkmflow.operator.expansion import Support
 from rkmflow.rows.blocks import Block, Matrix, dense, spans
 from rkmflow.rows.checks import absent_rows
 from rkmflow.rows.store import RowStore
 from rkmflow.rows.view import StoredView, sample_rows
+from rkmflow.runtime.engine import Call
 from rkmflow.runtime.workspace import Workspace
 
 CHECKED_ROWS = 300
@@ -43,6 +47,35 @@ def number_rows(
         views[v] = rows.only([v]).computed(_numbered, row_bytes, workspace, positions)
         views[v].present = rows.views[v].present
     return RowStore(views)
+
+
+def shortened(supports: list[Support], kernel: SummedKernel, workspace: Workspace) -> list[Support]:
+    """The supports with two numbers for each row of a precomputed view, in place of its n values."""
+    if not any(isinstance(own, Precomputed) for own in kernel.kernels):
+        return supports
+
+    def each_block(function: Callable[..., np.ndarray], rows: RowStore, *arguments: np.ndarray) -> np.ndarray:
+        blocks = rows.blocks(spans(len(rows), rows.block_limit(workspace.budget)))
+        return np.concatenate(list(workspace.engine.run(Call(function, [x], *arguments) for x in blocks)))
+
+    views = [list(support.rows.views) for support in supports]
+    for v, own in enumerate(kernel.kernels):
+        if isinstance(own, Precomputed) and own.samples > 2:
+            stores = [support.rows.only([v]) for support in supports]
+            columns = np.unique(np.concatenate([each_block(_block_positions, rows) for rows in stores]))
+            for own_views, rows in zip(views, stores, strict=True):
+                own_views[v] = StoredView(False, [each_block(_short, rows, columns[columns >= 0])])
+    return [replace(support, rows=RowStore(own)) for support, own in zip(supports, views, strict=True)]
+
+
+def _block_positions(block: Block) -> np.ndarray:
+    return positions_of(block[0])
+
+
+def _short(block: Block, columns: np.ndarray) -> np.ndarray:
+    [rows] = block
+    weights = np.bincount(columns, minlength=rows.shape[1]) / max(len(columns), 1)
+    return np.column_stack([rows @ weights, positions_of(rows) + 1])
 
 
 def _positions(view: StoredView, row_numbers: np.ndarray | None, name: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
 from rkmflow.estimator.expanded import ExpandedModel
+from rkmflow.estimator.precomputed import shortened
 from rkmflow.estimator.space import Space
 from rkmflow.estimator.training import TrainingData
 from rkmflow.estimator.views import ViewsLike
@@ -130,8 +132,10 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Expan
         return pairs
 
     def _keep_functions(self, kernel: Expandable, coefficients: np.ndarray, biases: np.ndarray) -> None:
-        columns = np.arange(len(biases))
-        self.supports_ = [Support(kernel.support.collected(), kernel.on_support(coefficients), columns)]
+        support = Support(kernel.support, kernel.on_support(coefficients), np.arange(len(biases)))
+        if not isinstance(kernel, NeighbourOperator):  # anchors need their own kernel values
+            [support] = shortened([support], self.kernel_, kernel.workspace)
+        self.supports_ = [replace(support, rows=support.rows.collected())]
         self.biases_, self.part_widths_ = biases, [len(biases)]
 
     @property

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from dataclasses import dataclass, field
+from functools import cache
 from typing import ClassVar, Self
 
 import numpy as np
@@ -80,9 +81,10 @@ class Kernel:
         return [(1.0, self)]
 
     @classmethod
-    def parameter_names(cls) -> list[str]:
+    @cache
+    def parameter_names(cls) -> tuple[str, ...]:
         """The names of the constructor's arguments."""
-        return list(inspect.signature(cls).parameters)
+        return tuple(inspect.signature(cls).parameters)
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         """The constructor's arguments by name; with ``deep``, those of kernels among them too."""

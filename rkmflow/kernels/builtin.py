@@ -10,6 +10,7 @@ from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.metrics import squared_norms
 from rkmflow.kernels.precomputed import Precomputed
+from rkmflow.parameters import NON_NEGATIVE, integer
 from rkmflow.rows.blocks import Matrix, ViewSummary, dense
 
 
@@ -94,6 +95,10 @@ class Polynomial(Kernel):
     degree: int = 3
     coef0: float = 1.0
     record = ()
+
+    def adapt(self, view: ViewSummary) -> None:
+        integer(1).check("degree", self.degree)
+        NON_NEGATIVE.check("coef0", self.coef0)
 
     def tile(self, left: Matrix, right: Matrix) -> np.ndarray:
         base = dense(left @ right.T) / (2 * self.sigma**2) + self.coef0

@@ -1,7 +1,7 @@
 """From a model's parameters to one kernel object for each view."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
@@ -29,7 +29,7 @@ def make_kernels(
             made = kind(**_known(kind.parameter_names(), {**defaults, **params}))
         else:
             made = copy.deepcopy(given)
-        kernels.append(made.set_params(**_known(list(made.get_params()), params)))
+        kernels.append(made.set_params(**_known(made.get_params(), params)))
     known = sorted({name for made in kernels for name in made.get_params()})
     if unknown := [name for name in params if name not in known]:
         offer = f"Choose from: {', '.join(known)}." if known else "They have no parameters."
@@ -39,5 +39,5 @@ def make_kernels(
     return kernels
 
 
-def _known(names: list[str], values: Mapping[str, object]) -> dict[str, object]:
+def _known(names: Collection[str], values: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in values.items() if name in names}

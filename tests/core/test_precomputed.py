@@ -98,12 +98,33 @@ def test_the_default_search_learns_view_weights_at_any_scale():
     assert search.score([useful[120:], useless[120:]], LABELS[120:]) >= alone - 0.05
 
 
+@pytest.mark.parametrize("kind", [MvKPCA, MvRKM, TMvRKM])
+def test_a_fitted_model_is_small_and_can_do_without_a_view(kind):
+    model = kind(kernel="precomputed").fit(kernels(TRAIN), Y)
+    assert all(support.rows.widths == [2, 2] for support in model.supports_)
+    expected = values(kind(sigma=SIGMA).fit(TRAIN, Y), [NEW[0], None])
+    assert_allclose(values(model, [kernels(NEW)[0], None]), expected, atol=1e-8)
+
+
+def test_a_run_splits_the_matrix_and_predicts_from_all_its_columns(tmp_path):
+    paths = [tmp_path / f"{name}.npy" for name in ("first", "second", "labels")]
+    for path, array in zip(paths, [*kernels(TRAIN), Y], strict=True):
+        np.save(path, array)
+    settings = {"labels": str(paths[2]), "search": "none", "importance": False}
+    run = rkmflow.train(list(map(str, paths[:2])), model=MvRKM(kernel="precomputed"), **settings)
+    for path, view in zip(paths, TRAIN, strict=False):
+        np.save(path, view)
+    twin = rkmflow.train(list(map(str, paths[:2])), model=MvRKM(sigma=SIGMA), scaling="none", **settings)
+    assert run.results["accuracy"] == twin.results["accuracy"]
+    assert_allclose(run.model.decision_function(kernels(NEW)), twin.model.decision_function(NEW), atol=1e-8)
+
+
 def test_samples_that_lack_one_kernel():
     K, new, lacking = kernels(TRAIN), kernels(NEW), np.arange(120) % 4 == 0
     K[1][:, lacking], new[1][:, lacking] = 0, 0
     K[1][lacking], new[1][::3] = np.nan, np.nan
     model = MvRKM(kernel="precomputed").fit(K, Y)
-    alone = MvRKM(sigma=SIGMA).fit(TRAIN[1][~lacking], Y[~lacking])
+    alone = MvRKM(sigma=SIGMA, view_weights=[2]).fit(TRAIN[1][~lacking], Y[~lacking])
     found = model.view_models_[1].decide_stored(RowStore.of(kernels(NEW)[1:]), Workspace.open("auto"))
     assert_allclose(found, alone.decision_function(NEW[1]), atol=1e-8)
     assert np.isfinite(model.decision_function(new)).all()

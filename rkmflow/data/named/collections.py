@@ -18,8 +18,8 @@ def breast_cancer() -> Dataset:
     """Wisconsin diagnostic breast cancer, bundled with scikit-learn: 569 rows, 30 features, 2 classes."""
     from sklearn.datasets import load_breast_cancer
 
-    bunch = load_breast_cancer()
-    return Dataset([bunch.data], bunch.target_names[bunch.target], "breast_cancer")
+    bunch = load_breast_cancer(as_frame=True)
+    return Dataset([bunch.data], bunch.target_names[bunch.target], "breast_cancer", label_name="diagnosis")
 
 
 def digits() -> Dataset:

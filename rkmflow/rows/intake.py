@@ -141,9 +141,8 @@ def _store_lazy(
         else:
             spills[v] = must_spill(stored[v], nbytes, budget)
         keys[v] = tasks.on_blocks(_in_whole_rows(view), intakes[v].stored, spills[v])
-    results = iter(
-        (cluster.settle if cluster else workspace.engine.collect)(tasks.graph, list(chain(*keys.values())))
-    )
+    every_key = list(chain(*keys.values()))
+    results = iter(cluster.settle(tasks.graph, every_key) if cluster else tasks.collect(every_key, workspace))
     for v in views:
         own = [(chunk, receipt) for chunk, receipt in islice(results, len(keys[v])) if receipt.shape[0]]
         if not own:

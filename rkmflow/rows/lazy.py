@@ -143,10 +143,10 @@ def blocks(view: AnyView) -> Iterator[np.ndarray | csr_array]:
         for start in range(0, view.shape[0], step):
             yield view[start : start + step]
         return
-    from dask.base import get_scheduler
+    from rkmflow.runtime.host import active_client
 
     # One block at a time gains nothing from threads, and each thread would keep its own freed memory.
-    scheduler = get_scheduler() or "synchronous"
+    scheduler = active_client() or "synchronous"
     for size, block in zip(view.chunks[0], view.to_delayed().ravel(), strict=True):
         if size:
             rows = block.compute(scheduler=scheduler)

@@ -25,6 +25,11 @@ T = TypeVar("T")
 FAN_IN = 4
 
 
+def _at_once(workspace: Workspace) -> int:
+    """A task holds its block as read, encoded, scaled and centred."""
+    return workspace.budget.at_once(4 * lazy.BLOCK_BYTES)
+
+
 class BlockTasks:
     """Tasks on the blocks of lazy views. They make one graph, so that steps which views share run once."""
 
@@ -47,6 +52,9 @@ class BlockTasks:
                 first_row = None if np.isnan(start) else int(start)
                 keys.append(self.add((lazy.Bound.apply, bound, (view.name, i, 0), first_row), "read"))
         return keys
+
+    def collect(self, keys: list[Key], workspace: Workspace) -> list[Any]:
+        return workspace.engine.collect(self.graph, keys, _at_once(workspace))
 
     @property
     def graph(self) -> "HighLevelGraph":
@@ -86,7 +94,7 @@ def each_block(
     if lazy.is_lazy(view):
         tasks = BlockTasks()
         keys = tasks.on_blocks(view, _or_refusal, function, *args)
-        return list(map(_accepted, workspace.engine.collect(tasks.graph, keys)))
+        return list(map(_accepted, tasks.collect(keys, workspace)))
     return list(map(_accepted, workspace.local.run(_calls(view, function, args))))
 
 
@@ -105,13 +113,15 @@ def reduce_blocks(
     """As :func:`each_block`, with the results merged as they come, in an order set by the blocks."""
     workspace = workspace or Workspace.open(use_cluster=lazy.is_lazy(view))
     if not lazy.is_lazy(view):
-        return reduce(merge, map(_accepted, workspace.local.run(_calls(view, function, args), wave=1)))
+        return reduce(
+            merge, map(_accepted, workspace.local.run(_calls(view, function, args), 1, _at_once(workspace)))
+        )
     tasks = BlockTasks()
     keys = tasks.on_blocks(view, _or_refusal, function, *args)
     while len(keys) > 1:
         groups = [keys[first : first + FAN_IN] for first in range(0, len(keys), FAN_IN)]
         keys = [tasks.add((_merged, merge, *group), "merge") for group in groups]
-    return _accepted(workspace.engine.collect(tasks.graph, keys)[0])
+    return _accepted(tasks.collect(keys, workspace)[0])
 
 
 def map_blocks(
@@ -153,5 +163,5 @@ def map_blocks(
     def fill(start: int, stop: int) -> None:
         whole[start:stop] = function(view[start:stop], start, *args)
 
-    list(workspace.local.run(Call(fill, [], *span) for span in spans))
+    list(workspace.local.run((Call(fill, [], *span) for span in spans), at_once=_at_once(workspace)))
     return whole

@@ -24,7 +24,7 @@ def persist(view: AnyView, memory: str | float = "auto") -> AnyView:
     if cluster := workspace.cluster:
         reads = [ref.task() for ref, _ in cluster.settle(tasks.graph, keys)]
     else:
-        reads = [(fetch, chunk) for chunk, _ in workspace.engine.collect(tasks.graph, keys)]
+        reads = [(fetch, chunk) for chunk, _ in tasks.collect(keys, workspace)]
     sizes = [size for size in view.chunks[0] if size]
     # Naming the view as a source keeps alive any scratch file from which a lost block would be read again.
     return lazy.from_tasks(lazy.STORED, reads, sizes, view.shape[1], view._meta, [view] if cluster else [])

@@ -4,7 +4,9 @@ import math
 import threading
 import weakref
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from numbers import Real
 from pathlib import Path
@@ -21,6 +23,8 @@ TASKS, MATRICES, KEPT = 0.25, 0.3, 0.45
 """Shares for running tasks' buffers, for dense factorisations, and for vectors, rows and tiles."""
 BLOCKS = TASKS + MATRICES / 2
 """The share for blocks of rows in tasks. Nothing is being factorised while they run."""
+
+_ambient: ContextVar[int | None] = ContextVar("ambient", default=None)
 
 
 def size_text(nbytes: float) -> str:
@@ -65,7 +69,7 @@ def _automatic() -> int:
 def memory_bytes(memory: str | float = "auto") -> int:
     """The bytes that a ``memory`` setting gives this process."""
     if isinstance(memory, str) and memory == "auto":
-        return _automatic()
+        return _ambient.get() or _automatic()
     try:
         size = parse_bytes(memory) if isinstance(memory, str | Real) else 0  # type: ignore[arg-type]
     except (ValueError, OverflowError):
@@ -73,6 +77,16 @@ def memory_bytes(memory: str | float = "auto") -> int:
     if size <= 0:
         raise InputError(f"memory={memory!r} is not valid: give 'auto' or a size such as '500MB'.")
     return size
+
+
+@contextmanager
+def within_budget(memory: str | float) -> Iterator[None]:
+    """Make "auto" mean this budget, for steps that take none of their own, such as reading a file."""
+    token = _ambient.set(_ambient.get() if memory == "auto" else memory_bytes(memory))
+    try:
+        yield
+    finally:
+        _ambient.reset(token)
 
 
 class Budget:

@@ -125,7 +125,8 @@ class ClusterEngine(Engine):
 
         self._persevere(attempt)
 
-    def collect(self, graph: HighLevelGraph, keys: Sequence[Key]) -> list[Any]:
+    def collect(self, graph: HighLevelGraph, keys: Sequence[Key], at_once: int) -> list[Any]:
+        """Each worker runs a task on each of its threads, whatever ``at_once`` is."""
         return self._results(self._start(graph, keys))
 
     def settle(self, graph: HighLevelGraph, keys: Sequence[Key]) -> list[tuple[Resident, Any]]:

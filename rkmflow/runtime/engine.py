@@ -186,11 +186,10 @@ class Engine:
         for ref, value in zip(refs, values, strict=True):
             ref.value = value
 
-    def collect(self, graph: "HighLevelGraph", keys: Sequence[Key]) -> list[Any]:
+    def collect(self, graph: "HighLevelGraph", keys: Sequence[Key], at_once: int) -> list[Any]:
         """The values of some keys of a Dask graph, computed together so that shared steps run once."""
-        get = (
-            dask.local.get_sync if self.threads == 1 else partial(dask.threaded.get, num_workers=self.threads)
-        )
+        threads = min(self.threads, at_once)
+        get = dask.local.get_sync if threads == 1 else partial(dask.threaded.get, num_workers=threads)
         with one_blas_thread():
             return list(get(dict(graph.cull(set(keys))), list(keys)))
 

@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING
 
 import dask.config
 
+from rkmflow.runtime.progress import inside_task
+
 if TYPE_CHECKING:
     from distributed import Client, Worker
 
@@ -56,10 +58,15 @@ def on_this_machine() -> Iterator[None]:
 
 
 def active_client() -> Client | None:
-    """The client that Dask itself would use: the one in its ``scheduler`` setting, or the current one."""
+    """The client that Dask itself would use: the one in its ``scheduler`` setting, or the current one.
+
+    Within a task there is none, since a task does its own work.
+    """
     distributed = sys.modules.get("distributed")
     scheduler = dask.config.get("scheduler", None)
-    if distributed is None or _staying.get() or scheduler in LOCAL_SCHEDULERS + SERIAL_SCHEDULERS:
+    if distributed is None or scheduler in LOCAL_SCHEDULERS + SERIAL_SCHEDULERS:
+        return None
+    if _staying.get() or inside_task.get() or current_worker():
         return None
     client = getattr(scheduler, "__self__", scheduler)  # the setting may be a client, or its get method
     if not isinstance(client, distributed.Client):

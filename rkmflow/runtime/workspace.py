@@ -39,7 +39,7 @@ class Workspace:
         serial = inside_task.get() or on_worker or dask.config.get("scheduler", None) in SERIAL_SCHEDULERS
         threads = 1 if serial else dask.config.get("num_workers", None) or CPU_COUNT
         cluster = None
-        if use_cluster and not serial and (client := active_client()):
+        if use_cluster and (client := active_client()):
             from rkmflow.runtime.cluster import ClusterEngine
 
             cluster = ClusterEngine(client)

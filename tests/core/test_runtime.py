@@ -16,7 +16,7 @@ from rkmflow import InputError, MvRKM
 from rkmflow.rows import copies, lazy
 from rkmflow.rows.blocks import dense
 from rkmflow.rows.intake import store_views
-from rkmflow.runtime.budget import Budget
+from rkmflow.runtime.budget import Budget, within_budget
 from rkmflow.runtime.engine import Call, Engine, Held, Shipped, together
 from rkmflow.runtime.workspace import Workspace
 
@@ -113,3 +113,9 @@ def test_calls_put_together_load_their_data_in_turn():
     calls = [Call(events.append, [Shipped(lambda: events.append("load") or "use")]) for _ in range(2)]
     list(Engine(1).run([together(calls)]))
     assert events == ["load", "use", "load", "use"]
+
+
+def test_steps_with_no_budget_of_their_own_take_the_runs():
+    with dask.config.set(num_workers=64), within_budget("100MB"), within_budget("auto"):
+        workspace = Workspace.open()
+    assert workspace.budget.total == 100e6 < Workspace.open().budget.total and workspace.local.threads == 3

@@ -16,6 +16,7 @@ COLOURS = (*_OKABE_ITO, "#888888", "#882255", "#999933", "#6a3dcc", "#7a4a1e")
 """Colour-blind readers can tell the first seven apart."""
 ORDERED_COLOURS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#d8c200")
 """From low to high."""
+_SUFFIXES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Axis:
         power = 10.0 ** math.floor(math.log10((high - low) / 6))
         step = next(factor * power for factor in (1, 2, 5, 10) if (high - low) / (factor * power) <= 6)
         ticks = [i * step for i in range(math.ceil(low / step), math.floor(high / step) + 1)]
-        return cls(label, low, high, [(tick, f"{tick:,.10g}") for tick in ticks])
+        size, suffix = next(((size, suffix) for size, suffix in _SUFFIXES if step >= size), (1, ""))
+        return cls(label, low, high, [(tick, f"{tick / size:,.10g}{suffix}") for tick in ticks])
 
     def share(self, values: ArrayLike) -> np.ndarray:
         """How far along the axis the values lie, from 0 to 1."""

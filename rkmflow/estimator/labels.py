@@ -1,4 +1,4 @@
-"""Checking labels and weights, and dealing rows into folds."""
+"""Checking labels, targets, weights and groups."""
 
 import warnings
 from collections.abc import Mapping
@@ -164,17 +164,3 @@ def class_factors(
         if (place := class_place(label, classes)) is not None:
             factors[place] = factor
     return factors
-
-
-def stratified_folds(labels: np.ndarray, count: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Shuffled (train, test) rows. A class's only row is never held out, so every fold trains on it."""
-    shuffled = np.random.default_rng(seed).permutation(len(labels))
-    dealt = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    dealt = dealt[np.bincount(labels)[labels[dealt]] > 1]
-    if not len(dealt):
-        raise InputError(
-            "Cross-validation needs a class with at least two rows. Add rows, or use search=none."
-        )
-    fold = np.full(len(labels), -1, dtype=np.int16)
-    fold[dealt] = np.arange(len(dealt)) % count
-    return [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in range(min(count, len(dealt)))]

@@ -69,7 +69,8 @@ class ViewReader(Configurable):
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        memory_bytes(self.memory)
+        if self.memory != "auto":  # which is always valid, and slow to work out
+            memory_bytes(self.memory)
 
     def nonnegative_views(self, n_views: int) -> list[bool]:
         """Which of the views, as given, must hold no negative value."""

@@ -64,7 +64,7 @@ def pack(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -
         left, right = dense(left), dense(right)
     if kernel.metric == "sqeuclidean":
         return _pack_euclidean(kernel.rate, left, right, dtype)
-    if max(-left.min(), left.max(), -right.min(), right.max()) > largest:
+    if not _within(largest, left, right):
         return None
     if kernel.metric == "manhattan":
         left, right = (left, right) if dtype == np.float64 else _centred(left, right, dtype)
@@ -73,6 +73,11 @@ def pack(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -
     tiny = 1 / (largest * kernel.rate)
     sides = [[rows + tiny, np.ones((len(rows), rows.shape[1] % 2))] for rows in (left, right)]
     return Packed(Route.CHI2, kernel.rate, *sides)
+
+
+def _within(limit: float, *arrays: np.ndarray) -> bool:
+    """False also for NaN, which NumPy passes on and the loop would not."""
+    return all(-limit < array.min(initial=0) and array.max(initial=0) < limit for array in arrays)
 
 
 def _centred(left: np.ndarray, right: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
@@ -97,7 +102,7 @@ def _pack_euclidean(rate: float, left: np.ndarray, right: np.ndarray, dtype: np.
         x, z = _centred(left, right, dtype) if centre else (left, right)
         z_sizes = squared_norms(z)[:, None] / 2
         x_sizes = z_sizes if x is z else squared_norms(x)[:, None] / 2
-        if not max(x_sizes.max(), z_sizes.max()) < LARGEST[dtype.itemsize] ** 2:
+        if not _within(LARGEST[dtype.itemsize] ** 2, x_sizes, z_sizes):
             return None
         if not _keeps_digits(2 * rate, x_sizes, z_sizes, dtype):
             continue
@@ -118,7 +123,7 @@ def _pack_sparse(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.
         return sparse.csr_array((each, rows.indices, rows.indptr), rows.shape) @ np.ones((rows.shape[1], 1))
 
     rate, x_sizes, z_sizes = kernel.rate * (2 if squared else 1), sizes(left), sizes(right)
-    in_range = max(x_sizes.max(), z_sizes.max()) < LARGEST[dtype.itemsize]
+    in_range = _within(LARGEST[dtype.itemsize], x_sizes, z_sizes)
     if not (in_range and _keeps_digits(rate, x_sizes, z_sizes, dtype)):
         return None
     return Packed(Route.SHARED, rate, [x_sizes], [z_sizes], (left, right.tocsc()))

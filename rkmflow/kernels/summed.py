@@ -59,8 +59,8 @@ class SummedKernel:
         view, _, kernel = term
         entries, is_sparse = self.entries[view], self.sparse[view]
         if not (isinstance(kernel, DistanceKernel) and kernel.metric and compiled_formula(kernel)):
-            return 3 + entries * (0.5 if is_sparse and kernel.column_cost else kernel.column_cost)
-        return 2 + 0.15 * entries if is_sparse else 0.5 + entries * COMPILED_COST[kernel.metric]
+            return (8 if is_sparse else 2) + entries * kernel.column_cost * (2 if is_sparse else 1)
+        return 2.5 + 0.06 * entries if is_sparse else 0.4 + entries * COMPILED_COST[kernel.metric]
 
     @property
     def tile_size(self) -> int:
@@ -109,7 +109,7 @@ class SummedKernel:
 
     def _whole(self, left: Block, right: Block, in_float32: bool) -> Backend | None:
         """A back end for the blocks as they are, unless they are better taken a tile at a time."""
-        if any(self.sparse[v] or x.shape[1] > WIDE for (v, *_), x in zip(self.terms, left, strict=True)):
+        if any(self.sparse[v] or x.shape[-1] > WIDE for (v, *_), x in zip(self.terms, left, strict=True)):
             return None
         backend = self._backend_for(left, right, in_float32)(self.terms, left, right, _precision(in_float32))
         return backend if backend.in_one_pass else None

@@ -188,6 +188,13 @@ def test_a_composite_kernel_is_the_sum_of_its_terms(backend):
     assert total.constant_diagonal and total.allows_float32
 
 
+@pytest.mark.parametrize("kind", [RBF, Laplacian])
+def test_a_nan_from_a_plugins_prepare_is_not_hidden(kind, backend):
+    left, right = np.ones((2, 9, 2))
+    right[4, 1] = np.nan
+    assert np.isnan(summed_of([kind()], [left]).matrix([left], [right])[:, 4]).all()
+
+
 def test_mismatched_arrays_never_reach_the_loop(backend):
     rows = np.ones((40, 2))
     kernel = summed_of([Laplacian()], [rows])

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from rkmflow.data.wording import as_text, option
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 MAX_CATEGORIES = 1000
+DataView: TypeAlias = Any
+"""A view as it was read: a NumPy, CSR or Dask array, a pandas table or a `CodedTable`."""
 
 
 @dataclass(eq=False)
@@ -46,14 +52,14 @@ class CodedTable:
             gaps, *counts = _census(self.cells, 0, sizes)
         return gaps, dict(zip(sizes, counts, strict=True))
 
-    def to_dask_array(self) -> Any:
+    def to_dask_array(self) -> lazy.AnyView:
         """What a model reads when it is given the table with no preprocessing."""
         if self.texts:
             name = self.columns[min(self.texts)]
             raise InputError(f"Column '{name}' holds text. Encode it with a Preprocessor first.")
         return self.cells
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.to_dask_array(), dtype)
 
 
@@ -75,15 +81,15 @@ def check_categories(name: str, count: int, title: str) -> None:
         )
 
 
-def has_columns(view: Any) -> bool:
+def has_columns(view: DataView) -> bool:
     return isinstance(view, CodedTable) or lazy.is_table(view)
 
 
-def stays_on_disk(view: Any) -> bool:
+def stays_on_disk(view: DataView) -> bool:
     return lazy.is_lazy(view.cells if isinstance(view, CodedTable) else view)
 
 
-def text_columns(view: Any) -> dict[str, list[str]]:
+def text_columns(view: DataView) -> dict[str, list[str]]:
     """The sorted texts of each column that holds text."""
     if isinstance(view, CodedTable):
         return {view.columns[j]: texts for j, texts in view.texts.items()}
@@ -91,7 +97,7 @@ def text_columns(view: Any) -> dict[str, list[str]]:
     return {str(name): code(column)[1] for name, column in columns if column.dtype.kind not in "biuf"}
 
 
-def code(column: Any) -> tuple[np.ndarray, list[str]]:
+def code(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each cell's place among a pandas column's sorted texts, or NaN where it is missing; and those texts."""
     codes, values = column.factorize()
     texts = [as_text(value) for value in values]
@@ -100,7 +106,7 @@ def code(column: Any) -> tuple[np.ndarray, list[str]]:
     return np.array([*(place.get(text, np.nan) for text in texts), np.nan])[codes], distinct
 
 
-def coded(table: Any, title: str, text: Collection[str] | None = None) -> CodedTable:
+def coded(table: pd.DataFrame | CodedTable, title: str, text: Collection[str] | None = None) -> CodedTable:
     """Any table in this form. ``text`` names the columns that held text in training."""
     names = [str(name) for name in table.columns]
     if isinstance(table, CodedTable):
@@ -123,14 +129,14 @@ def coded(table: Any, title: str, text: Collection[str] | None = None) -> CodedT
     return CodedTable(cells, names, texts)
 
 
-def _numbers(table: Any, title: str) -> np.ndarray:
+def _numbers(table: pd.DataFrame, title: str) -> np.ndarray:
     try:
         return table.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError):
         return np.column_stack([_column_numbers(column, title) for _, column in table.items()])
 
 
-def _column_numbers(column: Any, title: str) -> np.ndarray:
+def _column_numbers(column: pd.Series, title: str) -> np.ndarray:
     try:
         return np.where(column.isna(), np.nan, column.to_numpy(object)).astype(np.float64)
     except (TypeError, ValueError) as error:

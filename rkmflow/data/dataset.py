@@ -8,8 +8,9 @@ from dataclasses import InitVar, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rkmflow.data.coded import CodedTable, has_columns, stays_on_disk
+from rkmflow.data.coded import CodedTable, DataView, has_columns, stays_on_disk
 from rkmflow.data.fingerprints import row_hashes
 from rkmflow.data.labels import (
     TARGETS,
@@ -41,8 +42,13 @@ class Dataset:
     ----------
     views : list of (n, d_v) arrays
         NumPy arrays, SciPy sparse matrices, Dask arrays or pandas tables (which may hold text and gaps).
+        A row that is blank throughout a view lacks that view.
     labels : (n,) or (n, targets) array, or None
         Classes or numbers. None when the rows are only to be predicted.
+    name, label_name, id_name, group_name : str
+        What summaries and messages call the data, and the columns that its labels, ids and groups came from.
+    view_names : list of str or None
+        The same for the views.
     scaling : str or list of str
         The scaling that suits these views, used unless the user asks for another.
     test : Dataset or None
@@ -50,13 +56,13 @@ class Dataset:
     notes : list of str
         Anything the user should know about how the data was read.
     ids : (n,) array or None
-        The rows' own identifiers, from the column ``id_name``.
+        The rows' own identifiers.
     rows : (n,) array or None
         Zero-based positions in the dataset these rows were taken from; see `row_numbers`.
     schema : dict or None
         Plain data from which the loader can read a new file in the same way.
     groups : (n,) array or None
-        Rows with the same value stay on one side of every split and fold. From the column ``group_name``.
+        Rows with the same value stay on one side of every split and fold.
     target : "auto", "classes" or "numbers"
         What the labels are. "auto" becomes "numbers" if they are plainly continuous, and else "classes".
         With no labels it becomes "none".
@@ -73,7 +79,7 @@ class Dataset:
     [4, 2]
     """
 
-    views: list[Any]
+    views: list[DataView]
     labels: np.ndarray | None
     name: str = "data"
     view_names: list[str] | None = None
@@ -107,7 +113,7 @@ class Dataset:
                     f"In {self.name}, {self.title(v)} has {view.shape[0]} rows but {self.title(0)} has "
                     f"{self.n_rows}. Every view needs one row for each sample."
                 )
-        self._hashed: tuple[list[Any], np.ndarray] | None = None
+        self._hashed: tuple[list[DataView], np.ndarray] | None = None
         self._set_target(self.target, training)
         self.ids = None if self.ids is None else np.asarray(self.ids)
         self.groups = None if self.groups is None else _check_groups(self.groups, self.name)
@@ -179,7 +185,7 @@ class Dataset:
         """How messages name view ``v`` (zero-based)."""
         return f"view {v + 1} ({self.view_names[v]})" if self.view_names else f"view {v + 1}"
 
-    def take(self, rows: Any) -> Dataset:
+    def take(self, rows: ArrayLike) -> Dataset:
         """The rows at these ascending positions. Lazy views stay lazy."""
         rows = np.asarray(rows)
         if rows.dtype == bool:
@@ -284,7 +290,7 @@ class Dataset:
         return f"<Dataset {self.name}: {self.n_rows} rows, widths {self.widths}>"
 
 
-def check_view(view: Any, title: str) -> Any:
+def check_view(view: DataView, title: str) -> DataView:
     """A view as a 2-D NumPy array, CSR matrix, Dask array of whole rows or table."""
     if isinstance(view, CodedTable):
         return view
@@ -307,7 +313,7 @@ def check_view(view: Any, title: str) -> Any:
     return lazy.unmapped(view) if isinstance(view, np.memmap) else view
 
 
-def _take(view: Any, rows: np.ndarray) -> Any:
+def _take(view: DataView, rows: np.ndarray) -> DataView:
     if isinstance(view, CodedTable):
         return view.take(rows)
     if lazy.is_lazy(view):
@@ -315,7 +321,7 @@ def _take(view: Any, rows: np.ndarray) -> Any:
     return view.iloc[rows] if lazy.is_table(view) else view[rows]
 
 
-def _present(view: Any, first_row: int = 0) -> np.ndarray:
+def _present(view: DataView, first_row: int = 0) -> np.ndarray:
     if lazy.is_table(view):
         return view.notna().any(axis=1).to_numpy()
     if isinstance(view, CodedTable):
@@ -327,7 +333,7 @@ def _present(view: Any, first_row: int = 0) -> np.ndarray:
     return ~absent_rows(view)
 
 
-def _check_groups(values: Any, name: str) -> np.ndarray:
+def _check_groups(values: ArrayLike, name: str) -> np.ndarray:
     """One value for each row. A row with none is a group of its own."""
     groups = simple_array(values)
     if groups.ndim != 1:

@@ -84,6 +84,12 @@ def test_indexes_pair_the_rows_or_are_asked_about():
         read_dataset(first.reset_index(drop=True), labels=labels)
 
 
+def test_partitions_may_differ_in_type():
+    parts = [TABLE[:20].assign(age=None), TABLE[20:]]
+    data = read_dataset(dd.from_map(lambda i: parts[i], [0, 1], meta=TABLE[:0], enforce_metadata=False))
+    assert_array_equal(data.views[0].age, [np.nan] * 20 + TABLE.age[20:].tolist())
+
+
 def test_an_index_that_repeats_groups_nothing():
     data = read_dataset(pd.concat([TABLE, TABLE]).drop(columns="id"))
     assert data.ids is None and data.groups is None

@@ -12,17 +12,14 @@ from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
 RNG = np.random.default_rng(3)
 X = RNG.normal(size=(40, 5)).round(4)
 Y = np.arange(40) % 2
 TABLE = pd.DataFrame(X[:, :3], columns=["a", "b", "c"]).assign(
     doors=["2", "4", "more", "more"] * 10, id=np.arange(40) + 100, kind=["1", "x"] * 20
 )
-
-
-@pytest.fixture(autouse=True)
-def in_tmp_path(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def trained(data):

@@ -61,7 +61,7 @@ CSV = table().to_csv(index=False, lineterminator="\n")
 FORMS = {
     "plain.csv": CSV,
     "european.csv": table().to_csv(index=False, sep=";", decimal=","),
-    "spaces.txt": table().fillna("?").to_csv(index=False, sep=" "),
+    "spaces.txt": table().to_csv(index=False, sep=" ", na_rep="?"),
     "blank-lines.csv": late(CSV.replace("\n", "\n\n,,,,,,,\n", 3), "\n", "\n \n"),
     "line-break.csv": late(CSV, "St Ives, Cambs", "St Ives,\nCambs"),
 }

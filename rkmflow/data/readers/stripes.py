@@ -156,9 +156,18 @@ def gathered(
 ) -> Sequence[Cells] | Stripes:
     """The columns of what `first_batches` held: in memory, or on scratch disk if more batches follow."""
     if rest is None:
-        return held[0] if len(held) == 1 else [pa.chunked_array(pieces) for pieces in zip(*held, strict=True)]
+        return (
+            held[0]
+            if len(held) == 1
+            else [pa.chunked_array(_of_one_type(pieces)) for pieces in zip(*held, strict=True)]
+        )
     released = (held.pop(0) for _ in range(len(held)))
     return ScratchStripes(itertools.chain(released, rest), notation)
+
+
+def _of_one_type(pieces: Sequence[pa.Array]) -> Sequence[pa.Array]:
+    """The partitions of a Dask frame may differ in type, as when one has nothing but gaps."""
+    return pieces if len({piece.type for piece in pieces}) == 1 else [as_strings(piece) for piece in pieces]
 
 
 def _size(batch: Batch) -> int:
@@ -171,8 +180,8 @@ def _enlarged(batches: Iterable[Batch]) -> Iterator[Batch]:
     size = 0
     for batch in batches:
         if size >= lazy.BLOCK_BYTES:
-            yield [pa.concat_arrays(pieces) for pieces in zip(*waiting, strict=True)]
+            yield [pa.concat_arrays(_of_one_type(pieces)) for pieces in zip(*waiting, strict=True)]
             waiting, size = [], 0
         waiting.append(batch)
         size += _size(batch)
-    yield [pa.concat_arrays(pieces) for pieces in zip(*waiting, strict=True)]
+    yield [pa.concat_arrays(_of_one_type(pieces)) for pieces in zip(*waiting, strict=True)]

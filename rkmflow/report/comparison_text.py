@@ -9,7 +9,7 @@ from rkmflow.experiments.comparison import Comparison
 from rkmflow.experiments.comparison_tables import Entry, ScoreTable
 from rkmflow.experiments.sensitivity import Surface
 from rkmflow.report import protocol
-from rkmflow.report.numbers import in_percent, metric_title, p_value, score, short, span
+from rkmflow.report.numbers import beside, in_percent, metric_title, p_value, score, short, span
 
 
 def summary(comparison: Comparison, tables: Sequence[ScoreTable], surfaces: Sequence[Surface] = ()) -> str:
@@ -48,7 +48,8 @@ def _text(value: float | None, metric: str) -> str:
 def _with_spread(entry: Entry | None, metric: str, absent: str) -> str:
     if entry is None:
         return absent
-    return score(entry.mean, metric) + ("" if entry.spread is None else f" +/- {score(entry.spread, metric)}")
+    spread = "" if entry.spread is None else f" +/- {beside(entry.spread, entry.mean, metric)}"
+    return score(entry.mean, metric) + spread
 
 
 def _by_model(table: ScoreTable, comparison: Comparison) -> list[list[str]]:
@@ -66,7 +67,7 @@ def _by_model(table: ScoreTable, comparison: Comparison) -> list[list[str]]:
                 title,
                 _with_spread(entry, metric, ""),
                 "" if entry.low is None else span((entry.low, entry.high), metric),
-                score(abs(test.mean_difference), metric) if test else "",
+                beside(abs(test.mean_difference), entry.mean, metric) if test else "",
                 p_value(test.holm_p) if test else "",
                 _text(entry.best_fold_mean if comparison.plan.best_fold_mean else None, metric),
                 _text(entry.published, metric),

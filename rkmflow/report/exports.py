@@ -13,7 +13,7 @@ from rkmflow.experiments.evaluation import metrics_for
 from rkmflow.experiments.provenance import Json, json_ready
 from rkmflow.experiments.sensitivity import Surface
 from rkmflow.report import protocol
-from rkmflow.report.numbers import in_percent, metric_title, score
+from rkmflow.report.numbers import beside, in_percent, metric_title, score
 
 _LATEX = str.maketrans(
     {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
@@ -106,7 +106,7 @@ def latex(table: ScoreTable, comparison: Comparison) -> str:
             return "--"
         text = score(entry.mean, metric)
         text = rf"\textbf{{{text}}}" if title in table.best(row) else text
-        text += "" if entry.spread is None else rf" $\pm$ {score(entry.spread, metric)}"
+        text += "" if entry.spread is None else rf" $\pm$ {beside(entry.spread, entry.mean, metric)}"
         return text + ("" if entry.published is None else f" ({score(entry.published, metric)})")
 
     def line(name: str, cells: Sequence[str]) -> str:

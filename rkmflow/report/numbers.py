@@ -25,6 +25,14 @@ def score(value: float | None, metric: str) -> str:
     return f"{value:z,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z#.4g}"
 
 
+def beside(value: float | None, mean: float, metric: str) -> str:
+    """A spread or a difference, with as many decimals as the mean that it stands beside."""
+    shown = score(mean, metric)
+    if value is None or in_percent(metric) or "e" in shown:
+        return score(value, metric)
+    return f"{value:z,.{len(shown.partition('.')[2])}f}"
+
+
 def unit(metric: str) -> str:
     return "%" if in_percent(metric) else ""
 

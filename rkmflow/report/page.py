@@ -7,7 +7,7 @@ from functools import cache
 
 import jinja2
 
-from rkmflow.report.numbers import counted, metric_title, p_value, percent, score, short, span, unit
+from rkmflow.report.numbers import beside, counted, metric_title, p_value, percent, score, short, span, unit
 
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s<]+@")
 
@@ -17,7 +17,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rkmflow.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    filters = (counted, metric_title, p_value, percent, score, short, span, unit, pretty)
+    filters = (beside, counted, metric_title, p_value, percent, score, short, span, unit, pretty)
     environment.filters.update({function.__name__: function for function in filters})
     return environment
 

@@ -8,12 +8,12 @@ import numpy as np
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import strata_of
 from rkmflow.experiments.columns import OriginalColumns, Probe, Swap, has_view, row_bytes
-from rkmflow.experiments.evaluation import METRICS
+from rkmflow.experiments.estimates import r2
 from rkmflow.experiments.losses import LossMeter, balanced_sample, label_matrix
 from rkmflow.experiments.predictions import Predictions, class_places
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json
-from rkmflow.experiments.screening import is_precomputed, one_column_answers, relevance
+from rkmflow.experiments.screening import is_precomputed, mean_area, one_column_answers, relevance
 from rkmflow.runtime.budget import memory_bytes
 
 MOST_ROWS, FEWEST_ROWS = 1500, 64
@@ -161,12 +161,9 @@ def _view_alone(meter: LossMeter, view: int, truth: np.ndarray, classes: np.ndar
 
 
 def _score(answers: np.ndarray, truth: np.ndarray, classes: np.ndarray | None) -> float:
-    if classes is None:
-        estimate = METRICS["r2"].estimate(Predictions(answers.reshape(truth.shape)), truth)
-    elif len(classes) == 2:
-        estimate = METRICS["auc"].estimate(Predictions(truth, classes, answers[:, 0], positive=1), truth)
-    else:
-        estimate = METRICS["auc"].estimate(Predictions(truth, classes, answers), truth)
+    if classes is not None:
+        return mean_area(answers, truth[:, None] == ([1] if len(classes) == 2 else np.arange(len(classes))))
+    estimate = r2(Predictions(answers.reshape(truth.shape)), truth)
     return np.nan if estimate is None else estimate.value
 
 

@@ -90,6 +90,8 @@ def assess(
     assert labels is not None
     names = list(metrics_for(first.target) if names is None else names)
     truth = first.truth(labels)
+    if groups is not None and len(np.unique(groups)) == len(groups):
+        groups = None  # spares each metric a sort
     results: Json = dict.fromkeys(names)
     intervals = {}
     for name in names:

@@ -243,7 +243,7 @@ def _read(X: RawRows, y: ArrayLike | None, schema: Json) -> Dataset:
     return read_dataset(X, labels=y, schema=schema)
 
 
-def preprocessor_of(
+def preprocessor_for(
     model: Model, n_views: int, scaling: str | list[str] = "auto", seed: int = 0
 ) -> Preprocessor:
     """Not fitted. A multiview classifier with one view gets the PCA view too, unless it wants raw columns."""
@@ -254,7 +254,3 @@ def preprocessor_of(
     second_view = second_view and not unscaled[0]
     nonnegative = model.nonnegative_views(n_views + second_view)
     return Preprocessor(scaling, second_view, nonnegative, model.memory, seed, unscaled[:n_views])
-
-
-def preprocessor_for(model: Model, train: Dataset, scaling: Any = "auto", seed: int = 0) -> Preprocessor:
-    return preprocessor_of(model, len(train.views), scaling, seed).fit(train)

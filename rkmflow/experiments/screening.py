@@ -2,9 +2,11 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import rankdata
 
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.columns import OriginalColumns, has_view
+from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.rows.blocks import Block, Matrix, dense
 
 _MOST_BINS = 12
@@ -13,8 +15,6 @@ _ROWS_IN_A_BIN = 20
 
 def is_precomputed(model: Model, view: int) -> bool:
     """Whether that view's columns are other rows, and so have no importance of their own."""
-    from rkmflow.kernels.precomputed import Precomputed
-
     kernels = getattr(getattr(model, "kernel_", None), "kernels", [])
     return view < len(kernels) and isinstance(kernels[view], Precomputed)
 
@@ -74,3 +74,11 @@ def one_column_answers(known: Matrix, targets: np.ndarray, new: Matrix) -> np.nd
     )  # as if each bin had one average row
     np.add.at(sums, bins[0], targets)
     return (sums / (np.bincount(bins[0], minlength=len(sums))[:, None] + 1))[bins[1]]
+
+
+def mean_area(values: np.ndarray, members: np.ndarray) -> float:
+    """The mean AUC of the columns, all at once by their rank sums. NaN if no column has both kinds of row."""
+    inside = members.sum(axis=0)
+    pairs = inside * (len(members) - inside)
+    won = (rankdata(values, axis=0) * members).sum(axis=0) - inside * (inside + 1) / 2
+    return float(np.mean(won[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan

@@ -13,7 +13,7 @@ from rkmflow.advice import either
 from rkmflow.data.dataset import Dataset
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.training import TrainingData
-from rkmflow.experiments.prepared import PreparedModel, preprocessor_of
+from rkmflow.experiments.prepared import PreparedModel, preprocessor_for
 from rkmflow.experiments.provenance import Json, json_ready
 from rkmflow.parameters import BOOLEAN, Rule, integer, one_of
 from rkmflow.search.estimator import RKMSearchCV
@@ -101,7 +101,7 @@ def fit_recipe(
     searcher, search = recipe.searcher(), None
     model = searcher.starting_model() if searcher else clone(recipe.model)
     with timed(seconds, "load"):
-        prepared = PreparedModel(preprocessor_of(model, len(train.views), recipe.scaling, recipe.seed), model)
+        prepared = PreparedModel(preprocessor_for(model, len(train.views), recipe.scaling, recipe.seed), model)
         views = prepared.preprocess(train)
         observer.preprocessed(prepared)
         data = prepared.read_training(train, views)

@@ -6,6 +6,7 @@ from rkmflow.cli.settings import Settings
 from rkmflow.errors import InputError
 from rkmflow.experiments.provenance import json_ready, versions
 from rkmflow.modelfile import load
+from rkmflow.runtime.budget import within_budget
 from rkmflow.workflow.folder import RunFolder
 from rkmflow.workflow.predicting import predict_rows
 from rkmflow.workflow.run import write_scored
@@ -17,7 +18,8 @@ def run(settings: Settings, folder: RunFolder) -> None:
     if not config["model_path"]:
         raise InputError("task=predict needs a model file: model_path=RUN_FOLDER/model.rkm.")
     saved = load(Path(str(config["model_path"])).expanduser(), config["memory"])
-    results, columns = predict_rows(saved, settings.load_dataset, config["reasons"])
+    with within_budget(config["memory"]):
+        results, columns = predict_rows(saved, settings.load_dataset, config["reasons"])
     results = json_ready(results | {"versions": versions(), "config": config})
     write_scored(folder, results, columns)
     print(f"{summary(results)}\nSaved in {folder.path}")

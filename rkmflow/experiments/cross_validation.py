@@ -58,7 +58,7 @@ def cross_validate(
         if repeat == 0:
             extras.append({"fold": np.full(len(test_rows), len(tested[0]))})
             if reasons:
-                prepared.note_typical_row(train)
+                prepared.note_training_rows(train)
                 extras[-1] |= prepared.reason_columns(views, reasons)
             if importance:
                 importances.append(measure_importance(prepared, train, test, recipe.seed))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from rkmflow.estimator.views import Views, as_views
 from rkmflow.experiments.columns import OriginalColumns, view_names
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.reasons import reason_columns, typical_row
+from rkmflow.experiments.seen_rows import fingerprints
 from rkmflow.modelfile import save
 from rkmflow.parameters import is_list
 from rkmflow.rows.blocks import Block
@@ -67,7 +69,7 @@ class PreparedModel(BaseEstimator):
     ['y']
     """
 
-    record: ClassVar[tuple[str, ...]] = ("typical_row_?", "relevance_?")
+    record: ClassVar[tuple[str, ...]] = ("typical_row_?", "relevance_?", "fingerprints_?")
 
     def __init__(self, preprocessor: Preprocessor, model: Model, layout: Json | None = None) -> None:
         self.preprocessor = preprocessor
@@ -86,9 +88,10 @@ class PreparedModel(BaseEstimator):
         fresh = PreparedModel(clone(self.preprocessor), clone(self.model), self.layout)
         weights = None if sample_weight is None else np.asarray(sample_weight)[train.row_numbers]
         if groups is not None:
+            train = copy.copy(train)
             train.groups = np.asarray(groups)[train.row_numbers]
         fresh.model.fit_data(fresh.read_training(train, fresh.preprocess(train), weights))
-        fresh.note_typical_row(train)
+        fresh.note_training_rows(train)
         vars(self).update(vars(fresh), layout=self.layout)
         return self
 
@@ -107,10 +110,11 @@ class PreparedModel(BaseEstimator):
         labels = None if self.model.target_kind == "none" else train.labels
         return self.model.read_training(Views(views, train.row_numbers), labels, weights, train.groups)
 
-    def note_typical_row(self, train: Dataset) -> None:
-        """Keep what :meth:`explain` compares rows with."""
+    def note_training_rows(self, train: Dataset) -> None:
+        """Keep a typical row, which :meth:`explain` compares rows with, and hashes to know the rows by."""
         if self.model.target_kind != "none":
             self.typical_row_, self.relevance_ = typical_row(self.model, self.columns(), train)
+            self.fingerprints_ = fingerprints(self.model, train)
 
     def columns(self) -> OriginalColumns:
         count = len(self.preprocessor.steps)
@@ -120,10 +124,7 @@ class PreparedModel(BaseEstimator):
     def _training_rows(self, X: RawRows, y: ArrayLike | None) -> Dataset:
         kind = self.model.target_kind
         if isinstance(X, Dataset):
-            train = (
-                copy.copy(X) if y is None else Dataset(X.views, np.asarray(y), scaling=X.scaling, target=kind)
-            )
-            return train.with_target(kind)
+            return (X if y is None else replace(X, labels=np.asarray(y), target=kind)).with_target(kind)
         if self.layout is None:
             return read_dataset(X, labels=y, target=kind)
         schema = self.layout["schema"]

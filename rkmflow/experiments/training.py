@@ -101,7 +101,9 @@ def fit_recipe(
     searcher, search = recipe.searcher(), None
     model = searcher.starting_model() if searcher else clone(recipe.model)
     with timed(seconds, "load"):
-        prepared = PreparedModel(preprocessor_for(model, len(train.views), recipe.scaling, recipe.seed), model)
+        prepared = PreparedModel(
+            preprocessor_for(model, len(train.views), recipe.scaling, recipe.seed), model
+        )
         views = prepared.preprocess(train)
         observer.preprocessed(prepared)
         data = prepared.read_training(train, views)

@@ -18,6 +18,7 @@ from rkmflow.experiments.provenance import Json, json_ready, versions
 from rkmflow.experiments.training import Observer, Recipe, Trained, fit_recipe, timed
 from rkmflow.modelfile import write
 from rkmflow.rows.blocks import Block
+from rkmflow.runtime.budget import within_budget
 from rkmflow.runtime.progress import log, trial_fits
 from rkmflow.workflow.adapting import adapted
 from rkmflow.workflow.folder import RunFolder
@@ -37,8 +38,19 @@ def conduct(
     folder: RunFolder | None = None,
 ) -> Run:
     """``load(target)`` reads the data. With a folder, the run writes its files there and can be resumed."""
-    seconds: dict[str, float] = {}
     recipe.searcher()  # settings that are not valid are refused before any data is read
+    with within_budget(recipe.model.memory):
+        return _conduct(recipe, load, options, config, folder)
+
+
+def _conduct(
+    recipe: Recipe,
+    load: Callable[[str], Dataset],
+    options: StudyOptions,
+    config: Json,
+    folder: RunFolder | None,
+) -> Run:
+    seconds: dict[str, float] = {}
     with timed(seconds, "load"):
         dataset = load(target_to_read(recipe.model, options.model_chosen)).persisted(recipe.model.memory)
         recipe, dataset = adapted(recipe, dataset)
@@ -61,7 +73,7 @@ def conduct(
     trained = fit_recipe(recipe, train, observer, seconds)
     prepared = trained.prepared
     with timed(seconds, "fit"):
-        prepared.note_typical_row(train)
+        prepared.note_training_rows(train)
         if folder:
             prepared.save(folder.file(MODEL_FILE))
 

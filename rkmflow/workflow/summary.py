@@ -13,17 +13,22 @@ _SHOWN = {
 
 
 def search_line(search: Json) -> str:
-    best = ", ".join(f"{name}={short(value)}" for name, value in search["best_params"].items())
-    score = search["best_score"]
-    validation = "" if score is None else f" (validation {search['scoring']} {score:.4f})"
-    return f"Search: {search['description'].rstrip('.')}. Best: {best}{validation}"
+    tuned = {name: value for name, value in search["best_params"].items() if value != "learned"}
+    done = [f"learned the {name.replace('_', ' ')}" for name in search["best_params"] if name not in tuned]
+    if tuned:
+        values = ", ".join(f"{name}={short(value)}" for name, value in tuned.items())
+        done.append(f"chose {values}")
+    line = f"Search: {' and '.join(done)}"
+    if (score := search["best_score"]) is None:
+        return line
+    folds = f"{counted(search['folds'], 'fold')} of {search['rows']:,} training rows"
+    return f"{line} ({search['scoring']} {score:.4f} on {folds})"
 
 
 def summary(results: Json, notes: bool = False) -> str:
     """With ``notes``, also what was done to the data, which the command line has shown on reading it."""
     lines = [_heading(results), *(results["notes"] if notes else ()), *_scores(results)]
-    if results.get("threshold_note"):
-        lines.append(results["threshold_note"])
+    lines += [results[key] for key in ("score_note", "threshold_note") if results.get(key)]
     lines += [*_without_labels(results), *_what_mattered(results), *_solving(results)]
     if seconds := results.get("seconds"):
         lines.append("seconds: " + ", ".join(f"{stage} {value:.1f}" for stage, value in seconds.items()))
@@ -92,15 +97,15 @@ def _what_mattered(results: Json) -> list[str]:
     lines = []
     leading = list(results.get("importance", {}).items())[:_COLUMNS_SHOWN]
     if shown := [f"{name} {lost:.3f}" for name, lost in leading if lost >= 0.0005]:
-        lines.append(f"R2 lost without each column: {', '.join(shown)}")
+        lines.append(f"main columns (share of the label's variance): {', '.join(shown)}")
     if len(views := results.get("view_importance", {})) > 1:
         order = sorted(views, key=views.get, reverse=True)[:_VIEWS_SHOWN]
         alone = results["view_alone"]
         lines.append(
-            "R2 lost without each view: " + ", ".join(f"{view} {views[view]:z.3f}" for view in order)
+            "views (share lost without each): " + ", ".join(f"{view} {views[view]:z.3f}" for view in order)
         )
         each = (f"{view} {alone[view]:z.3f}" for view in order if view in alone)
-        lines.append(f"{METRICS[results['alone_metric']].title} of each view alone: {', '.join(each)}")
+        lines.append(f"views ({METRICS[results['alone_metric']].title} of each alone): {', '.join(each)}")
     elif len(weights := results.get("view_weights") or []) > 1 and set(weights) != {1}:
         each = (f"{view} {weight:.2f}" for view, weight in zip(results["view_names"], weights, strict=True))
         lines.append(f"view weights: {', '.join(each)}")

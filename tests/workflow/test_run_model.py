@@ -13,6 +13,7 @@ from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from rkmflow import InputError, load, read_dataset, train
+from rkmflow.experiments import seen_rows
 from rkmflow.workflow.predicting import predict_rows
 from study_data import clinic
 
@@ -120,10 +121,33 @@ def test_reasons_name_what_makes_each_row_unusual(model):
     assert list(reasons) == ["reason_1", "effect_1", "reason_2", "effect_2"]
 
 
-def test_new_rows_are_scored_only_against_known_classes(model):
-    def reader(table):
-        return lambda target, schema: read_dataset(table, schema=schema)
+def reader(table):
+    return lambda target, schema: read_dataset(table, schema=schema)
 
+
+def test_training_rows_are_predicted_but_never_scored(folder, model, monkeypatch):
+    results, columns = predict_rows(model, reader(clinic().sample(frac=1, random_state=0)))
+    assert results["accuracy"] == json.loads((folder / "results.json").read_text())["accuracy"]
+    assert (results["n_test"], results["n_scored"], columns["trained_on"].sum()) == (240, 72, 168)
+    assert predict_rows(model, reader(clinic().drop(columns="marker")))[0]["n_scored"] <= 72
+    assert "accuracy" not in predict_rows(clone(model).fit(clinic()), reader(clinic()))[0]
+
+    monkeypatch.setattr(seen_rows, "MOST_KEPT", 50)
+    sampled = clone(model).fit(clinic()[:200])
+    assert "many of these rows" in predict_rows(sampled, reader(clinic()))[0]["score_note"]
+    assert predict_rows(sampled, reader(clinic(seed=3)))[0]["n_scored"] == 240
+
+
+def test_rows_that_repeat_by_chance_are_scored_unless_they_are_the_training_file():
+    def survey(seed):
+        answers = np.random.default_rng(seed).choice(["a", "b", "c"], (300, 3))
+        return pd.DataFrame(answers, columns=["first", "second", "label"])
+
+    model = train(survey(0), label="label", search="none", importance=False).model
+    assert [predict_rows(model, reader(survey(seed)))[0]["n_scored"] for seed in (0, 1)] == [90, 300]
+
+
+def test_new_rows_are_scored_only_against_known_classes(model):
     new = clinic(seed=2)
     results, columns = predict_rows(model, reader(new.assign(outcome=new.outcome + ".")), reasons=1)
     assert results["accuracy"] == model.score(new, new.outcome) and "reason_1" in columns

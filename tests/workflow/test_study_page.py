@@ -23,6 +23,7 @@ def test_the_study_runs_and_finds_the_truth(tmp_path, monkeypatch):
             assert done.returncode == 0, done.stderr
             printed.append(done.stdout)
     assert "label 'relapse'" in printed[0] and "150 groups" in printed[0]
+    assert "not scored" in printed[1]
     results = json.loads(Path("study/results.json").read_text("utf-8"))
     assert results["n_train"] == results["n_test"] == 300 and results["auc"] > 0.8
     assert set(list(results["importance"])[:3]) == {"age", "gene0", "gene1"}

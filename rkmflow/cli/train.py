@@ -3,6 +3,7 @@
 from dataclasses import fields
 
 from rkmflow.cli.settings import Settings
+from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.training import Recipe
 from rkmflow.workflow.folder import RunFolder
 from rkmflow.workflow.options import StudyOptions
@@ -23,7 +24,7 @@ def run(settings: Settings, folder: RunFolder, validate: bool = False) -> float 
         config["scaling"],
         config["seed"],
     )
-    given = config | {"model_chosen": settings.model_chosen, "validate": validate}
+    given: Json = config | {"model_chosen": settings.model_chosen, "validate": validate}
     options = StudyOptions(**{field.name: given[field.name] for field in fields(StudyOptions)})
     results = conduct(recipe, settings.load_dataset, options, config, folder).results
     print(f"{summary(results)}\nSaved in {folder.path}")

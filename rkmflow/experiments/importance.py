@@ -7,6 +7,7 @@ import numpy as np
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import strata_of
+from rkmflow.experiments.column_search import FEWEST_ROWS, MOST_DRAWS, column_losses, leading, rows_and_draws
 from rkmflow.experiments.columns import OriginalColumns, Probe, Swap, has_view, row_bytes
 from rkmflow.experiments.estimates import r2
 from rkmflow.experiments.losses import LossMeter, balanced_sample, label_matrix
@@ -16,14 +17,15 @@ from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.screening import is_precomputed, mean_area, one_column_answers, relevance
 from rkmflow.runtime.budget import memory_bytes
 
-MOST_ROWS, FEWEST_ROWS = 1500, 64
-"""Held-out rows in one measurement."""
-MOST_DRAWS = 6
-LEADING = 8
-"""The columns that are measured again with more rows."""
+MOST_ROWS = 1500
+"""The held-out rows that are looked at."""
 SHOWN, LISTED = 20, 10_000
 """The columns that are also scored alone, and the most that results.json lists."""
 _BACKGROUNDS = 3
+_COPIES = 40
+"""A sample may take one part in this many of the memory budget."""
+_SHARES = {"one look": 1 / 8, "views": 0.2, "columns": 0.7}
+"""Of the rows that may be predicted."""
 
 
 @dataclass
@@ -49,13 +51,10 @@ def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, s
     model, columns = prepared.model, prepared.columns()
     classes = getattr(model, "classes_", None)
     each_row = row_bytes(columns.in_memory(train.take(np.arange(min(train.n_rows, 8)))))
-    room = (
-        memory_bytes(model.memory)
-        / 40
-        / (each_row + 8 * MOST_DRAWS * (1 if classes is None else len(classes)))
-    )
-    budget = affordable_rows(train.n_rows, each_row / 8)
-    size = int(max(min(MOST_ROWS, room, budget / 8), FEWEST_ROWS))
+    outputs = 1 if classes is None else len(classes)
+    budget = affordable_rows(train.n_rows, each_row / 8 + outputs)
+    rows_that_fit = memory_bytes(model.memory) / _COPIES / (each_row + 8 * MOST_DRAWS * outputs)
+    size = int(max(min(MOST_ROWS, rows_that_fit, budget * _SHARES["one look"]), FEWEST_ROWS))
 
     sample = train.take(balanced_sample(strata_of(train), size, seed))
     known, known_targets = columns.in_memory(sample), label_matrix(model, np.asarray(sample.labels))
@@ -67,15 +66,17 @@ def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, s
     meter = LossMeter(probe, targets, strata[rows], np.bincount(strata), groups, seed)
 
     whole_views = [columns.of_view(v) for v in range(len(block))]
-    view_losses = list(meter.measure(whole_views, *_rows_and_draws(budget / 5 / len(block), len(rows))))
-    order = np.argsort(-relevance(model, columns, known, known_targets), kind="stable")
-    opaque = [own for v, own in enumerate(whole_views) if is_precomputed(model, v)]
-    lost, variances = _column_losses(
-        meter, order[~np.isin(order, np.concatenate([[], *opaque]))], budget * 0.7
+    view_losses = list(
+        meter.measure(whole_views, *rows_and_draws(budget * _SHARES["views"] / len(block), len(rows)))
     )
+    order = np.argsort(-relevance(model, columns, known, known_targets), kind="stable")
+    for v, own in enumerate(whole_views):
+        if is_precomputed(model, v):
+            order = order[~np.isin(order, own)]
+    lost, variances = column_losses(meter, order, budget * _SHARES["columns"])
 
     alone = np.full(len(columns), np.nan)
-    for column in _leading(lost, SHOWN):
+    for column in leading(lost, SHOWN):
         v = columns.view_of(column)
         own, seen, asked = columns.sources[v] == column, has_view(known[v]), probe.present[v]
         if seen.any() and asked.any():
@@ -84,65 +85,6 @@ def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, s
     view_alone = [_view_alone(meter, v, truth, classes) for v in range(len(block))]
     view_lost, view_variances, _ = np.transpose(view_losses)
     return Importance(lost, variances, alone, view_lost, view_variances, np.array(view_alone))
-
-
-def _rows_and_draws(allowed: float, available: int) -> tuple[int, int]:
-    """New rows tell more than further donors do."""
-    size = int(min(max(allowed, FEWEST_ROWS), available))
-    return size, int(np.clip(allowed // size, 1, MOST_DRAWS))
-
-
-def _column_losses(meter: LossMeter, order: np.ndarray, budget: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's loss and its variance, by predicting about ``budget`` rows.
-
-    Where that cannot measure every column, the likeliest are measured singly and the rest in blocks. The
-    blocks that move the answers most are then divided, which finds a column that no guess pointed to.
-    The columns of a block that stays whole share its loss.
-    """
-    columns, available = meter.probe.columns, len(meter.strata)
-    lost, variances, changes = np.full((3, len(columns)), np.nan)
-    if not len(order):
-        return lost, variances
-    first_look = 0.7 * budget
-    size, draws = _rows_and_draws(first_look / len(order), available)
-    allowed = max(int(first_look / (size * draws)), LEADING)
-    sets = list(order[:, None])
-    if len(order) > allowed:
-        singly = allowed // 2
-        rest = order[singly:]
-        by_view = (rest[np.isin(rest, columns.of_view(v))] for v in range(len(meter.probe.block)))
-        pieces = max(allowed // 4 // len(meter.probe.block), 1)
-        sets = sets[:singly] + [block for own in by_view for block in _divided(own, pieces)]
-    blocks: list[tuple[float, np.ndarray]] = []
-    while sets:
-        for own, loss in zip(sets, meter.measure(sets, size, draws), strict=True):
-            lost[own] = loss.lost / len(own)
-            if len(own) == 1:
-                variances[own], changes[own] = loss.variance, loss.change
-            else:
-                blocks.append((loss.change / np.sqrt(len(own)), own))
-        allowed -= len(sets)
-        blocks.sort(key=lambda block: block[0])
-        sets = []
-        while blocks and len(sets) < allowed / 3 and len(sets) + 3 <= allowed:
-            sets += _divided(blocks.pop()[1], 3)
-
-    leading = _leading(changes, LEADING)
-    finer = _rows_and_draws((budget - first_look) / len(leading), available)
-    if finer[0] * finer[1] > 1.5 * size * draws:
-        lost[leading], variances[leading], _ = np.transpose(
-            list(meter.measure(list(leading[:, None]), *finer))
-        )
-    return lost, variances
-
-
-def _divided(columns: np.ndarray, pieces: int) -> list[np.ndarray]:
-    return [block for block in np.array_split(columns, pieces) if len(block)]
-
-
-def _leading(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of the largest values that are not NaN, largest first."""
-    return np.argsort(-values, kind="stable")[: min(count, np.count_nonzero(~np.isnan(values)))]
 
 
 def _view_alone(meter: LossMeter, view: int, truth: np.ndarray, classes: np.ndarray | None) -> float:
@@ -180,7 +122,7 @@ def averaged(folds: Sequence[Importance]) -> Importance:
 
 def importance_results(found: Importance, columns: OriginalColumns, target: str) -> Json:
     """The keys of results.json."""
-    order = _leading(found.lost, LISTED)
+    order = leading(found.lost, LISTED)
     views = np.arange(len(columns.view_names))
 
     def named(values: np.ndarray, places: np.ndarray, names: list[str]) -> dict[str, float]:

@@ -92,7 +92,7 @@ class PreparedModel(BaseEstimator):
             train.groups = np.asarray(groups)[train.row_numbers]
         fresh.model.fit_data(fresh.read_training(train, fresh.preprocess(train), weights))
         fresh.note_training_rows(train)
-        vars(self).update(vars(fresh), layout=self.layout)
+        self.__dict__.update(vars(fresh), layout=self.layout)
         return self
 
     def preprocess(self, train: Dataset) -> Block:
@@ -249,7 +249,7 @@ def preprocessor_for(
 ) -> Preprocessor:
     """Not fitted. A multiview classifier with one view gets the PCA view too, unless it wants raw columns."""
     second_view = model.target_kind == "classes" and model.multiview and n_views == 1
-    kernel = getattr(model, "kernel", None)
+    kernel = getattr(model, "kernel", "")
     named = len(kernel) if second_view and is_list(kernel) else n_views  # a second kernel is the PCA view's
     unscaled = model.unscaled_views(named)
     second_view = second_view and not unscaled[0]

@@ -33,8 +33,8 @@ def relevance(model: Model, columns: OriginalColumns, block: Block, targets: np.
 
 def _learned_scales(model: Model, columns: OriginalColumns) -> np.ndarray | None:
     kernels = getattr(getattr(model, "kernel_", None), "kernels", [])
-    scales = [getattr(kernel, "column_scales", None) for kernel in kernels]
-    if not scales or any(own is None for own in scales):
+    scales = [kernel.column_scales for kernel in kernels if hasattr(kernel, "column_scales")]
+    if not scales or len(scales) < len(kernels):
         return None
     weighted = [weight * own**2 for weight, own in zip(model.view_weights_, scales, strict=True)]  # type: ignore[attr-defined]
     return columns.totals(weighted[: len(columns.sources)])  # a PCA view has no original columns

@@ -81,12 +81,14 @@ def _within(limit: float, *arrays: np.ndarray) -> bool:
 
 
 def _centred(left: np.ndarray, right: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """About the median of a few rows, which outliers do not move."""
-    few = np.sort(right[:: 1 + len(right) // 16], axis=0)
+    """About the trimmed mean of a few rows, which outliers do not move."""
+    few = np.sort(right[:: 1 + len(right) // 64], axis=0)
+    trimmed = len(few) // 16
+    centre = few[trimmed : len(few) - trimmed].mean(axis=0)
 
     @np.errstate(over="ignore")
     def moved(rows: np.ndarray) -> np.ndarray:
-        return np.subtract(rows, few[len(few) // 2], out=np.empty(rows.shape, dtype))
+        return np.subtract(rows, centre, out=np.empty(rows.shape, dtype))
 
     moved_right = moved(right)
     return moved_right if left is right else moved(left), moved_right
@@ -98,7 +100,9 @@ def _keeps_digits(rate: float, left_sizes: np.ndarray, right_sizes: np.ndarray, 
 
 
 def _pack_euclidean(rate: float, left: np.ndarray, right: np.ndarray, dtype: np.dtype) -> Packed | None:
-    for centre in (False, True):  # rows near the origin are spared the copy
+    # Rows near the origin are spared the copy. Wide ones are copied to float32 anyway, and gain a digit.
+    wide = left.shape[1] > WIDE
+    for centre in (True,) if wide and dtype == np.float32 else (False, True):
         x, z = _centred(left, right, dtype) if centre else (left, right)
         z_sizes = squared_norms(z)[:, None] / 2
         x_sizes = z_sizes if x is z else squared_norms(x)[:, None] / 2
@@ -106,11 +110,9 @@ def _pack_euclidean(rate: float, left: np.ndarray, right: np.ndarray, dtype: np.
             return None
         if not _keeps_digits(2 * rate, x_sizes, z_sizes, dtype):
             continue
-        if left.shape[1] <= WIDE:
-            return Packed(Route.PRODUCTS, 2 * rate, [x_sizes, x], [z_sizes, z])
-        cast = z.astype(dtype, copy=False)
-        rows = cast if x is z else x.astype(dtype, copy=False), cast
-        return Packed(Route.SHARED, 2 * rate, [x_sizes], [z_sizes], rows)
+        if wide:
+            return Packed(Route.SHARED, 2 * rate, [x_sizes], [z_sizes], (x, z))
+        return Packed(Route.PRODUCTS, 2 * rate, [x_sizes, x], [z_sizes, z])
     # Differences of the rows as they came are exact; float32 needs them centred before it rounds them.
     return Packed(Route.SQUARES, rate, *(([left], [right]) if dtype == np.float64 else ([x], [z])))
 

@@ -8,6 +8,7 @@ import os
 import pickle
 import tempfile
 import time
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -149,18 +150,27 @@ def unit_costs():
 
 def iteration(count, n):
     """One CG step on a real scheduler with ``count`` workers, which are threads of this process."""
+    import dask
     from distributed import Client, LocalCluster
 
     import rkmflow
     from rkmflow.runtime import cluster
 
-    marks, sizes, run = [], [], cluster._on_worker
+    marks, sizes, message, gather = [], [], cluster._Message, Client.gather
 
-    def counted(message, parcels):
-        result = run(message, parcels)
-        sizes.append(len(message.setup) + len(message.body) + len(pickle.dumps(result)))
-        return result
+    def sent(*arguments):
+        made = message(*arguments)
+        sizes.append(len(made.setup) + len(made.body))
+        return made
 
+    def received(*arguments):
+        results = gather(*arguments)
+        sizes.append(len(pickle.dumps(results)))
+        return results
+
+    samplers = ("distributed.worker.profile.enabled", "distributed.admin.system-monitor.gil.enabled")
+    dask.config.set(dict.fromkeys(samplers, False))
+    warnings.simplefilter("ignore")  # a few steps are enough, so the fit does not converge
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     quiet = {
         "processes": False,
@@ -171,10 +181,11 @@ def iteration(count, n):
     with (
         LocalCluster(n_workers=count, threads_per_worker=1, **loopback, **quiet) as own,
         Client(own),
-        mock.patch.object(cluster, "_on_worker", counted),
+        mock.patch.object(cluster, "_Message", sent),
+        mock.patch.object(Client, "gather", received),
         each_step(lambda: marks.append((own.scheduler.n_tasks, sum(sizes), time.thread_time()))),
     ):
-        rkmflow.MvRKM(solver="cg", memory="2GB").fit(*workloads.synthetic(n))
+        rkmflow.MvRKM(solver="cg", memory="2GB", max_iter=6).fit(*workloads.synthetic(n))
     return dict(
         zip(("tasks", "bytes", "client_seconds"), np.median(np.diff(marks, axis=0), axis=0), strict=True)
     )

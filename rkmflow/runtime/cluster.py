@@ -9,6 +9,7 @@ from operator import getitem
 from typing import Any, TypeVar
 
 import cloudpickle
+import dask.config
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 from dask.typing import Key
@@ -190,14 +191,16 @@ class ClusterEngine(Engine):
         futures: dict[int, Future] = {}
         for worker, share in shares.items():
             messages = [_Message(calls[c], spills[c]) for c in share]
-            submitted = self.client.map(
-                _on_worker,
-                messages,
-                [[ref.future for ref in calls[c].refs] for c in share],
-                key=[message.key for message in messages],
-                workers=worker,
-                allow_other_workers=worker is not None,
-            )
+            # The vectors of a wave may be large, but Dask's advice on large graphs is of no use for them.
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+                submitted = self.client.map(
+                    _on_worker,
+                    messages,
+                    [[ref.future for ref in calls[c].refs] for c in share],
+                    key=[message.key for message in messages],
+                    workers=worker,
+                    allow_other_workers=worker is not None,
+                )
             futures.update(zip(share, submitted, strict=True))
         return [futures[c] for c in range(len(calls))]
 

@@ -58,7 +58,7 @@ def neighbourhoods(
 def batches_of_steps(
     points: Callable[[], Block], groups: np.ndarray, batch_rows: int, seed: int
 ) -> Iterator[list[np.ndarray]]:
-    """The batches of one step after another. Each holds at most one row of each of the ``groups``, drawn afresh.
+    """The batches of one step after another. Each holds at most one row of each of the ``groups``.
 
     ``points`` gives the rows' present coordinates.
     """

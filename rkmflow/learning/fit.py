@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rkmflow.kernels.base import Kernel
-from rkmflow.learning.batches import BATCHES_PER_STEP, batches_of_steps, are_best_kept_apart
+from rkmflow.learning.batches import BATCHES_PER_STEP, are_best_kept_apart, batches_of_steps
 from rkmflow.learning.kernel import Learned
 from rkmflow.learning.likelihood import Likelihood
 from rkmflow.learning.views import FixedView, LearnedView

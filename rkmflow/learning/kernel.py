@@ -11,14 +11,15 @@ from rkmflow.rows.blocks import Matrix, ViewSummary
 
 
 def mix(rows: Matrix, columns: np.ndarray, mixing: np.ndarray) -> Matrix:
-    """The rows with ``rows[:, columns] @ mixing`` added to those columns. Dense rows are changed in place."""
+    """The rows with some columns replaced by ``rows[:, columns] @ mixing``. Dense rows change in place."""
     if not len(columns):
         return rows
     if not sparse.issparse(rows):
-        rows[:, columns] += rows[:, columns] @ mixing
+        rows[:, columns] = rows[:, columns] @ mixing
         return rows
     places = np.repeat(columns, len(columns)), np.tile(columns, len(columns))
-    added = rows @ sparse.csr_array((mixing.ravel(), places), shape=(rows.shape[1],) * 2)
+    change = mixing - np.eye(len(columns))
+    added = rows @ sparse.csr_array((change.ravel(), places), shape=(rows.shape[1],) * 2)
     return rows + added.sorted_indices()
 
 

@@ -13,11 +13,10 @@ from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.columns import scale_columns
 from rkmflow.learning.descent import Gradients, Parameter
 from rkmflow.learning.kernel import mix
+from rkmflow.learning.mixing import Mixing
 from rkmflow.rows.blocks import Matrix, cut, dense, spans
 
 WIDTH_PRIOR = 2.0
-MIXING_PRIOR = 0.5
-"""The length that the prior allows each column's row of the mixing matrix."""
 REFERENCE_ROWS = 200
 
 
@@ -64,30 +63,30 @@ class ScaledTerm(LearningTerm):
 
 
 class SmoothTerm(ScaledTerm):
-    """(1 + r) exp(-r), with r = sqrt(3) |z - z'| and z = the scaled columns times (I + B).
+    """(1 + r) exp(-r), with r = sqrt(3) |z - z'| and z = the scaled columns.
 
-    B mixes only the ``mixed_columns``, which must be none if the columns are sparse.
+    The ``mixed_columns`` are then replaced by their linear combinations. Sparse columns must have none.
     """
 
     def __init__(self, columns: Matrix, mixed_columns: np.ndarray, scale_prior: float) -> None:
         if not sparse.issparse(columns):
             columns = columns - columns.mean(axis=0)  # distances come from products
         super().__init__(columns, float(np.sqrt(2 * column_variances(columns).sum())), scale_prior)
-        self.mixed_columns, count = mixed_columns, len(mixed_columns)
-        share = 1 / np.sqrt(max(count, 1))
-        self.mixing = Parameter(np.zeros((count, count)), MIXING_PRIOR * share, pace=0.5 * share)
+        self.mixed_columns = mixed_columns
+        self.mixing = Mixing(columns[:, mixed_columns]) if len(mixed_columns) else None
+
+    def mixing_matrix(self) -> np.ndarray:
+        return self.mixing.matrix() if self.mixing else np.eye(0)
 
     def column_reach(self) -> np.ndarray:
         reach = super().column_reach()
-        reach[self.mixed_columns] *= np.linalg.norm(
-            np.eye(len(self.mixed_columns)) + self.mixing.value, axis=1
-        )
+        reach[self.mixed_columns] *= np.linalg.norm(self.mixing_matrix(), axis=1)
         return reach
 
     def values(self, batch: np.ndarray) -> TermValues:
         scaled, mixed = self.scaled(batch), self.mixed_columns
-        mixing = self.mixing.value.astype(scaled.dtype)
-        points = mix(scaled.copy(), mixed, mixing) if len(mixed) else scaled
+        mixing = self.mixing_matrix().astype(scaled.dtype)
+        points = mix(scaled.copy(), mixed, mixing) if self.mixing else scaled
         r = dense(points @ points.T)
         norms = 3 * squared_norms(points)
         r *= -6
@@ -107,7 +106,7 @@ class SmoothTerm(ScaledTerm):
             if sparse.issparse(points):
                 return self._scale_gradients(6 * _quadratic_forms(pulls, points))
             by_point = 6 * (pulls @ points)
-            by_mixing = {self.mixing: scaled[:, mixed].T @ by_point[:, mixed]} if len(mixed) else {}
+            by_mixing = self.mixing.gradients(scaled[:, mixed].T @ by_point[:, mixed]) if self.mixing else {}
             by_scaled = mix(by_point, mixed, mixing.T)
             return self._scale_gradients(np.einsum("ij,ij->j", scaled, by_scaled)) | by_mixing
 

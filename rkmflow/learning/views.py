@@ -65,7 +65,7 @@ class LearnedView:
         kernel = copy.copy(self.kernel)
         kernel.shares = [smooth_share, 1 - smooth_share]
         kernel.smooth = self.smooth.scaled(term.scales)
-        kernel.mixed_columns, kernel.mixing = term.mixed_columns, term.mixing.value
+        kernel.mixed_columns, kernel.mixing = term.mixed_columns, term.mixing_matrix()
         kernel.column_scales = smooth_share * term.column_reach()
         kernel.ranked = None
         if self.ranked and smooth_share < 1:

@@ -21,7 +21,7 @@ from rkmflow.estimator.training import TrainingData
 from rkmflow.estimator.views import ViewsLike, as_views, matched_to
 from rkmflow.parameters import BOOLEAN, integer
 from rkmflow.search import learned
-from rkmflow.search.candidates import Grid, held_parameters, spaces, with_params
+from rkmflow.search.candidates import Grid, Params, held_parameters, points, spaces, with_params
 from rkmflow.search.choice import choose
 from rkmflow.search.folds import splitter_folds
 from rkmflow.search.scoring import Metrics, Scoring
@@ -152,6 +152,14 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
         if isinstance(self.param_grid, str) and self.param_grid == "auto":
             model.set_params(**learned.switches(model, held_parameters(model, self.fixed)))
         return model
+
+    def only_choice(self, model: Model, data: TrainingData) -> Params | None:
+        """The best parameters, if there is just one candidate. A search would then add only its score."""
+        spaces = self.spaces()
+        if isinstance(self.param_grid, str) and self.param_grid == "auto" and learned.learns(model):
+            spaces = [learned.without_learned_rho(model, data, spaces[0])]
+        first, *others = (point for space in spaces for point in points(space))
+        return None if others else first
 
     def _scoring(self, weighted: bool) -> Scoring:
         return Scoring(self.scoring, weighted, self.estimator.target_kind == "classes")

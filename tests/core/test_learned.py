@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.linalg import fractional_matrix_power
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
 
@@ -58,7 +59,7 @@ def test_gradients_match_finite_differences(pools, grouped):
     for parameter in likelihood.evaluate(batches, engine)[1]:
         parameter.value += random.normal(0, 0.3, parameter.value.shape)
     gradients = likelihood.evaluate(batches, engine)[1]
-    assert len(gradients) == 12 + grouped
+    assert len(gradients) == 13 + grouped
     for parameter, gradient in gradients.items():
         direction, start = random.normal(size=parameter.value.shape), parameter.value
         losses = []
@@ -75,14 +76,18 @@ def test_the_finished_kernel_is_the_one_that_was_learned_and_follows_its_formula
     X, random = table(60)[0][:, :3], np.random.default_rng(1)
     view = LearnedView(Learned(), X, 0.5, np.float64)
     smooth, rank = view.terms
-    for parameter in (smooth.log_scales, smooth.mixing, rank.log_scales):
+    for parameter in (smooth.log_scales, smooth.mixing.free, smooth.mixing.whitening, rank.log_scales):
         parameter.value += random.normal(0, 0.3, parameter.value.shape)
     kernel, weight = view.finish(np.array([0.1, 0.3]))
     while_learning = 0.25 * smooth.values(np.arange(60)).matrix + 0.75 * rank.values(np.arange(60)).matrix
 
     lower, median, upper = np.percentile(X, [25, 50, 75], axis=0)
     soft = np.arcsinh((X - median) / (2 * (upper - lower) / 1.35))
-    points = soft / soft.std(axis=0) * smooth.scales @ (np.eye(3) + smooth.mixing.value)
+    soft /= soft.std(axis=0)
+    covariance = np.corrcoef(soft.T) + 1e-3 * np.eye(3)
+    whitener = fractional_matrix_power(covariance, -float(smooth.mixing.whitening.value) / 2)
+    whitener *= np.sqrt(np.trace(covariance) / np.trace(whitener @ covariance @ whitener))
+    points = soft * smooth.scales @ whitener @ (np.eye(3) + smooth.mixing.free.value)
     ranks = rankdata(X, axis=0) / np.arange(60).std() * rank.scales
     r = np.sqrt(3) * cdist(points, points)
     expected = 0.25 * (1 + r) * np.exp(-r) + 0.75 * np.exp(-cdist(ranks, ranks, "cityblock"))

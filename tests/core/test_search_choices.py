@@ -191,3 +191,10 @@ def test_feature_names_can_be_set_as_shap_does_and_labels_are_matched_by_index()
     assert search.score(frame, labels.sample(frac=1, random_state=0)) == search.score(frame, labels)
     search.feature_names_in_ = None
     assert_array_equal(search.predict(X), search.predict(frame))
+
+
+def test_a_search_with_one_candidate_can_name_it_without_fitting():
+    for kind, expected in [(MvRKM, {"kernel": "learned"}), (TMvRKM, None)]:
+        search = RKMSearchCV(kind())
+        model = search.starting_model()
+        assert search.only_choice(model, model.read_training(*ref.blobs(40))) == expected

@@ -57,7 +57,7 @@ class SVC(KernelClassifier):
         rows = np.flatnonzero(weights)
         self.estimator_ = svm.SVC(
             C=self.C,
-            kernel=LIBSVM_KERNELS[self.kernel],
+            kernel=LIBSVM_KERNELS[str(self.kernel)],
             gamma=0.5 / self.sigma_[0] ** 2,
             degree=self.degree,
             coef0=self.coef0,

@@ -19,7 +19,7 @@ from rkmflow import (
     integer,
     one_of,
 )
-from rkmflow_references.handover import openmp_threads, require_memory, weights_of
+from rkmflow_references.handover import normalised, openmp_threads, outcomes_of, require_memory, weights_of
 
 STOPPING_ROWS = 5000
 """With more rows a tenth of them can be spared, to tell when to stop."""
@@ -124,7 +124,7 @@ class Boosting(_Boosting, Classifier):
 
     def decide(self, views: Block) -> np.ndarray:
         with openmp_threads(1):
-            return self.estimators_[0].decision_function(dense(views[0]))
+            return normalised(self.estimators_[0].decision_function(dense(views[0])))
 
     def decision_scale(self) -> str:
         return "log_odds"
@@ -145,7 +145,7 @@ class BoostingRegressor(_Boosting, Regressor):
     def learn(self, data: TrainingData) -> None:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
-        targets = data.target.values.T
+        targets = outcomes_of(data).T
         self.boost(HistGradientBoostingRegressor, data, targets, len(targets))
 
     def decide(self, views: Block) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from rkmflow import POSITIVE, Block, Classifier, Model, Regressor, Rule, Space, TrainingData, integer, one_of
-from rkmflow_references.handover import for_sklearn, require_memory, weights_of
+from rkmflow_references.handover import for_sklearn, outcomes_of, require_memory, weights_of
 
 NODE_BYTES = 64
 _SHARE = Rule("a share of the columns, up to 1.0", lambda x: POSITIVE.accepts(x) and x <= 1)
@@ -118,7 +118,7 @@ class ForestRegressor(_Forest, Regressor):
     def learn(self, data: TrainingData) -> None:
         from sklearn.ensemble import RandomForestRegressor
 
-        y = data.target.values
+        y = outcomes_of(data)
         self.grow(RandomForestRegressor, data, y if y.shape[1] > 1 else y[:, 0], y.shape[1])
 
     def decide(self, views: Block) -> np.ndarray:

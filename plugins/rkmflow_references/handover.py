@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 from scipy import sparse
+from scipy.special import log_softmax
 from threadpoolctl import ThreadpoolController
 
 from rkmflow import Matrix, Model, TrainingData
@@ -18,6 +19,16 @@ def for_sklearn(X: Matrix) -> Matrix:
 def weights_of(data: TrainingData) -> np.ndarray | None:
     """None where they are all 1, which scikit-learn fits faster."""
     return None if (data.weights == 1).all() else np.array(data.weights)
+
+
+def outcomes_of(data: TrainingData) -> np.ndarray:
+    """A regressor's targets, of shape (n, targets)."""
+    return np.asarray(data.target.y).reshape(len(data), -1)
+
+
+def normalised(logits: np.ndarray) -> np.ndarray:
+    """With more than two classes, log-probabilities: a raw logit does not rank the rows for its class."""
+    return log_softmax(logits, axis=1) if logits.ndim == 2 and logits.shape[1] > 2 else logits
 
 
 def require_memory(model: Model, data: TrainingData, nbytes: float, remedy: str = "") -> None:

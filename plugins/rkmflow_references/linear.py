@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from rkmflow import POSITIVE, Block, Classifier, Ladder, Model, Regressor, Rule, Space, TrainingData
-from rkmflow_references.handover import for_sklearn, require_memory, weights_of
+from rkmflow_references.handover import for_sklearn, normalised, outcomes_of, require_memory, weights_of
 
 MOST_ITERATIONS = 2000
 
@@ -63,6 +63,9 @@ class Logistic(_Linear, Classifier):
         self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
         self.converged_ = bool(fitted.n_iter_.max() < MOST_ITERATIONS)
 
+    def decide(self, views: Block) -> np.ndarray:
+        return normalised(super().decide(views))
+
     def decision_scale(self) -> str:
         return "log_odds"
 
@@ -83,5 +86,5 @@ class LinearRegressor(_Linear, Regressor):
 
         require_memory(self, data, 0)
         fitted = Ridge(1 / self.C, tol=1e-10)  # for sparse rows, which are solved by iteration
-        fitted.fit(for_sklearn(data.take()[0]), data.target.values, weights_of(data))
+        fitted.fit(for_sklearn(data.take()[0]), outcomes_of(data), weights_of(data))
         self.coef_, self.intercept_ = np.atleast_2d(fitted.coef_), np.atleast_1d(fitted.intercept_)

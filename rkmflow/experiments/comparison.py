@@ -64,6 +64,11 @@ class Comparison:
     def outcomes(self) -> list[tuple[Cell, CellScores]]:
         return [(cell, result) for cell, result in self.results if isinstance(result, CellScores)]
 
+    @property
+    def notes(self) -> dict[str, list[str]]:
+        """The datasets that share each note."""
+        return by_reason({title: facts.note for title, facts in self.datasets.items() if facts.note})
+
     def absence(self, dataset: str, model: str) -> str:
         """Why a table has no entry here: a cell failed, or the metric is not defined for its predictions."""
         failed = any((cell.dataset, cell.contender.title) == (dataset, model) for cell, _ in self.failures)
@@ -168,7 +173,7 @@ def _one_target(datasets: dict[str, Dataset]) -> str:
 def _cells(comparison: Comparison, title: str, dataset: Dataset) -> list[Cell]:
     plan, facts = comparison.plan, comparison.datasets[title]
     # An id that repeats is no part of the checksum, and neither is whether groups were honoured.
-    held_out = dataset.test.row_numbers if dataset.test else []
+    held_out = dataset.test.row_numbers if dataset.test else np.arange(0)
     layout = np.concatenate([np.asarray(dataset.groups), held_out]).astype("<i8").tobytes()
     fingerprint = hashlib.sha256(f"{facts.checksum} {dataset.target} {dataset.scaling}".encode() + layout)
     count = None if facts.own_test else plan.method.cv_folds

@@ -16,6 +16,8 @@ from rkmflow.experiments.estimates import Estimate
 from rkmflow.experiments.evaluation import Metric
 from rkmflow.experiments.intervals import LEVEL, interval, variance
 
+_RANGES = {"proportion": (0.0, 1.0), "loss": (0.0, np.inf), "explained": (-np.inf, 1.0)}
+
 
 class Difference(NamedTuple):
     """A mean, its 95% interval, and the two-sided p for its being zero."""
@@ -43,7 +45,7 @@ def _uncertainty(splits: Sequence[Estimate], test_share: float) -> tuple[float, 
     of_rows = within * (1 - test_share)  # the test rows are drawn from a finite dataset
     rest = max(float(np.var([split.value for split in splits], ddof=1)) - of_rows, 0)
     if not (between := of_rows + rest):
-        return 0.0, max(units - 1, 1)
+        return 0.0, max(units - 1, 0)
     # Satterthwaite's rule for a sum of two variances.
     freedom = 1 / ((of_rows / between) ** 2 / max(units - 1, 1) + (rest / between) ** 2 / (len(splits) - 1))
     return between * _overlap(len(splits), test_share), min(freedom, max(units, len(splits)) - 1)
@@ -85,8 +87,10 @@ def mean_interval(
     widest = max((split.influence for split in splits), key=variance)
     spread, freedom = _uncertainty(splits, test_share)
     if metric is None or len(widest) < 2 or (spread and not widest.any()):
-        test = corrected_t_test(splits, test_share)
-        return test and (test.low, test.high)
+        if (test := corrected_t_test(splits, test_share)) is None:
+            return None
+        least, most = _RANGES[metric.scale] if metric else (-np.inf, np.inf)
+        return max(test.low, least), min(test.high, most)
     # The interval of one split whose rows would give this much doubt.
     spread *= (_quantile(freedom) / _quantile(len(widest) - 1)) ** 2
     influence = widest * np.sqrt(spread / variance(widest)) if widest.any() else widest

@@ -59,7 +59,9 @@ def _grid(contender: Contender, axes: Mapping[str, Any]) -> dict[str, list[Any]]
 
 def surfaces(comparison: Comparison) -> list[Surface]:
     found, scorings = defaultdict(list), {}
-    axes = {own.title: own.search for own in comparison.plan.contenders}
+    axes = {
+        own.title: dict(own.search) for own in comparison.plan.contenders if isinstance(own.search, Mapping)
+    }
     for cell, outcome in comparison.outcomes:
         if outcome.surface and outcome.search:
             (down, rows), (across, columns) = axes[cell.contender.title].items()

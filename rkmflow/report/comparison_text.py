@@ -15,7 +15,7 @@ from rkmflow.report.numbers import beside, in_percent, metric_title, p_value, sc
 def summary(comparison: Comparison, tables: Sequence[ScoreTable], surfaces: Sequence[Surface] = ()) -> str:
     parts = ["\n".join(map(_surface, surfaces))]
     parts += [_table(table, comparison) for table in tables if comparison.outcomes]
-    notes = [f"{title}: {facts.note}" for title, facts in comparison.datasets.items() if facts.note]
+    notes = [f"{', '.join(titles)}: {note}" for note, titles in comparison.notes.items()]
     if comparison.missing:
         notes.append(f"Not loaded: {', '.join(comparison.missing)}. The report says why.")
     if failed := len(comparison.failures):

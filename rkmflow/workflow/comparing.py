@@ -173,7 +173,7 @@ def compare(
         nullcontext(folder) if isinstance(folder, RunFolder | None) else RunFolder(folder, "compare", config)
     )
     with opened as run_folder:
-        store = run_folder and CellStore(run_folder.file, set(run_folder.earlier_files()))
+        store = CellStore(run_folder.file, set(run_folder.earlier_files())) if run_folder else None
         comparison = run_comparison(plan, store)
         result = ComparisonResult(comparison, config)
         scored = any(

@@ -53,8 +53,8 @@ def parse_sources(
         unused -= defaults.keys()
         sources.append(DatasetSource(title, partial(call_loader, loader, defaults | own), note))
     if sources and unused:
-        where = either("data_options has", "There is the option")
-        raise InputError(f"{where} {min(unused)!r}, which none of the datasets takes.")
+        where = either("data_options has", "compare has no option")
+        raise InputError(f"{where} {min(unused)!r}, and none of the datasets takes it.")
     return sources
 
 

@@ -95,3 +95,8 @@ def test_many_classes_are_refused_beyond_the_budget(model):
     many = np.random.default_rng(0).normal(size=(1500, 200))
     with pytest.raises(BudgetError, match=f"{model.__name__} on 1,500 rows"):
         model(memory="30MB").fit(many, np.arange(1500) % 300)
+
+
+@pytest.mark.parametrize(("ours", "theirs", "y"), [TWINS[0], TWINS[2]], ids=["logistic", "boosting"])
+def test_decisions_rank_the_rows_as_the_probabilities_do(ours, theirs, y):
+    assert_allclose(np.exp(ours.fit(X, y).decision_function(X)), theirs.fit(X, y).predict_proba(X))

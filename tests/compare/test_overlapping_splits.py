@@ -54,3 +54,12 @@ def test_the_test_keeps_its_level_where_the_ordinary_one_does_not_and_intervals_
         found.append((paired_test(first, second, 0.3).p < 0.05, ordinary < 0.05, low <= 0.5 <= high))
     corrected, ordinary, covered = np.mean(found, axis=0)
     assert 0.005 < corrected < 0.07 and ordinary > 0.2 and 0.93 < covered < 0.995
+
+
+def test_splits_that_each_test_one_group_claim_no_more_than_they_show():
+    def one_group_each(*scores):
+        return [Estimate(score, np.zeros(1), 1) for score in scores]
+
+    assert mean_interval(ACCURACY, one_group_each(0.8, 0.8), 0.3) is None
+    assert paired_test(one_group_each(0.8, 0.8), one_group_each(0.7, 0.7), 0.3) is None
+    assert mean_interval(ACCURACY, one_group_each(0.6, 0.8), 0.3) == (0, 1)

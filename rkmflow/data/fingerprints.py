@@ -1,15 +1,14 @@
 """A hash for each row of a dataset's views, whatever form they have."""
 
 import hashlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from rkmflow.data.coded import coded, has_columns
-from rkmflow.rows import lazy
-from rkmflow.rows.blocks import Block, Matrix
+from rkmflow.rows.blocks import Block, Matrix, stack
 from rkmflow.rows.groups import block_hashes, joined_hashes
+from rkmflow.rows.passes import each_block
 
 
 def _text_number(text: str) -> float:
@@ -17,45 +16,31 @@ def _text_number(text: str) -> float:
     return float(int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()))
 
 
-def _with_text_numbers(cells: np.ndarray, numbers: dict[int, np.ndarray]) -> np.ndarray:
-    cells = cells.astype(np.float64)
+def _on_numbers(
+    cells: Matrix, first_row: int, function: Callable[[Matrix], Matrix], numbers: dict[int, np.ndarray]
+) -> Matrix:
+    if numbers:
+        cells = cells.astype(np.float64)
     for column, own in numbers.items():
         cells[:, column] = own[np.nan_to_num(cells[:, column], nan=-1).astype(np.intp)]
-    return cells
+    return function(cells)
 
 
-def _as_numbers(view: Any) -> Matrix:
-    if not has_columns(view):
-        return view
-    table = coded(view, "the data")
-    numbers = {j: np.array([*map(_text_number, texts), np.nan]) for j, texts in table.texts.items()}
-    if not numbers:
-        return table.cells
-    if lazy.is_lazy(table.cells):
-        return lazy.map_rows(table.cells, _with_text_numbers, numbers, table.shape[1])
-    return _with_text_numbers(table.cells, numbers)
+def _each_numeric_block(view: object, function: Callable[[Matrix], Matrix]) -> Matrix:
+    """The function's results on the view's blocks, stacked. Equal cells reach it as equal numbers."""
+    numbers = {}
+    if has_columns(view):
+        table = coded(view, "the data")
+        numbers = {j: np.array([*map(_text_number, texts), np.nan]) for j, texts in table.texts.items()}
+        view = table.cells
+    return stack(each_block(view, _on_numbers, function, numbers))
 
 
-def _computed(arrays: list[Any]) -> list[Any]:
-    """In one graph, so that views of one file are read together."""
-    if not any(map(lazy.is_lazy, arrays)):
-        return arrays
-    import dask
-
-    return list(dask.compute(*arrays))
-
-
-def row_hashes(views: Sequence[Any]) -> np.ndarray:
+def row_hashes(views: Sequence[object]) -> np.ndarray:
     """One pass over the views. Where they are lazy, only the hashes leave the tasks."""
-    hashes = [
-        view.map_blocks(block_hashes, drop_axis=1, meta=np.empty(0, np.uint64))
-        if lazy.is_lazy(view)
-        else block_hashes(view)
-        for view in map(_as_numbers, views)
-    ]
-    return joined_hashes(_computed(hashes))
+    return joined_hashes([_each_numeric_block(view, block_hashes) for view in views])
 
 
-def numbers_of(views: Sequence[Any]) -> Block:
-    """A few rows in memory, with equal numbers for equal cells."""
-    return _computed([_as_numbers(view) for view in views])
+def numbers_of(views: Sequence[object]) -> Block:
+    """A few rows in memory, as numbers."""
+    return [_each_numeric_block(view, lambda cells: cells) for view in views]

@@ -16,7 +16,9 @@ from rkmflow.modelfile.archive import Archive
 from rkmflow.modelfile.records import UNSET, State, build, framework_class
 from rkmflow.modelfile.trusted import load_estimator
 from rkmflow.registry import SAVED_KINDS, plugins
-from rkmflow.rows.store import RowStore, StoredView, matrix_bytes, must_spill
+from rkmflow.rows.blocks import matrix_bytes
+from rkmflow.rows.store import RowStore
+from rkmflow.rows.view import StoredView, must_spill
 from rkmflow.runtime.budget import Budget, memory_bytes
 from rkmflow.runtime.scratch import spill_if
 

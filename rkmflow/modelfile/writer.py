@@ -12,7 +12,8 @@ from rkmflow.modelfile.records import UNSET, state_of, undeclared
 from rkmflow.modelfile.trusted import FRAMEWORK, SKOPS_TYPES
 from rkmflow.registry import SAVED_KINDS, plugins
 from rkmflow.rows.blocks import spans
-from rkmflow.rows.store import CHUNK_BYTES, RowStore, StoredView
+from rkmflow.rows.store import RowStore
+from rkmflow.rows.view import CHUNK_BYTES, StoredView
 
 
 class Writer:

@@ -56,3 +56,6 @@ hydra:
         rkmflow data=file data.path=mine.csv data.label=outcome
         rkmflow task=predict model_path=RUN/model.rkm data=file data.path=new.csv
         rkmflow task=list
+
+      model= is mvrkm, tmvrkm, rkm or cirkm for classes, regressor for numbers, and kpca or ksc for no labels.
+      task=list also shows the references, such as logistic, forest and boosting, and your plugins.

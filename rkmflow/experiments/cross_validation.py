@@ -51,7 +51,7 @@ def cross_validate(
     for repeat, train_rows, test_rows in progress("cross-validating", splits):
         train, test = dataset.take(train_rows), dataset.take(test_rows)
         with trial_fits():
-            prepared = fit_recipe(recipe, train).prepared
+            prepared = fit_recipe(replace(recipe, always_score=False), train).prepared
         views = prepared.preprocessor.transform(test)
         tested[repeat].append(test_rows)
         said[repeat].append(predict_all(prepared.model, views))

@@ -38,6 +38,8 @@ class Recipe:
     seed: int = 0
     final: Mapping[str, object] = field(default_factory=dict)
     """Parameters that the final fit gets and the search's candidates do not, such as ``probability``."""
+    always_score: bool = True
+    """If False, a search with nothing to choose between is skipped, and gives no validation score."""
 
     def __post_init__(self) -> None:
         integer(0).check("seed", self.seed)
@@ -108,7 +110,9 @@ def fit_recipe(
         observer.preprocessed(prepared)
         data = prepared.read_training(train, views)
         del views
-    if searcher:
+    if searcher and not recipe.always_score and (only := searcher.only_choice(model, data)) is not None:
+        model.set_params(**only)
+    elif searcher:
         with timed(seconds, "search"):
             search = observer.searching(partial(_search, searcher, model, data))
         model.set_params(**search["best_params"])

@@ -55,10 +55,8 @@ def test_what_the_user_sets_is_kept(tmp_path):
 
 
 def test_failure_to_converge_is_told_and_recorded(tmp_path):
-    arguments = (
-        "model=rkm data=digits search=none solver=cg solver.max_iter=1 model.lam=1e-4 hydra.run.dir=run"
-    )
-    done = rkmflow(tmp_path, *arguments.split())
+    arguments = "model=rkm data=digits search=none solver=cg solver.max_iter=1 model.lam=1e-4 memory=16MB"
+    done = rkmflow(tmp_path, *arguments.split(), "hydra.run.dir=run")
     assert "residual of" in done.stderr and "NOT CONVERGED" in done.stdout
     assert json.loads((tmp_path / "run/results.json").read_text())["converged"] is False
 

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rkmflow.data import summary
 from rkmflow.data.coded import CodedTable, DataView, has_columns, stays_on_disk
 from rkmflow.data.fingerprints import row_hashes
+from rkmflow.data.forms import check_view, present_rows, take_rows
 from rkmflow.data.labels import (
     TARGETS,
     check_labels,
@@ -21,13 +23,9 @@ from rkmflow.data.labels import (
     simple_array,
     unlabelled,
 )
-from rkmflow.data.wording import as_text, listing
+from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
-from rkmflow.rows.checks import absent_rows
-
-_CLASSES_SHOWN = 20
-_PATTERNS_SHOWN = 8
 
 
 class MissingDataset(InputError):
@@ -193,7 +191,7 @@ class Dataset:
         if len(rows) and (rows[0] < 0 or rows[-1] >= self.n_rows or (rows[1:] < rows[:-1]).any()):
             raise InputError(f"Rows must be given in ascending order, from 0 to {self.n_rows - 1}.")
         part = copy.copy(self)
-        part.views = [_take(view, rows) for view in self.views]
+        part.views = [take_rows(view, rows) for view in self.views]
         part.labels = None if self.labels is None else self.labels[rows]
         part.ids = None if self.ids is None else self.ids[rows]
         part.groups = None if self.groups is None else np.asarray(self.groups)[rows]
@@ -223,48 +221,20 @@ class Dataset:
         >>> Dataset([np.ones((2, 1)), [[1.0], [np.nan]]], None).presence().tolist()
         [[True, True], [True, False]]
         """
-        return np.column_stack([_present(view) for view in self.views])
+        return np.column_stack([present_rows(view) for view in self.views])
 
     def describe(self) -> str:
         """What was understood, for the user to check before anything is trained."""
-        count = len(self.views)
-        lines = [f"{self.name}: {self.n_rows} rows, {count} view{'s' * (count > 1)}"]
-        for v, view in enumerate(self.views):
-            kind = ", sparse" if lazy.is_sparse(view) else ", read in blocks" if stays_on_disk(view) else ""
-            lines.append(f"{self.title(v)}: {view.shape[1]} column{'s' * (view.shape[1] > 1)}{kind}")
-        if count > 1 and not any(map(stays_on_disk, self.views)):
-            lines += self._describe_presence()
+        lines = [f"{self.name}: {self.n_rows} rows, {summary.counted(len(self.views), 'view')}"]
+        lines += [f"{self.title(v)}: {summary.of_view(view)}" for v, view in enumerate(self.views)]
+        if len(self.views) > 1 and not any(map(stays_on_disk, self.views)):
+            names = self.view_names or [self.title(v) for v in range(len(self.views))]
+            lines += summary.of_presence(self.presence(), names, self.row_numbers, self.ids)
         source = f" ({self.label_name})" if self.label_name and self.labels is not None else ""
-        lines.append(f"labels{source}: {self._describe_labels()}")
+        lines.append(f"labels{source}: {summary.of_labels(self.labels, self.target)}")
         if self.test is not None:
             lines.append(f"test rows: {self.test.n_rows}, from {self.test.name}")
         return "\n  ".join([*lines, *self.notes])
-
-    def _describe_presence(self) -> list[str]:
-        if (present := self.presence()).all():
-            return []
-        names = np.array(self.view_names or [self.title(v) for v in range(len(self.views))])
-        rows = self.row_numbers + 1 if self.ids is None else self.ids
-        patterns, which, sizes = np.unique(~present, axis=0, return_inverse=True, return_counts=True)
-        lines = [f"samples with every view: {present.all(axis=1).sum()} of {self.n_rows}"]
-        partial = [p for p in np.argsort(-sizes, kind="stable") if patterns[p].any()]
-        for p in partial[:_PATTERNS_SHOWN]:
-            examples = "rows " * (self.ids is None) + listing(rows[which.ravel() == p], 4)
-            lines.append(f"samples without {' and '.join(names[patterns[p]])}: {sizes[p]} ({examples})")
-        if rest := partial[_PATTERNS_SHOWN:]:
-            lines.append(f"samples that lack other sets of views: {sizes[rest].sum()}")
-        return lines
-
-    def _describe_labels(self) -> str:
-        if self.labels is None:
-            return "none"
-        if self.target == "numbers":
-            several = f"{self.labels.shape[1]} columns of " if self.labels.ndim == 2 else ""
-            return f"{several}numbers from {self.labels.min():g} to {self.labels.max():g}"
-        classes, counts = class_counts(self.labels)
-        shown = [f"{name}: {size}" for name, size in zip(classes[:_CLASSES_SHOWN], counts, strict=False)]
-        shown += ["..."] * (len(classes) > _CLASSES_SHOWN)
-        return f"{len(classes)} class{'es' * (len(classes) > 1)}; {', '.join(shown)}"
 
     def checksum(self) -> str:
         """SHA-256 of the content. It does not depend on block sizes, paths or the process."""
@@ -288,49 +258,6 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {self.n_rows} rows, widths {self.widths}>"
-
-
-def check_view(view: DataView, title: str) -> DataView:
-    """A view as a 2-D NumPy array, CSR matrix, Dask array of whole rows or table."""
-    if isinstance(view, CodedTable):
-        return view
-    if not (lazy.is_lazy(view) or lazy.is_sparse(view) or lazy.is_table(view) or isinstance(view, np.memmap)):
-        try:
-            view = np.asarray(view)
-            view = view.astype(np.float64) if view.dtype == object else view
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{title} is not an array of numbers: {error}") from error
-    if view.ndim != 2 or view.shape[1] == 0:
-        raise InputError(f"{title} has shape {view.shape}. A view needs rows and at least one column.")
-    if lazy.is_table(view):
-        return view
-    if view.dtype.kind not in "biuf":
-        raise InputError(f"{title} holds {view.dtype} values. Give real numbers, or text in a pandas table.")
-    if lazy.is_sparse(view):
-        return view.tocsr()
-    if lazy.is_lazy(view):
-        return lazy.whole_rows(view)
-    return lazy.unmapped(view) if isinstance(view, np.memmap) else view
-
-
-def _take(view: DataView, rows: np.ndarray) -> DataView:
-    if isinstance(view, CodedTable):
-        return view.take(rows)
-    if lazy.is_lazy(view):
-        return lazy.take_rows(view, rows)
-    return view.iloc[rows] if lazy.is_table(view) else view[rows]
-
-
-def _present(view: DataView, first_row: int = 0) -> np.ndarray:
-    if lazy.is_table(view):
-        return view.notna().any(axis=1).to_numpy()
-    if isinstance(view, CodedTable):
-        return _present(view.cells)
-    if lazy.is_lazy(view):
-        from rkmflow.rows.passes import each_block
-
-        return np.concatenate(each_block(view, _present))
-    return ~absent_rows(view)
 
 
 def _check_groups(values: ArrayLike, name: str) -> np.ndarray:

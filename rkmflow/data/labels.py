@@ -60,23 +60,30 @@ def why_not_classes(labels: np.ndarray) -> str | None:
     """What makes these values measurements or identifiers, or None if they can be classes."""
     # The first rows settle it for a long continuous column, whose every value would otherwise be counted.
     classes, counts = class_counts(labels[:_PIECE])
-    if len(classes) > MAX_CLASSES:
-        kind = "continuous" if labels.dtype.kind != "U" else "like identifiers"
-        return f"look {kind}: they take more than {MAX_CLASSES} values, the limit on classes"
-    if len(labels) > _PIECE:
+    if len(classes) <= MAX_CLASSES and len(labels) > _PIECE:
         classes, counts = class_counts(labels)
     k, n = len(classes), len(labels)
+    if labels.dtype.kind == "U":
+        return why_not_names(k, n)
+    if k > MAX_CLASSES:
+        return f"look continuous: they take more than {MAX_CLASSES} values, the limit on classes"
     spread = f"{k} different values in {n} rows"
     if labels.dtype.kind == "f" and (classes != np.round(classes)).any():
         return f"look continuous: {spread}, not all whole numbers" if k > min(FEW_CLASSES, n / 4) else None
     if k <= FEW_CLASSES:
         return None
-    if labels.dtype.kind == "U":
-        return f"look like identifiers: {spread}" if k > n / 2 else None
     numbered = classes[0] in (0, 1) and classes[-1] <= k
-    if k > n / 2 or k > MAX_CLASSES or (not numbered and counts.min() <= 2):
+    if k > n / 2 or (not numbered and counts.min() <= 2):
         return f"look continuous: {spread}, from {classes[0]:g} to {classes[-1]:g}"
     return None
+
+
+def why_not_names(different: int, rows: int) -> str | None:
+    """The same for text, from its counts alone."""
+    if different > MAX_CLASSES:
+        return f"look like identifiers: they take more than {MAX_CLASSES} values, the limit on classes"
+    many = different > max(FEW_CLASSES, rows / 2)
+    return f"look like identifiers: {different} different values in {rows} rows" if many else None
 
 
 def check_labels(values: ArrayLike, where: str, target: str = "auto") -> tuple[np.ndarray, str]:

@@ -42,7 +42,7 @@ def test_a_raw_table_from_training_to_prediction(tmp_path):
     assert load(tmp_path / "train" / "model.rkm").predict(new).tolist() == ["=big", "-1"]
 
     new.drop(columns="size").to_csv(tmp_path / "short.csv", index=False)
-    status, said = run(tmp_path, *predict, "data.path=short.csv")
+    status, said = run(tmp_path, *predict[:2], "hydra.run.dir=short", "data.path=short.csv")
     assert status != 0
     assert "lacks columns that the model was trained on: size" in said
     assert "Traceback" not in said

@@ -1,7 +1,5 @@
 """Users' own data. `read_dataset` is the Python reader and the ``data=file`` loader."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -3,8 +3,6 @@
 The new files may lack labels and whole views, and may be in another format than the training files.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Reading files by their layouts into one Dataset. Training, test and new files all come through here."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import defaultdict
 from typing import Literal

@@ -1,7 +1,5 @@
 """What a column of cells holds: numbers, however they are written, or categories."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Which of the model's views each new file stands for."""
 
-from __future__ import annotations
-
 from rkmflow.advice import either
 from rkmflow.data.readers.layout import FileLayout, Layout, ViewLayout
 from rkmflow.data.readers.opening import DataFile

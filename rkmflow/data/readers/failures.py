@@ -1,7 +1,5 @@
 """Why a file cannot be read: its format, its size, its server or its state."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager

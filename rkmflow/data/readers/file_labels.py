@@ -1,11 +1,17 @@
 """Reading the labels that a layout points to, and joining those of several files."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 
-from rkmflow.data.labels import FEW_CLASSES, MAX_CLASSES, same_classes, same_labels, simple_array, unlabelled
+from rkmflow.data.labels import (
+    FEW_CLASSES,
+    MAX_CLASSES,
+    same_classes,
+    same_labels,
+    simple_array,
+    unlabelled,
+    why_not_names,
+)
 from rkmflow.data.readers.cells import TypedColumn, has_codes, is_string, parse
 from rkmflow.data.readers.label_variables import label_values
 from rkmflow.data.readers.opening import DataFile
@@ -47,24 +53,18 @@ def _column_labels(file: DataFile, table: RawTable, name: str, as_words: bool | 
         cells = cells.cast(cells.type.value_type)
     if pa.types.is_boolean(cells.type) and not cells.null_count and file.format == "frame" and not as_words:
         return cells.to_numpy(zero_copy_only=False)
-    column = parse(
-        cells, table.notation, "text" if as_words or (as_words is None and has_codes(cells)) else None
-    )
-    if (
-        file.format == "frame"
-        and is_string(cells.type)
-        and as_words is None
-        and column.distinct <= FEW_CLASSES
-    ):
-        column = parse(cells, table.notation, "text")  # a caller who gave "1" expects "1" back
+    column = parse(cells, table.notation, "text" if as_words else None)
+    if as_words is None and is_string(cells.type):  # a caller who gave "1" expects "1" back, and a file "01"
+        given_as_text = file.format == "frame" and column.distinct <= FEW_CLASSES
+        column = parse(cells, table.notation, "text") if given_as_text or has_codes(cells) else column
     if column.texts is None:
         return column.values
-    if len(column.texts) > MAX_CLASSES:
-        if column.stray is not None:
-            table.numbers(name)  # names the word among the numbers
+    if column.stray is not None and column.distinct > FEW_CLASSES:
+        table.numbers(name)  # names the word among the numbers
+    if column.distinct > MAX_CLASSES:  # known before each row is given the room of the longest
         raise InputError(
-            f"The labels in '{name}' of {table.name} look like identifiers: they take more than "
-            f"{MAX_CLASSES} values, the limit on classes. Choose another column with {option('label')}."
+            f"The labels in '{name}' of {table.name} {why_not_names(column.distinct, table.n_rows)}. Choose "
+            f"another column with {option('label')}."
         )
     _refuse_cut_label(table, name, column)
     return _respelled(file, column).as_array()

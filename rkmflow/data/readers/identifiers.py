@@ -1,7 +1,5 @@
 """Columns that are not features, and among them the ones that name the rows and that group them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import numpy as np

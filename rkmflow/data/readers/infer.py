@@ -1,11 +1,8 @@
 """Working out the layout of training files: their ids, groups, labels and views."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np
-import pyarrow as pa
 
 from rkmflow.advice import setting
 from rkmflow.data.coded import check_categories
@@ -19,7 +16,7 @@ from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.selection import pick, select_columns
 from rkmflow.data.readers.table import RawTable, with_gaps
 from rkmflow.data.readers.turning import turn_training_tables
-from rkmflow.data.readers.variables import contents, lookup
+from rkmflow.data.readers.variables import contents, is_symmetric, lookup
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
 
@@ -43,17 +40,12 @@ def infer_layout(files: list[DataFile], options: Options) -> Layout:
         n_rows = len(labels)
         for file, table in with_tables(data) if labels.ndim == 1 else ():
             label_columns.set_aside_copies(file, table, with_gaps(labels, labelled.rows))
-    ids = next((file.ids for file in files if file.ids is not None), None)
     for file, table in with_tables(data):
-        _find_views(file, table, options, ids)
+        _find_views(file, table, options)
     matrices.find_views(files, n_rows, options)
 
-    layout = Layout([file.layout for file in data], options.target)
-    layout.missing, layout.default_missing, layout.sheet = (
-        options.missing,
-        options.default_missing,
-        options.sheet,
-    )
+    layout = Layout([file.layout for file in data], options.target, sheet=options.sheet)
+    layout.missing, layout.default_missing = options.missing, options.default_missing
     for file in data:
         file.layout.stem = file.stem
         if len(data) > 1 == len(file.layout.views):
@@ -65,11 +57,8 @@ def infer_layout(files: list[DataFile], options: Options) -> Layout:
 
 def _find_identifiers(files: list[DataFile], options: Options) -> None:
     tables = with_tables([file for file in files if file.role != "groups"])
-    if (
-        options.id is not None
-        and options.id is not False
-        and not any(table.find(options.id) for _, table in tables)
-    ):
+    has_id = any(table.find(options.id) for _, table in tables)
+    if not has_id and options.id is not None and options.id is not False:
         tables[0][1].require(options.id, "id")
     for file, name in _picked(tables, options.drop, "drop"):
         file.left_out[name] = option("drop")
@@ -180,11 +169,11 @@ def _find_labels(files: list[DataFile], options: Options) -> None:
         label_columns.take_by_position(unturned, options.target)
 
 
-def _find_views(file: DataFile, table: RawTable, options: Options, ids: pa.Array | None) -> None:
+def _find_views(file: DataFile, table: RawTable, options: Options) -> None:
     if not (features := file.features):
         raise InputError(f"{file.name} has no feature columns besides its label and identifiers.")
     if options.views is None:
-        groups = {file.stem: _in_order_of_samples(file, table, features, ids)}
+        groups = {file.stem: _in_order_of_samples(file, table, features)}
     else:
         groups = select_columns(file.name, table.columns, features, options.views)
     used = set(itertools.chain(*groups.values()))
@@ -205,44 +194,35 @@ def _find_views(file: DataFile, table: RawTable, options: Options, ids: pa.Array
         )
     layout.columns = [name for name in table.columns if name not in layout.padding]
     layout.named, layout.decimal = table.named, table.notation.decimal
+    if file.turned or table.n_rows < identifiers.ENOUGH_ROWS:
+        return
     numeric = (name for name in features if name in used and not table.sample(name).is_text)
-    doubtful = (
-        [] if file.turned else [name for name in numeric if identifiers.has_distinct_values(table, name)]
-    )
-    if doubtful and table.n_rows >= identifiers.ENOUGH_ROWS:
+    if doubtful := [name for name in numeric if identifiers.has_distinct_values(table, name)]:
         file.notes.append(
             f"features, though all different whole numbers: {listing(doubtful)} ({option('drop')} leaves "
             "them out)"
         )
 
 
-def _in_order_of_samples(
-    file: DataFile, table: RawTable, features: list[str], ids: pa.Array | None
-) -> list[str]:
+def _in_order_of_samples(file: DataFile, table: RawTable, features: list[str]) -> list[str]:
     """The features; but if they are the samples themselves, as in a kernel matrix, in the rows' order."""
     if len(features) != table.n_rows:
         return features
-    names = table.column(file.layout.id, "text").cells() if file.layout.id else file.row_names
-    own = [] if names is None else [table.find(str(name)) for name in names.to_pylist()]
-    if set(own) == set(features) and table.named:
-        features = [str(name) for name in own]
-        file.notes.append(
-            "has a column for each sample; if it is a kernel matrix, set "
-            f"{setting('model.kernel', 'precomputed')}"
-        )
-    elif file.rows is None or not _is_symmetric(table, features):
-        return features
+    ids = table.column(file.layout.id, "text").cells() if file.layout.id else file.row_names
+    by_id = [] if ids is None else [str(table.find(str(name))) for name in ids.to_pylist()]
+    if named_for_rows := table.named and set(by_id) == set(features):
+        features, remedy = by_id, setting("model.kernel", "precomputed")
+        file.notes.append(f"has a column for each sample; if it is a kernel matrix, set {remedy}")
     if file.rows is None:
         return features
-    lacking = np.flatnonzero(file.rows < 0).tolist()
-    if lacking and not table.disk:
-        file.layout.padding = [f"sample {row + 1 if ids is None else ids[row]}" for row in lacking]
+    if not (
+        named_for_rows or is_symmetric(np.array([table.sample(name).values[:50] for name in features[:50]]))
+    ):
+        return features
+    ordered = [
+        features[row] if row >= 0 else f"absent sample {i}" for i, row in enumerate(file.rows.tolist())
+    ]
+    if not table.disk:
+        file.layout.padding = [name for name in ordered if name not in table.places]
         table.add_zeros(file.layout.padding)
-    padding = iter(file.layout.padding)
-    ordered = [features[row] if row >= 0 else next(padding, "") for row in file.rows.tolist()]
-    return list(dict.fromkeys(filter(None, ordered)))
-
-
-def _is_symmetric(table: RawTable, features: list[str]) -> bool:
-    corner = np.array([table.sample(name).values[:50] for name in features[:50]])
-    return corner.shape[0] == corner.shape[1] and np.allclose(corner, corner.T, rtol=1e-3)
+    return [name for name in dict.fromkeys(ordered) if name in table.places]

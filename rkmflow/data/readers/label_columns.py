@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rkmflow.data.labels import (
-    FEW_CLASSES,
-    MAX_CLASSES,
     class_counts,
     same_classes,
     same_labels,
     why_not_classes,
+    why_not_names,
 )
 from rkmflow.data.readers import names
+from rkmflow.data.readers.cells import TypedColumn
 from rkmflow.data.readers.identifiers import EMPTY
 from rkmflow.data.readers.opening import DataFile, with_tables
 from rkmflow.data.readers.options import Options, as_list
@@ -144,16 +144,16 @@ class _End(NamedTuple):
     @classmethod
     def of(cls, table: RawTable, name: str, others: list[set[str]]) -> _End:
         classes = classes_of(table, name)
-        return cls(
-            name, classes, bool(classes) and table.sample(name).is_text, others.count(classes) * bool(classes)
-        )
+        if not classes:
+            return cls(name, classes, False, 0)
+        return cls(name, classes, table.sample(name).is_text, others.count(classes))
 
 
 def _stands_out(table: RawTable, start: _End, end: _End, others: list[set[str]]) -> bool:
     """With no names to go by, the custom of a label last holds unless it looks like one more feature."""
     if end.words:
         return not start.words or (start.shared > 0 and not end.shared)
-    if start.shared == len(others) > 0 and not end.shared:
+    if start.shared > 0.8 * len(others) and not end.shared:
         return True
     alike = sum(abs(len(classes) - len(end.classes)) <= 1 for classes in others if classes)
     if start.words or alike > len(others) / 2:
@@ -165,37 +165,29 @@ def _stands_out(table: RawTable, start: _End, end: _End, others: list[set[str]])
 
 def _end_of_several(tables: list[tuple[DataFile, RawTable]], target: str) -> tuple[DataFile, str] | None:
     """A column that the tables repeat at their ends, or the only last column that is plainly a label."""
-    for end in (-1, 0):
-        ends = [(file, table, name) for file, table in tables for name in file.features[end:][:1]]
-        ends = [
-            (file, table, name)
-            for file, table, name in ends
-            if target == "numbers" or classes_of(table, name)
-        ]
-        columns = [with_gaps(table.column(name).as_array(), file.rows) for file, table, name in ends]
-        if len(ends) > 1 and all(same_labels(values, columns[0]) for values in columns[1:]):
-            return ends[0][0], ends[0][2]
+
+    def ends(place: int) -> list[tuple[DataFile, RawTable, str]]:
+        found = [(file, table, file.features[place]) for file, table in tables if file.features]
+        return [end for end in found if target == "numbers" or classes_of(*end[1:])]
+
+    lasts = ends(-1)
+    for found in (lasts, ends(0)):
+        columns = [with_gaps(table.column(name).as_array(), file.rows) for file, table, name in found]
+        if len(found) > 1 and all(same_labels(values, columns[0]) for values in columns[1:]):
+            return found[0][0], found[0][2]
     if target == "none":
         return None
-    lasts = [
-        (file, table, name)
-        for file, table in tables
-        for name in file.features[-1:]
-        if classes_of(table, name)
-    ]
-    if len(lasts) == 1 and target != "numbers":
-        file, table, name = lasts[0]
+    if len(lasts) == 1:
+        [(file, table, name)] = lasts
         if len(file.features) == 1 or _plain_end(table, file.features, target) == name:
             return file, name
-    if len({table.n_rows for file, table in tables if not file.matched}) > 1:
-        sizes = listing(f"{file.name} has {table.n_rows}" for file, table in tables)
-        raise InputError(
-            f"Each file is one view of the same rows, but {sizes}. A test file goes in {option('test')}."
-        )
-    found = listing(f"'{name}' of {file.name}" for file, _, name in lasts)
-    doubt = f"The last columns could be the label, but differ: {found}" if lasts[1:] else "No label was found"
+    differing = listing(f"'{name}' of {file.name}" for file, _, name in lasts)
+    doubt = (
+        f"The last columns could be the label, but differ: {differing}" if lasts[1:] else "No label was found"
+    )
     raise InputError(
-        f"{doubt}. Name it with {option('label')}, or give a file of labels with {option('labels')}."
+        f"{doubt}. Name it with {option('label')}, or give a file of labels with {option('labels')}. Each "
+        f"file is one view of the same rows; a test file goes in {option('test')}."
     )
 
 
@@ -226,16 +218,16 @@ def classes_of(table: RawTable, name: str) -> set[str]:
     """A column's classes, or an empty set if it does not hold classes."""
     if (sample := table.sample(name)).is_fractional and sample.distinct > 2:
         return set()
-    if (column := table.column(name)).is_text and not 1 < column.distinct <= MAX_CLASSES:
+    column = table.column(name)
+    if column.distinct < 2 or _why_no_classes(column):
         return set()
-    if (
-        column.texts is not None
-    ):  # with no array of words, which would take the room of the longest in each row
-        many = column.distinct > max(FEW_CLASSES, len(column.present) / 2)
-        return set() if many else set(column.texts.to_pylist())
-    values = column.present
-    classes = set() if not len(values) or why_not_classes(values) else set(map(as_text, np.unique(values)))
-    return classes if len(classes) > 1 else set()
+    return set(map(as_text, np.unique(column.present)) if column.texts is None else column.texts.to_pylist())
+
+
+def _why_no_classes(column: TypedColumn) -> str | None:
+    if column.texts is None:
+        return why_not_classes(column.present)
+    return why_not_names(column.distinct, len(column.present))
 
 
 def _holds(table: RawTable, name: str) -> str:
@@ -243,5 +235,4 @@ def _holds(table: RawTable, name: str) -> str:
         return f"has {len(classes)} classes ({listing(sorted(classes), 4)})"
     if (column := table.column(name)).distinct < 2:
         return "has only one class"
-    reason = "look like identifiers" if column.is_text else why_not_classes(column.present)
-    return f"has values that {reason or 'look continuous'}"
+    return f"has values that {_why_no_classes(column) or 'look continuous'}"

@@ -1,7 +1,5 @@
 """Which of a file's named variables holds the labels."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from rkmflow.data.labels import MAX_CLASSES, same_classes, simple_array, unlabelled, why_not_classes

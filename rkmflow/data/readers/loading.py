@@ -1,7 +1,5 @@
 """The steps of `read_dataset`: open the files, infer or adapt the layout, and apply it."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """From the paths a user gives, local or remote, to files of a known format."""
 
-from __future__ import annotations
-
 import io
 import os
 import re

@@ -1,7 +1,5 @@
 """Pairing the rows of several files: by the ids that they share, and only failing that by position."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The layout of files of matrices: which way each lies, and which of its columns make each view."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 
@@ -16,18 +14,16 @@ from rkmflow.data.readers.selection import select_places
 from rkmflow.data.readers.turning import asked_turns
 from rkmflow.data.readers.variables import (
     COLUMN_NAMES,
-    Variable,
     Variables,
     contents,
-    first_rows,
     is_numeric,
+    is_symmetric,
     members,
     shape_of,
 )
 from rkmflow.data.readers.view_variables import choose_matrices
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
-from rkmflow.rows import lazy
 
 _IN_ROWS = ("libsvm", "anndata")  # formats whose samples are always rows
 
@@ -174,7 +170,7 @@ def _turns(found: list[tuple[DataFile, str]], n_rows: int | None, asked: Sequenc
             )
         elif rows != columns or len(clear) == 1:
             turns.append(rows != n_rows if rows != columns else True in clear)
-        elif file.format == "matlab" and not _is_symmetric(members(file.variables)[name]):
+        elif file.format == "matlab" and not is_symmetric(members(file.variables)[name]):
             raise InputError(
                 f"{where} is square, so its samples could be its rows or its columns. Say which with "
                 f"{option('transpose', False)} (rows) or {option('transpose', True)} (columns), or a list "
@@ -230,10 +226,3 @@ def _trim_libsvm(file: DataFile, trained: FileLayout | None, width: int | None =
 def _note_turned(file: DataFile) -> None:
     if turned := dict.fromkeys(view.variable for view in file.layout.views if view.turned):
         file.notes.append(f"samples are in columns in {listing(turned)} ({option('transpose')} overrides)")
-
-
-def _is_symmetric(matrix: Variable) -> bool:
-    if lazy.is_sparse(matrix):
-        return (matrix != matrix.T).nnz == 0
-    corner = matrix if isinstance(matrix, np.ndarray) else first_rows(matrix, 50)[:, :50]
-    return bool(np.allclose(corner, corner.T))

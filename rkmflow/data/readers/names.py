@@ -24,7 +24,8 @@ _RECORD = re.compile(f"rowid|serial|key|(sample|record|case|instance|obs){_SUFFI
 
 
 @lru_cache(maxsize=2**16)
-def _letters(name: str) -> str:
+def letters(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", fold(name))
 
 
@@ -33,12 +34,12 @@ def _words(name: str) -> str:
 
 
 def is_label(name: str) -> bool:
-    return bool(_LABEL.fullmatch(_letters(name)))
+    return bool(_LABEL.fullmatch(letters(name)))
 
 
 def is_likely_label(name: str) -> bool:
     """A name that is a label's only if the values suit: y may also be a coordinate."""
-    return bool(_LIKELY_LABEL.fullmatch(_letters(name)))
+    return bool(_LIKELY_LABEL.fullmatch(letters(name)))
 
 
 def suggests_label(name: str) -> bool:
@@ -57,7 +58,7 @@ def mentions_result(name: str) -> bool:
 
 def is_background(name: str) -> bool:
     """A category that tables often start with, and that is seldom their label."""
-    return bool(_BACKGROUND.fullmatch(_letters(name)))
+    return bool(_BACKGROUND.fullmatch(letters(name)))
 
 
 def family(name: str) -> str | None:
@@ -72,14 +73,14 @@ def is_id(name: str) -> bool:
 
 def is_row_number(name: str) -> bool:
     """A name for a count that each file may have made for itself."""
-    return bool(_ROW_NUMBER.fullmatch(_letters(name)))
+    return bool(_ROW_NUMBER.fullmatch(letters(name)))
 
 
 def is_subject(name: str) -> bool:
     """A name for someone who may have several rows."""
-    return bool(_SUBJECT.fullmatch(_letters(name)))
+    return bool(_SUBJECT.fullmatch(letters(name)))
 
 
 def is_likely_id(name: str) -> bool:
     """A name that is an identifier's only if the values are mostly different."""
-    return is_row_number(name) or is_subject(name) or bool(_RECORD.fullmatch(_letters(name)))
+    return is_row_number(name) or is_subject(name) or bool(_RECORD.fullmatch(letters(name)))

@@ -1,7 +1,5 @@
 """Opening what the user gave, whether paths or objects in memory, as tables and named variables."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import re

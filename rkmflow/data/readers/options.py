@@ -1,7 +1,5 @@
 """The options of `read_dataset`, checked once."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

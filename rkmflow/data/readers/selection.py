@@ -1,7 +1,5 @@
 """Picking the columns of one table or matrix: by widths, or by names, patterns and ranges."""
 
-from __future__ import annotations
-
 import fnmatch
 import itertools
 import re

@@ -1,18 +1,14 @@
 """A table of any format, as named columns that are typed only when they are used."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from rkmflow.data.coded import CodedTable
-from rkmflow.data.readers.cells import Cells, Kind, Notation, TypedColumn, clean, parse
+from rkmflow.data.readers.cells import MISSING, Cells, Kind, Notation, TypedColumn, clean, parse
 from rkmflow.data.readers.options import ColumnKey
 from rkmflow.data.readers.stripes import Stripes
 from rkmflow.data.wording import fold, listing, option
@@ -87,11 +83,9 @@ class RawTable:
             if name := key if key in self.places else self._folded.get(fold(clean(key))):
                 return name
             key = {"first": 0, "last": -1}.get(key)
-        return (
-            self.columns[key]
-            if key is not None and key is not False and -len(self.columns) <= key < len(self.columns)
-            else None
-        )
+        if key is None or key is False:
+            return None
+        return self.columns[key] if -len(self.columns) <= key < len(self.columns) else None
 
     def require(self, key: ColumnKey, setting: str) -> str:
         if (name := self.find(key)) is None:
@@ -109,11 +103,10 @@ class RawTable:
             return found._replace(stray=None) if kind else found
         if (name, kind) not in self._typed:
             if self.disk:  # or the whole table would gather here; ids are dear to type again
-                self._typed = {
-                    key: kept
-                    for key, kept in self._typed.items()
-                    if kept.texts and len(kept.texts) > self.n_rows / 2
-                }
+                for key in [
+                    key for key, kept in self._typed.items() if len(kept.texts or ()) <= self.n_rows / 2
+                ]:
+                    del self._typed[key]
             self._typed[name, kind] = parse(self.raw(name), self.notation, kind)
         return self._typed[name, kind]
 
@@ -127,7 +120,7 @@ class RawTable:
 
     def holds_text(self, name: str) -> bool:
         """Whether a column holds categories, as against numbers with perhaps a stray word."""
-        if self._stored_as_numbers(name) and name not in self.kinds:
+        if self.stored_as_numbers(name) and name not in self.kinds:
             return False
         column = self.column(name)
         return column.is_text and column.stray is None
@@ -147,81 +140,22 @@ class RawTable:
             )
         return column.values
 
-    def view(
-        self, names: list[str], categories: Mapping[str, Sequence[str]], rows: np.ndarray | None
-    ) -> pd.DataFrame | CodedTable:
-        """These columns as a pandas table, or as a coded one if the table is too large to hold.
-
-        ``categories`` has the text columns, with the values known for each. ``rows`` has -1 for a blank row.
-        """
-        if self.disk:
-            return self._coded_view(self.disk, names, categories, rows)
-        numeric = [name for name in names if name not in categories]
-        numbers = np.array(list(map(self.numbers, numeric))).reshape(len(numeric), self.n_rows)
-        frame = pd.DataFrame(with_gaps(numbers.T, rows), columns=numeric, copy=False)
-        texts = {}
-        for name in filter(categories.__contains__, names):
-            cells = self._categories(name, categories[name]).cells().to_numpy(zero_copy_only=False)
-            texts[name] = pd.Series(with_gaps(cells, rows), dtype=object)
-        return pd.concat([frame, pd.DataFrame(texts)], axis=1)[names] if texts else frame
-
-    def _coded_view(
-        self,
-        disk: Stripes,
-        names: list[str],
-        categories: Mapping[str, Sequence[str]],
-        rows: np.ndarray | None,
-    ) -> CodedTable:
-        """Read in place if it can be, and else typed a few whole columns at a time and copied to scratch."""
-        from rkmflow.rows.copies import from_tiles  # brings in Dask, which a small file does not need
-
-        ready = [name not in categories and self._stored_as_numbers(name) for name in names]
-        places = [self.places[name] for name in names]
-        as_stored = all(ready) and rows is None and not self.notation.markers
-        if as_stored and (view := disk.in_place(places)) is not None:
-            return CodedTable(view, names, {})
-        texts: dict[int, list[str]] = {}
-
-        def typed(j: int) -> np.ndarray:
-            if names[j] not in categories:
-                return self.numbers(names[j])
-            column = self._categories(names[j], categories[names[j]])
-            assert column.texts is not None
-            found = np.array(column.texts.to_pylist(), object)
-            texts[j] = sorted(found)
-            ranks = np.append(found.argsort().argsort(), np.nan)
-            return ranks[column.places]
-
-        def tiles() -> Iterator[tuple[int, int, np.ndarray]]:
-            for first in range(0, len(names), disk.step):
-                some = slice(first, first + disk.step)
-                if all(ready[some]):
-                    tile = self.notation.without_codes(disk.numbers(places[some]))
-                else:
-                    tile = np.array([typed(j) for j in range(len(names))[some]])
-                yield 0, first, with_gaps(tile.T, rows)
-
-        height = self.n_rows if rows is None else len(rows)
-        cells = from_tiles(self.name, [0, height], len(names), np.dtype(np.float64), tiles())
-        pa.default_memory_pool().release_unused()
-        return CodedTable(cells, names, texts)
-
-    def _categories(self, name: str, known: Sequence[str]) -> TypedColumn:
+    def categories(self, name: str, known: Sequence[str]) -> TypedColumn:
         """A marker such as NA is a value if training had it as one, and else a gap, whatever the format."""
-        usual = Notation().usual.difference(known) if known else self.notation.usual
+        usual = MISSING.difference(known) if known else self.notation.usual
         if usual == self.notation.usual:
             return self.column(name, "text")
         return parse(self.raw(name), dataclasses.replace(self.notation, usual=usual), "text")
 
-    def _stored_as_numbers(self, name: str) -> bool:
+    def stored_as_numbers(self, name: str) -> bool:
         return self.disk is not None and self.disk.numeric[self.places[name]]
 
     def is_nested(self, name: str) -> bool:
         place = self.places[name]
-        return is_nested((self.disk.head(place) if self.disk else self.cells[place]).type)
+        return _is_nested(self.disk.head(place) if self.disk else self.cells[place])
 
     def _flat(self, name: str, cells: Cells) -> Cells:
-        if is_nested(cells.type):
+        if _is_nested(cells):
             raise InputError(
                 f"Column '{name}' of {self.name} holds {cells.type}, not single numbers or text. Give each "
                 f"number a column of its own, or leave this one out with {option('drop', name)}."
@@ -229,8 +163,8 @@ class RawTable:
         return cells
 
 
-def is_nested(kind: pa.DataType) -> bool:
-    return pa.types.is_nested(getattr(kind, "storage_type", kind))
+def _is_nested(cells: Cells) -> bool:
+    return pa.types.is_nested(getattr(cells.type, "storage_type", cells.type))
 
 
 def with_gaps(values: np.ndarray, rows: np.ndarray | None) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Tables that have their samples in columns, as tables of genes and species often do."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 
@@ -14,7 +12,7 @@ from rkmflow.data.readers.layout import Layout
 from rkmflow.data.readers.opening import DataFile, with_role, with_tables
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.table import RawTable
-from rkmflow.data.wording import fold, listing, option
+from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
 
 _MOST_SAMPLES = 10**6  # that a header could name
@@ -47,7 +45,7 @@ def turn_training_tables(files: list[DataFile], options: Options) -> None:
     count = next(filter(None, map(_label_count, with_role(files, "labels"))), None)
     for file, table in tables:
         if turns[file] is None and file not in labelled:
-            header = {_loose(name) for name in table.columns} if table.named else set()
+            header = {names.letters(name) for name in table.columns} if table.named else set()
             if len(header & ids) >= max(2, min(len(header), count or len(ids)) / 2):
                 in_columns = len(_ids(file) & ids) < len(header & ids) / 2  # a kernel has them on both sides
             else:
@@ -60,23 +58,19 @@ def turn_training_tables(files: list[DataFile], options: Options) -> None:
 def turn_new_tables(files: list[DataFile], layout: Layout, options: Options) -> None:
     """Turn the tables that have the training features in rows, whichever way the training files had them."""
     turns = asked_turns(files, options)
-    features = {_loose(name) for file in layout.files if file.named for name in file.features}
+    features = {names.letters(name) for file in layout.files if file.named for name in file.features}
     narrowest = min(view.width for view in layout.views)
     turned_before = {view.width for view in layout.views if view.turned and view.variable is None}
     for file, table in with_tables(list(turns)):
         if turns[file] is not None:
             in_columns = turns[file]
         elif features and table.named:
-            in_header = sum(_loose(name) in features for name in table.columns)
+            in_header = sum(names.letters(name) in features for name in table.columns)
             in_columns = in_header < narrowest / 2 and len(_ids(file) & features) >= narrowest / 2
         else:
             in_columns = table.n_rows in turned_before
         if in_columns:
             _turn(file, table)
-
-
-def _loose(name: str) -> str:
-    return "".join(filter(str.isalnum, fold(name)))
 
 
 def _has_label(file: DataFile, options: Options) -> bool:
@@ -110,7 +104,7 @@ def _ids(file: DataFile) -> set[str]:
             )
             if as_an_id and sample.distinct > len(sample.values) / 2:
                 found.append(table.column(name, "text").texts)
-    return {_loose(str(value)) for cells in found if cells is not None for value in cells.to_pylist()}
+    return {names.letters(str(value)) for cells in found if cells is not None for value in cells.to_pylist()}
 
 
 def _sample_columns(table: RawTable) -> list[str]:

@@ -66,6 +66,15 @@ def first_rows(matrix: Variable, count: int = 50) -> np.ndarray:
     return matrix.tocsr()[:count].toarray() if lazy.is_sparse(matrix) else np.asarray(matrix[:count])
 
 
+def is_symmetric(matrix: Variable) -> bool:
+    """Judged by a corner unless the matrix is sparse, and allowing for the few digits that files keep."""
+    if lazy.is_sparse(matrix):
+        return (matrix != matrix.T).nnz == 0
+    corner = first_rows(matrix)
+    corner = corner[:, : len(corner)]
+    return bool(corner.any()) and np.allclose(corner, corner.T, atol=1e-3 * np.abs(corner).max())
+
+
 def _facing(variables: Variables, name: str, turned: bool) -> Variable:
     matrix = members(variables)[name]
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix

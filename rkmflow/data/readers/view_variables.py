@@ -1,7 +1,5 @@
 """Which of a file's named variables are the views."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from collections import defaultdict

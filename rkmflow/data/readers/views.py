@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rkmflow.data.coded import CodedTable, has_columns, text_columns
+from rkmflow.data.coded import CodedTable, DataView, has_columns, text_columns
+from rkmflow.data.readers.cells import TypedColumn
 from rkmflow.data.readers.layout import ViewLayout
 from rkmflow.data.readers.opening import DataFile
-from rkmflow.data.readers.table import with_gaps
+from rkmflow.data.readers.stripes import Stripes
+from rkmflow.data.readers.table import RawTable, with_gaps
 from rkmflow.data.readers.variables import matrix_columns, matrix_of
 from rkmflow.data.wording import listing, match_categories
 from rkmflow.rows import lazy
@@ -17,21 +21,83 @@ from rkmflow.rows.checks import absent_rows
 from rkmflow.rows.lazy import AnyView
 
 
-def read_view(file: DataFile, view: ViewLayout, training: bool) -> AnyView | pd.DataFrame | CodedTable:
+def read_view(file: DataFile, view: ViewLayout, training: bool) -> DataView:
     if not (table := file.table):
         matrix = matrix_of(file.variables, str(view.variable), view.turned)
-        return _with_absent_rows(
-            matrix if view.places is None else matrix_columns(matrix, view.places), file.rows
-        )
-    assert view.columns is not None
-    own = {name: str(table.find(name)) for name in view.columns}
-    data = table.view(
-        list(own.values()), {own[name]: known for name, known in view.categories.items()}, file.rows
-    )
-    data.columns = view.columns
+        matrix = matrix if view.places is None else matrix_columns(matrix, view.places)
+        return _with_absent_rows(matrix, file.rows)
+    own_names = {name: str(table.find(name)) for name in view.columns or ()}
+
+    def column(name: str) -> TypedColumn:
+        if name in view.categories:
+            return table.categories(own_names[name], view.categories[name])
+        return TypedColumn(table.numbers(own_names[name]))
+
+    if table.disk:
+        plain = {name: table.places[own] for name, own in own_names.items() if table.stored_as_numbers(own)}
+        plain = {name: place for name, place in plain.items() if name not in view.categories}
+        data = _on_disk(table, table.disk, list(own_names), column, plain, file.rows)
+    else:
+        data = _frame({name: column(name) for name in own_names}, file.rows)
     if not training:
         file.notes += _novelties(data, view.categories)
     return data
+
+
+def _frame(columns: dict[str, TypedColumn], rows: np.ndarray | None) -> pd.DataFrame:
+    if not any(column.is_text for column in columns.values()):  # one array, which is quick however wide
+        numbers = np.array([column.values for column in columns.values()]).T
+        return pd.DataFrame(with_gaps(numbers, rows), columns=list(columns), copy=False)
+    arrays = {
+        name: with_gaps(
+            column.cells().to_numpy(zero_copy_only=False) if column.is_text else column.values, rows
+        )
+        for name, column in columns.items()
+    }
+    return pd.DataFrame(
+        {name: pd.Series(a, dtype=object) if a.dtype == object else a for name, a in arrays.items()}
+    )
+
+
+def _on_disk(
+    table: RawTable,
+    disk: Stripes,
+    names: list[str],
+    column: Callable[[str], TypedColumn],
+    plain: dict[str, int],
+    rows: np.ndarray | None,
+) -> CodedTable:
+    """Read in place if it can be, and else typed a few whole columns at a time and copied to scratch.
+
+    ``plain`` has the positions of the columns that are stored as the numbers they are to be.
+    """
+    from rkmflow.rows.copies import from_tiles  # brings in Dask, which a small file does not need
+
+    as_stored = len(plain) == len(names) and rows is None and not table.notation.markers
+    if as_stored and (view := disk.in_place(list(plain.values()))) is not None:
+        return CodedTable(view, names, {})
+    texts: dict[int, list[str]] = {}
+
+    def numbers(j: int) -> np.ndarray:
+        if (typed := column(names[j])).texts is None:
+            return typed.values
+        found = np.array(typed.texts.to_pylist(), object)
+        texts[j] = sorted(found)
+        return np.append(found.argsort().argsort(), np.nan)[typed.places]
+
+    def tiles() -> Iterator[tuple[int, int, np.ndarray]]:
+        for first in range(0, len(names), disk.step):
+            some = names[first : first + disk.step]
+            if all(name in plain for name in some):
+                tile = table.notation.without_codes(disk.numbers([plain[name] for name in some]))
+            else:
+                tile = np.array([numbers(j) for j in range(first, first + len(some))])
+            yield 0, first, with_gaps(tile.T, rows)
+
+    height = table.n_rows if rows is None else len(rows)
+    return CodedTable(
+        from_tiles(table.name, [0, height], len(names), np.dtype(np.float64), tiles()), names, texts
+    )
 
 
 def _with_absent_rows(matrix: AnyView, rows: np.ndarray | None) -> AnyView:

@@ -1,7 +1,5 @@
 """AnnData's .h5ad files, through h5py, as variables named X, layers/counts, obsm/X_pca, obs/cell_type."""
 
-from __future__ import annotations
-
 import h5py
 import numpy as np
 from scipy import sparse

@@ -3,8 +3,6 @@
 SciPy's reader refuses string attributes, sparse rows and KEEL's header, so the header is parsed here.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Workbooks. A sheet's cells go the same way as a CSV file's, so both give the same table."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 from typing import IO

@@ -1,7 +1,5 @@
 """Frames, and the formats that pandas reads into one: JSON Lines and Stata."""
 
-from __future__ import annotations
-
 import json
 import sys
 from typing import Any

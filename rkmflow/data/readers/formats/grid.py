@@ -1,7 +1,5 @@
 """From rows of text cells, as a CSV file, an ARFF file or a sheet gives them, to a table."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence

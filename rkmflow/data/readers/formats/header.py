@@ -1,7 +1,5 @@
 """Finding where a table starts among the first rows of a file, and whether it has a header."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 

@@ -1,7 +1,5 @@
 """LIBSVM (svmlight) files, through scikit-learn's reader."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterable
 
@@ -9,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.data.readers.failures import check_size
-from rkmflow.data.readers.variables import Variables
+from rkmflow.data.readers.variables import Variables, is_symmetric
 from rkmflow.errors import InputError
 
 MAX_FEATURES = 10_000_000
@@ -56,7 +54,5 @@ def kernel_columns(matrix: sparse.csr_matrix) -> list[int] | None:
     valid = (serials == np.round(serials)) & (serials >= 1) & (serials < matrix.shape[1])
     if len(serials) < 3 or not valid.all() or len(np.unique(serials)) < len(serials):
         return None
-    some = matrix[:50][:, serials[:50].astype(int)].toarray()
-    return (
-        (serials.astype(int) - 1).tolist() if np.allclose(some, some.T, atol=1e-3 * abs(some).max()) else None
-    )
+    columns = serials.astype(int)
+    return (columns - 1).tolist() if is_symmetric(matrix[:50][:, columns[:50]].toarray()) else None

@@ -3,8 +3,6 @@
 A struct's fields become STRUCT/FIELD, and a cell array becomes a list.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Text files: delimited tables, ARFF and KEEL, and LIBSVM. The content tells them apart, not the name."""
 
-from __future__ import annotations
-
 import csv
 import dataclasses
 import itertools

@@ -1,0 +1,48 @@
+"""The lines in which a Dataset describes itself."""
+
+import numpy as np
+
+from rkmflow.data.coded import DataView, stays_on_disk
+from rkmflow.data.labels import class_counts
+from rkmflow.data.wording import listing
+from rkmflow.rows import lazy
+
+_CLASSES_SHOWN = 20
+_PATTERNS_SHOWN = 8
+
+
+def counted(count: int, noun: str, ending: str = "s") -> str:
+    return f"{count} {noun}{ending * (count > 1)}"
+
+
+def of_view(view: DataView) -> str:
+    kind = ", sparse" if lazy.is_sparse(view) else ", read in blocks" if stays_on_disk(view) else ""
+    return counted(view.shape[1], "column") + kind
+
+
+def of_presence(present: np.ndarray, names: list[str], rows: np.ndarray, ids: np.ndarray | None) -> list[str]:
+    """Which samples lack which views, the commonest cases first. Nothing if none lacks any."""
+    if present.all():
+        return []
+    patterns, which, sizes = np.unique(~present, axis=0, return_inverse=True, return_counts=True)
+    lines = [f"samples with every view: {present.all(axis=1).sum()} of {len(present)}"]
+    partial = [p for p in np.argsort(-sizes, kind="stable") if patterns[p].any()]
+    for p in partial[:_PATTERNS_SHOWN]:
+        own = which.ravel() == p
+        examples = f"rows {listing(rows[own] + 1, 4)}" if ids is None else listing(ids[own], 4)
+        lines.append(f"samples without {' and '.join(np.array(names)[patterns[p]])}: {sizes[p]} ({examples})")
+    if rest := partial[_PATTERNS_SHOWN:]:
+        lines.append(f"samples that lack other sets of views: {sizes[rest].sum()}")
+    return lines
+
+
+def of_labels(labels: np.ndarray | None, target: str) -> str:
+    if labels is None:
+        return "none"
+    if target == "numbers":
+        several = f"{labels.shape[1]} columns of " if labels.ndim == 2 else ""
+        return f"{several}numbers from {labels.min():g} to {labels.max():g}"
+    classes, counts = class_counts(labels)
+    shown = [f"{name}: {size}" for name, size in zip(classes[:_CLASSES_SHOWN], counts, strict=False)]
+    shown += ["..."] * (len(classes) > _CLASSES_SHOWN)
+    return f"{counted(len(classes), 'class', 'es')}; {', '.join(shown)}"

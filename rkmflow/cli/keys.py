@@ -25,6 +25,7 @@ READ_BY = {
     "reasons": ["train", "predict"],
 }
 """The tasks that read each option that not all do."""
+EVALUATED_BY = {"test_size": "holdout", "cv_folds": "cv", "cv_repeats": "cv"}
 
 
 @cache
@@ -73,7 +74,7 @@ def check_config(config: dict[str, Any], unresolved: str, overridden: Collection
     for key in sorted(overridden):
         if config["task"] not in (tasks := READ_BY.get(key.split(".")[0], [config["task"]])):
             raise InputError(f"{key} has no effect with task={config['task']}. It goes with task={tasks[0]}.")
-        if key.startswith("cv_") and config["evaluate"] != "cv":
+        if (needed := EVALUATED_BY.get(key, config["evaluate"])) != config["evaluate"]:
             raise InputError(
-                f"{key} has no effect with evaluate={config['evaluate']}. It goes with evaluate=cv."
+                f"{key} has no effect with evaluate={config['evaluate']}. It goes with evaluate={needed}."
             )

@@ -27,7 +27,6 @@ from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.reasons import reason_columns, typical_row
 from rkmflow.experiments.seen_rows import fingerprints
 from rkmflow.modelfile import save
-from rkmflow.parameters import is_list
 from rkmflow.rows.blocks import Block
 
 if TYPE_CHECKING:
@@ -242,16 +241,3 @@ def _read(X: RawRows, y: ArrayLike | None, schema: Json) -> Dataset:
     if y is not None:
         schema = schema | {"text_labels": isinstance(np.asarray(y).flat[0], str)}
     return read_dataset(X, labels=y, schema=schema)
-
-
-def preprocessor_for(
-    model: Model, n_views: int, scaling: str | list[str] = "auto", seed: int = 0
-) -> Preprocessor:
-    """Not fitted. A multiview classifier with one view gets the PCA view too, unless it wants raw columns."""
-    second_view = model.target_kind == "classes" and model.multiview and n_views == 1
-    kernel = getattr(model, "kernel", "")
-    named = len(kernel) if second_view and is_list(kernel) else n_views  # a second kernel is the PCA view's
-    unscaled = model.unscaled_views(named)
-    second_view = second_view and not unscaled[0]
-    nonnegative = model.nonnegative_views(n_views + second_view)
-    return Preprocessor(scaling, second_view, nonnegative, model.memory, seed, unscaled[:n_views])

@@ -11,11 +11,12 @@ from sklearn.base import clone
 
 from rkmflow.advice import either
 from rkmflow.data.dataset import Dataset
+from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.training import TrainingData
-from rkmflow.experiments.prepared import PreparedModel, preprocessor_for
+from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready
-from rkmflow.parameters import BOOLEAN, Rule, integer, one_of
+from rkmflow.parameters import BOOLEAN, Rule, integer, is_list, one_of
 from rkmflow.search.estimator import RKMSearchCV
 
 _METRIC = Rule("the name of one metric", lambda x: isinstance(x, str))
@@ -104,7 +105,7 @@ def fit_recipe(
     model = searcher.starting_model() if searcher else clone(recipe.model)
     with timed(seconds, "load"):
         prepared = PreparedModel(
-            preprocessor_for(model, len(train.views), recipe.scaling, recipe.seed), model
+            _preprocessor_for(model, len(train.views), recipe.scaling, recipe.seed), model
         )
         views = prepared.preprocess(train)
         observer.preprocessed(prepared)
@@ -119,6 +120,17 @@ def fit_recipe(
     with timed(seconds, "fit"), observer.fitting():
         model.set_params(**recipe.final).fit_data(data)
     return Trained(prepared, search, seconds)
+
+
+def _preprocessor_for(model: Model, n_views: int, scaling: str | list[str], seed: int) -> Preprocessor:
+    """Not fitted. A multiview classifier with one view gets the PCA view too, unless it wants raw columns."""
+    second_view = model.target_kind == "classes" and model.multiview and n_views == 1
+    kernel = getattr(model, "kernel", "")
+    named = len(kernel) if second_view and is_list(kernel) else n_views  # a second kernel is the PCA view's
+    unscaled = model.unscaled_views(named)
+    second_view = second_view and not unscaled[0]
+    nonnegative = model.nonnegative_views(n_views + second_view)
+    return Preprocessor(scaling, second_view, nonnegative, model.memory, seed, unscaled[:n_views])
 
 
 def _search(searcher: RKMSearchCV, model: Model, data: TrainingData) -> Json:

@@ -8,8 +8,11 @@ import pytest
 
 import rkmflow
 from command import succeed
-from rkmflow import Dataset, InputError, MvRKM, train
+from rkmflow import BudgetError, Dataset, InputError, MvRKM, train
 from rkmflow.experiments import cross_validation
+from rkmflow.experiments.training import Recipe
+from rkmflow.workflow.options import StudyOptions
+from rkmflow.workflow.study import conduct
 from study_data import clinic, named, three_views
 
 QUICK = {"search": "none", "importance": False}
@@ -115,6 +118,16 @@ def test_uneven_classes_get_a_useful_threshold():
     assert train(table, label="churn", threshold=None, **QUICK).results["threshold"] is None
 
 
+def test_a_run_on_300_classes_finishes_or_is_refused_before_it_trains(monkeypatch):
+    random, labels = np.random.default_rng(0), np.arange(1200) % 300
+    data = Dataset([5 * random.normal(size=(300, 6))[labels] + random.normal(size=(1200, 6))], labels)
+    results = train(data, memory="300MB").results
+    assert results["accuracy"] > 0.7 and len(results["importance"]) == 6
+    monkeypatch.delattr(rkmflow.PreparedModel, "preprocess")
+    with pytest.raises(BudgetError, match="predictions of 300 classes"):
+        train(data, memory="20MB", evaluate="cv")
+
+
 def test_a_continuous_label_selects_the_regressor():
     views, value = three_views()
     table = views["strong"].assign(level=value)
@@ -169,6 +182,20 @@ def test_a_precomputed_kernel_gives_its_features_run(evaluate):
     made = train(Dataset([X], value > 0), model="rkm", kernel="linear", sigma=1, scaling="none", **options)
     assert given.predictions.decision.to_numpy() == pytest.approx(made.predictions.decision, abs=1e-5)
     assert given.results["importance"] == {}
+
+
+def test_a_sweepers_objective_comes_from_training_rows_alone():
+    table = clinic()
+    options = StudyOptions("holdout", 0.3, 5, 3, True, False, 0, 10, model_chosen=True, validate=True)
+
+    def objective(test):
+        data = rkmflow.read_dataset(table, label="outcome", test=test)
+        results = conduct(Recipe(MvRKM(), "none", scoring="roc_auc"), lambda _: data, options, {}).results
+        return results["validation_score"], results["auc"]
+
+    test = clinic(60, seed=1).drop(columns="id")
+    (first, good), (second, bad) = objective(test), objective(test.replace({"ill": "well", "well": "ill"}))
+    assert first == second > 0.85 and good > 0.8 > 0.2 > bad
 
 
 def test_a_given_model_keeps_its_settings_and_is_not_changed():

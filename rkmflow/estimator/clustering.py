@@ -30,6 +30,7 @@ from rkmflow.operator.neighbours import NeighbourOperator, memberships, nearest
 from rkmflow.parameters import Rule, integer, one_of
 from rkmflow.rows.store import RowStore
 from rkmflow.rows.view import sample_rows
+from rkmflow.runtime.budget import MATRICES, TASKS
 from rkmflow.runtime.progress import progress
 from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers.eigen import Eigenproblem, Eigensolver
@@ -110,6 +111,10 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
         self.cluster_centers_ = cluster_centres(directions, self.n_clusters_, data.seed, attempts=10)
         self.labels_ = assigned(directions, self.cluster_centers_)
 
+    def _note_training_values(self, values: np.ndarray) -> None:
+        super()._note_training_values(values)
+        self.labels_ = assigned(score_directions(values, self.eigenvalues_), self.cluster_centers_)
+
     def _final_operator(self, data: TrainingData) -> Expandable:
         if self.n_neighbors_ is None:
             return self.operator(data)
@@ -132,13 +137,16 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
         """The number of clusters and the width."""
         given = None if isinstance(self.n_clusters, str) else int(self.n_clusters)
         wanted = min(len(data), max(TRIAL_ROWS, 4 * (given or 0)))
-        size = data.workspace.budget.largest(
-            wanted, lambda rows: rows * (48 * rows + 3 * data.rows.row_bytes)
-        )
+
+        def trial_bytes(rows: int) -> float:
+            return 48 * rows**2 + 3 * rows * data.rows.row_bytes
+
+        size = data.workspace.budget.largest(wanted, trial_bytes)
         widths = self._widths(size)
         if given and (len(widths) == 1 or given == 1):
             return given, widths[0]
-        data.require_memory(data.memory * (given or 2) / max(size, 1), "Choosing a width", "set sigma")
+        fewest = min(wanted, 4 * (given or 2))
+        data.require_memory(trial_bytes(fewest) / (TASKS + MATRICES), "Choosing a width", "set sigma")
         sample = RowStore.of(data.rows.take(sample_rows(len(data), size, data.seed)))
         most = min(max(NEIGHBOUR_COUNTS), size)
         places = np.concatenate(list(nearest(sample, self.kernel_, sample, most, data.workspace)))

@@ -48,7 +48,7 @@ def cluster_centres(directions: np.ndarray, count: int, seed: int, attempts: int
     sample = directions[sample_rows(len(directions), max(KMEANS_ROWS, count), seed)]
     centres = KMeans(count, n_init=attempts, random_state=seed % 2**32).fit(sample).cluster_centers_
     labels = assigned(directions, centres)
-    first = [np.argmax(labels == cluster) for cluster in range(count)]
+    first = np.array([np.argmax(labels == cluster) for cluster in range(count)])
     return centres[np.lexsort([first, -np.bincount(labels, minlength=count)])]
 
 

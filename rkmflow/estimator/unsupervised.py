@@ -18,16 +18,19 @@ from rkmflow.estimator.precomputed import shortened
 from rkmflow.estimator.space import Space
 from rkmflow.estimator.training import TrainingData
 from rkmflow.estimator.views import ViewsLike
+from rkmflow.kernels.base import Kernel
 from rkmflow.learning.kernel import Learned
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.expansion import Support
 from rkmflow.operator.neighbours import NeighbourOperator
 from rkmflow.operator.nystrom import NystromOperator
-from rkmflow.parameters import POSITIVE, Rule, integer, is_list, one_of
+from rkmflow.parameters import POSITIVE, Rule, integer, one_of
 from rkmflow.solvers.eigen import Eigenpairs, Eigenproblem, Eigensolver
 
 Expandable = KernelOperator | NystromOperator | NeighbourOperator
 """The operators whose functions can be evaluated at new rows."""
+FEWEST_COMPLETE = 50
+"""With fewer complete rows, all rows are fitted, with means in place of their missing views."""
 
 
 class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ExpandedModel):
@@ -82,7 +85,7 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Expan
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        kernels = self.view_kernels(len(self.kernel) if is_list(self.kernel) else 1)
+        kernels = self.view_kernels(1 if isinstance(self.kernel, str | Kernel) else len(self.kernel))
         for name, needs_labels in (
             ("kernel", any(isinstance(kernel, Learned) for kernel in kernels)),
             ("view_weights", isinstance(self.view_weights, str)),
@@ -107,6 +110,18 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Expan
         y : ignored
         """
         return super().fit(X)
+
+    def fit_data(self, data: TrainingData) -> Self:
+        """Rows that lack a view would form a group of their own, so the complete rows are fitted alone."""
+        if data.present is None:
+            return super().fit_data(data)
+        complete = np.flatnonzero(data.present.all(axis=1))
+        super().fit_data(data.subset(complete) if len(complete) >= FEWEST_COMPLETE else data)
+        self._note_training_values(self.decide_stored(data.rows, data.workspace, data.present))
+        return self
+
+    def _note_training_values(self, values: np.ndarray) -> None:
+        self.scores_ = values[:, : len(self.eigenvalues_)]
 
     def operator(self, data: TrainingData) -> Expandable:
         """The training rows' kernel matrix, exact or by Nystrom. Call :meth:`fit_kernel` first."""

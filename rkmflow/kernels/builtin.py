@@ -1,6 +1,7 @@
 """The standard kernels."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -29,7 +30,7 @@ def _origin(view: ViewSummary, columns: np.ndarray) -> np.ndarray | None:
 class _Euclidean(DistanceKernel):
     metric = "sqeuclidean"
     origin: np.ndarray | None = None
-    record = ("origin?",)
+    record: ClassVar[tuple[str, ...]] = ("origin?",)
 
     def scale(self, view: ViewSummary) -> float:
         return Kernel.scale(self, view)

@@ -28,6 +28,9 @@ STRIP_BYTES = 2048
 STANDARD_FORMULAS = {type(kernel).profile: str(formula_of(kernel.profile)) for kernel in (RBF(), Matern())}
 """Every loop has these, so that all built-in kernels share one compilation."""
 
+Member = tuple[Term, str, Packed]
+"""A term of the sum, its formula, and its rows."""
+
 
 def compiled_formula(kernel: Kernel) -> str | None:
     """The kernel's profile for the compiled loop, or None if that cannot compute this kernel."""
@@ -42,7 +45,7 @@ def compiled_formula(kernel: Kernel) -> str | None:
 class _Sweep:
     """One run of the loop: any number of terms that it computes alone, or one with ``Route.SHARED``."""
 
-    def __init__(self, members: list[tuple[Term, str, Packed]], dtype: np.dtype) -> None:
+    def __init__(self, members: list[Member], dtype: np.dtype) -> None:
         from rkmflow.kernels import lanes, loop
 
         self.members, self.dtype, self.lanes = members, dtype, lanes.LANE_BYTES // dtype.itemsize
@@ -97,10 +100,8 @@ class _Sweep:
 
         across = turned(by_right, self.padded_columns)
         down = self.nothing if by_left is None else turned(by_left, len(self.left))
-        onto_left, onto_right = (
-            np.zeros((len(across), len(self.left))),
-            aligned(across.shape, self.dtype),
-        )
+        onto_left = np.zeros((len(across), len(self.left)))
+        onto_right = aligned(across.shape, self.dtype)
         self._run(slice(0, self.count), self.nothing, False, (across, onto_left, down, onto_right), symmetric)
         return onto_left.T[: self.count].copy(), onto_right.T[: len(by_right)].astype(np.float64, order="C")
 
@@ -114,7 +115,7 @@ class Compiled(Backend):
     """Terms that the loop cannot compute, or not with enough digits, fall to NumPy one by one."""
 
     def __init__(self, terms: list[Term], left: Block, right: Block, dtype: np.dtype) -> None:
-        alone, shared, rest = [], [], []
+        alone, shared, rest = list[Member](), list[Member](), list[int]()
         for t, term in enumerate(terms):
             formula = compiled_formula(term.kernel)
             if formula and (packed := pack(term.kernel, left[t], right[t], dtype)):  # type: ignore[arg-type]

@@ -46,7 +46,7 @@ class _Step(NDArrayOperatorsMixin):
             return 1 / self._power(-exponent)
         if exponent > 1:
             return self * self._power(exponent - 1)
-        return self if exponent == 1 else np.sqrt(self)  # type: ignore[return-value]
+        return self if exponent == 1 else np.sqrt(self)  # type: ignore[call-overload]
 
 
 def formula_of(profile: Callable[..., object]) -> str | None:

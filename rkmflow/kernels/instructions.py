@@ -12,7 +12,8 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numpy.polynomial import chebyshev, polynomial
 
-AVX512 = "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+_CHOSEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+AVX512 = "+avx512f" in (get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES)
 TABLE_BITS = 4 if AVX512 else 0
 """AVX-512 looks up one of 16 numbers in one instruction, which halves the polynomial that exp needs."""
 _FUSE = ("contract",)  # a product and a sum may become one instruction

@@ -2,6 +2,7 @@
 
 Numba vectorises only simple loops, and has no vector ``exp``. With this type the tile loop says
 itself what stays in registers, and LLVM picks the instructions for whichever processor it runs on.
+Each intrinsic takes Numba's typing context first, which its callers do not pass.
 """
 
 import operator
@@ -9,21 +10,23 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from rkmflow.kernels.instructions import AVX512, OPERATIONS, add_up, profile_of
 
 LANE_BYTES = 256 if AVX512 else 64
 """Four of these fill half of the processor's vector registers."""
 
+intrinsic: Any = extending.intrinsic  # its declared type counts the context among the caller's arguments
+
 Typed: TypeAlias = tuple[Any, Callable[..., ir.Value | None]]
 """What an intrinsic returns: its Numba signature, and the function that writes its instructions."""
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
+    def __init__(self, dtype: Any) -> None:
         self.dtype, self.count = dtype, LANE_BYTES * 8 // dtype.bitwidth
         super().__init__(f"Lanes({dtype})")
 
@@ -81,7 +84,6 @@ def zeros(_: Any, like: types.Array) -> Typed:
 @intrinsic
 def total(_: Any, lanes: Lanes) -> Typed:
     """The sum of the lanes."""
-
     return lanes.dtype(lanes), lambda context, builder, signature, arguments: add_up(builder, *arguments)
 
 

@@ -1,6 +1,6 @@
 """The one compiled tile loop: distances, then profiles, then products, on strips that stay in cache.
 
-Importing this module starts Numba. :mod:`rkmflow.kernels.compiled` lays out the arrays, and nothing
+Importing this module starts Numba. The ``compiled`` module lays out the arrays, and nothing
 here checks a bound: rows come in fours, and columns in whole panels of one :class:`Lanes` each.
 """
 
@@ -19,7 +19,8 @@ from rkmflow.kernels.packing import Route
 
 Array = np.ndarray
 _OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}  # the loops allocate nothing
-_stage: Any = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+_njit: Any = numba.njit  # its declared type lacks the options above
+_stage = _njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 def cached_loop(function: Callable[..., None], variant: str = "") -> Callable[..., None]:
@@ -30,9 +31,9 @@ def cached_loop(function: Callable[..., None], variant: str = "") -> Callable[..
     digest = hashlib.sha256("".join([variant, *sources]).encode()).hexdigest()
     function.__qualname__ = f"{function.__name__}_{digest[:16]}"
     try:
-        return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+        return _njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(function, nogil=True, **_OPTIONS)
+        return _njit(function, nogil=True, **_OPTIONS)
 
 
 @_stage

@@ -57,9 +57,7 @@ def pack(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -
     if not 1 / largest < kernel.rate < largest:
         return None
     if sparse.issparse(left):
-        if left.shape[1] > 64 and left.nnz + right.nnz < 0.1 * left.shape[1] * (
-            left.shape[0] + right.shape[0]
-        ):
+        if not _is_better_dense(left, right):
             return _pack_sparse(kernel, left, right, dtype)
         left, right = dense(left), dense(right)
     if kernel.metric == "sqeuclidean":
@@ -71,8 +69,15 @@ def pack(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -
         return Packed(Route.MANHATTAN, kernel.rate, [left], [right])
     # A value far beneath rounding spares the loop 0 / 0. It takes columns in pairs.
     tiny = 1 / (largest * kernel.rate)
-    sides = [[rows + tiny, np.ones((len(rows), rows.shape[1] % 2))] for rows in (left, right)]
-    return Packed(Route.CHI2, kernel.rate, *sides)
+    x, z = ([rows + tiny, np.ones((len(rows), rows.shape[1] % 2))] for rows in (left, right))
+    return Packed(Route.CHI2, kernel.rate, x, z)
+
+
+def _is_better_dense(left: Matrix, right: Matrix) -> bool:
+    """Where the dense loop is quicker, and a dense copy of a tile's rows is small or not much larger."""
+    width = left.shape[1]
+    density = (left.nnz + right.nnz) / max(width * (left.shape[0] + right.shape[0]), 1)
+    return width <= 64 or density > (0.1 if width <= 1024 else 0.4)
 
 
 def _within(limit: float, *arrays: np.ndarray) -> bool:

@@ -17,6 +17,7 @@ FLOP = 0.015
 """Rough nanoseconds of one core for one operation of a matrix product."""
 COMPILED_COST = {"sqeuclidean": 0.021, "manhattan": 0.042, "chi2": 0.09}
 """Nanoseconds per column and kernel value in the compiled loop."""
+NUMPY_PROFILE_COST = 5.0
 WORTH_COMPILING = 1.5e6
 """Nanoseconds that the compiled loop must save in one call. Smaller work never starts Numba."""
 
@@ -101,10 +102,10 @@ class SummedKernel:
         rows, columns = _count(left), _count(right)
         if min(rows, columns) <= 2:  # laying out the other side would cost more than the values
             return Backend
-        saving = sum(
-            5 + (0 if k.metric == "sqeuclidean" else self.entries[v] * k.column_cost)  # type: ignore[attr-defined]
-            for v, _, k in self._compiled_terms()
-        )
+        saving = 0.0
+        for view, _, kernel in self._compiled_terms():
+            by_products = getattr(kernel, "metric", None) == "sqeuclidean"  # as quick in NumPy
+            saving += NUMPY_PROFILE_COST + (0 if by_products else self.entries[view] * kernel.column_cost)
         return Compiled if saving and (in_float32 or rows * columns * saving > WORTH_COMPILING) else Backend
 
     def _whole(self, left: Block, right: Block, in_float32: bool) -> Backend | None:

@@ -1,10 +1,13 @@
 """Kernel PCA and spectral clustering against dense twins."""
 
+import dask.array as da
 import numpy as np
 import pytest
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.datasets import make_blobs, make_circles, make_moons
 from sklearn.decomposition import KernelPCA
 from sklearn.exceptions import ConvergenceWarning
@@ -191,6 +194,30 @@ def test_saved_models_answer_alike(model, tmp_path):
 def test_bad_input(model, message):
     with pytest.raises(InputError, match=message):
         model.fit(np.random.default_rng(0).normal(size=(20, 3)))
+
+
+@pytest.mark.parametrize("settings", [{"sigma": 4}, {"n_neighbors": 15}], ids=str)
+def test_rows_that_lack_a_view_join_their_own_cluster(settings):
+    X, y = make_blobs(200, 8, centers=3, random_state=0)
+    views = [X[:, :4].copy(), X[:, 4:].copy()]
+    views[0][:50], views[1][50:90] = np.nan, np.nan
+    model = MvKSC(n_clusters=3, **settings).fit(views)
+    assert adjusted_rand_score(y, model.labels_) > 0.95
+    assert_array_equal(model.predict(views), model.labels_)
+    assert_allclose(model.transform(views), model.scores_, atol=1e-9)
+
+
+def test_a_dask_cluster_gives_the_same_models():
+    views, _ = two_views(300)
+    models = [MvKPCA(solver="cg", tol=1e-9), MvKSC(n_clusters=3, n_centres=100)]
+    expected = [clone(model).fit_transform(views) for model in models]
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=2, threads_per_worker=1, **loopback):
+        held = [da.from_array(view, chunks=(70, -1)).persist() for view in views]
+        for model in models:
+            model.fit(held)
+    for model, scores in zip(models, expected, strict=True):
+        assert_allclose(model.transform(views), scores, atol=1e-7)
 
 
 @pytest.mark.parametrize("model", [MvKPCA(), MvKSC(n_clusters=2)], ids=repr)

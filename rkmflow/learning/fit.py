@@ -118,10 +118,9 @@ def learn_kernels(
     rows_per_draw = len(sample) / (drawn_from.max() + 1)
     evidence = weights.sum() / rows_per_draw
 
-    # Few rows cannot tell a useful column from a lucky one, so their prior keeps the scales closer together.
-    scale_prior = 0.5 * (evidence / 1000) ** 0.25
+    weighted_targets = (targets * weights[:, None]).astype(PRECISION)
     views = [
-        LearnedView(kernel, own, scale_prior, PRECISION)
+        LearnedView(kernel, own, weighted_targets, evidence)
         if isinstance(kernel, Learned)
         else FixedView(kernel, own, PRECISION)
         for kernel, own in zip(kernels, (view.astype(np.float64) for view in rows.take(sample)), strict=True)

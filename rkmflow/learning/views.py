@@ -9,6 +9,7 @@ from rkmflow.kernels.base import Kernel
 from rkmflow.learning import columns
 from rkmflow.learning.columns import RankColumns, SoftColumns, WordColumns
 from rkmflow.learning.kernel import Learned
+from rkmflow.learning.screening import head_starts
 from rkmflow.learning.terms import FixedTerm, LearningTerm, RankTerm, SmoothTerm
 from rkmflow.rows.blocks import Matrix, dense
 
@@ -29,9 +30,9 @@ class FixedView:
 
 
 class LearnedView:
-    """A view of raw columns. ``scale_prior`` is the width of the prior on each column's log scale."""
+    """A view of raw columns, beside centred and weighted ``targets`` that are worth ``evidence`` rows."""
 
-    def __init__(self, kernel: Learned, sample: Matrix, scale_prior: float, dtype: type) -> None:
+    def __init__(self, kernel: Learned, sample: Matrix, targets: np.ndarray, evidence: float) -> None:
         self.kernel, keeps_zero = kernel, sparse.issparse(sample)
         # The same values give the same kernel, whether they are stored densely or not.
         if columns.is_mostly_zeros(sample):
@@ -49,13 +50,19 @@ class LearnedView:
             filled = filled[:0]
         numbers = filled[~columns.are_indicators(dense(sample[:, filled]))]
         is_mixed = 1 < len(numbers) <= MOST_MIXED and not sparse.issparse(sample)
-        softened = self.smooth.apply(sample).astype(dtype)
+        softened = self.smooth.apply(sample)
+        head_start = head_starts(softened, targets, evidence)
+        self.smooth = self.smooth.scaled(np.sqrt(head_start))
+        softened = columns.scale_columns(softened, np.sqrt(head_start)).astype(targets.dtype)
+        # Few rows cannot tell a useful column from a lucky one, so their prior keeps the scales closer.
+        scale_prior = 0.5 * (evidence / 1000) ** 0.25
         self.smooth_term = SmoothTerm(softened, numbers if is_mixed else numbers[:0], scale_prior)
         self.terms: list[LearningTerm] = [self.smooth_term]
 
-        self.ranked = RankColumns.fit(sample, filled, keeps_zero) if len(numbers) else None
-        if self.ranked:
-            self.rank_term = RankTerm(dense(self.ranked.apply(sample)).astype(dtype), scale_prior)
+        self.ranked: RankColumns | None = None
+        if len(numbers):
+            self.ranked = RankColumns.fit(sample, filled, keeps_zero)
+            self.rank_term = RankTerm(dense(self.ranked.apply(sample)).astype(targets.dtype), scale_prior)
             self.terms.append(self.rank_term)
 
     def finish(self, weights: np.ndarray) -> tuple[Kernel, float]:

@@ -74,7 +74,7 @@ def test_gradients_match_finite_differences(pools, grouped):
 
 def test_the_finished_kernel_is_the_one_that_was_learned_and_follows_its_formula():
     X, random = table(60)[0][:, :3], np.random.default_rng(1)
-    view = LearnedView(Learned(), X, 0.5, np.float64)
+    view = LearnedView(Learned(), X, np.zeros((60, 1)), 60)
     smooth, rank = view.terms
     for parameter in (smooth.log_scales, smooth.mixing.free, smooth.mixing.whitening, rank.log_scales):
         parameter.value += random.normal(0, 0.3, parameter.value.shape)
@@ -132,6 +132,12 @@ def test_a_difference_of_columns_is_learned(monkeypatch):
     monkeypatch.setattr("rkmflow.learning.views.MOST_MIXED", 0)
     apart = RKMRegressor(kernel="learned", intervals=False).fit(X[:300], y[:300]).score(X[300:], y[300:])
     assert mixed > apart + 0.2
+
+
+def test_a_few_useful_columns_among_thousands():
+    X = np.random.default_rng(0).normal(size=(500, 3000))
+    y = X[:, [10, 700, 1500]].sum(axis=1) > 0
+    assert MvRKM(kernel="learned").fit(X[:250], y[:250]).score(X[250:], y[250:]) > 0.85
 
 
 def one_hot_table(n=200, seed=0):

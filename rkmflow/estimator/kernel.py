@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.classifier import Classifier
-from rkmflow.estimator.held_out import HeldOut, refitted, trial_splits
+from rkmflow.estimator.held_out import FOLDED_ROWS, HeldOut, refitted, trial_splits
 from rkmflow.estimator.kernel_fitting import adapted, aligned, learned
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.precomputed import number_rows
@@ -188,11 +188,17 @@ class KernelModel(Model):
         return self.kernel_ if self.learns_kernel() else None
 
     def _calibration_values(self, data: TrainingData) -> HeldOut:
-        # With few rows for its many scales, a learned kernel flatters the rows that it was learned on.
+        # A learned kernel flatters the rows that it was learned on, the more so the fewer they are.
+        if data.present is not None or not any(isinstance(k, Learned) for k in self.kernel_.kernels):
+            return super()._calibration_values(data)
         few_rows = len(data) < min(RELEARNED_ROWS, ROWS_PER_SCALE * sum(data.widths))
-        if few_rows and data.present is None and any(isinstance(k, Learned) for k in self.kernel_.kernels):
-            return refitted(self, data, trial_splits(data, self.most_trial_rows, n_folds=3), None)
-        return super()._calibration_values(data)
+        if not few_rows and (self.target_kind == "classes" or len(data) > FOLDED_ROWS):
+            return super()._calibration_values(data)
+        relearned = refitted(self, data, trial_splits(data, self.most_trial_rows, n_folds=3), None)
+        if few_rows:
+            return relearned
+        # Intervals feel even a little of that, while fits on two thirds of the rows err the other way.
+        return HeldOut(*map(np.concatenate, zip(relearned, super()._calibration_values(data), strict=True)))
 
     @property
     def learned_rho_(self) -> float | None:

@@ -12,7 +12,7 @@ from dask.base import tokenize
 from rkmflow import Classifier, KernelClassifier, TrainingData
 
 T = TypeVar("T")
-KERNEL_PARAMETERS = ("kernel", "sigma", "sigma_factor", "degree", "coef0", "view_weights")
+KERNEL_PARAMETERS = ("kernel", "sigma", "sigma_factor", "degree", "coef0", "kernel_params", "view_weights")
 
 _thread = threading.local()
 

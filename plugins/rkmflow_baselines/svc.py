@@ -42,6 +42,7 @@ class SVC(KernelClassifier):
     rules: ClassVar[dict[str, Rule]] = {
         "C": POSITIVE,
         "kernel": one_of(*LIBSVM_KERNELS),
+        "kernel_params": one_of(None),
         "view_weights": one_of(None),
     }
     record: ClassVar[tuple[str, ...]] = ("estimator_",)

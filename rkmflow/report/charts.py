@@ -40,7 +40,9 @@ class Axis:
         step = next(factor * power for factor in (1, 2, 5, 10) if (high - low) / (factor * power) <= 6)
         ticks = [i * step for i in range(math.ceil(low / step), math.floor(high / step) + 1)]
         size, suffix = next(((size, suffix) for size, suffix in _SUFFIXES if step >= size), (1, ""))
-        return cls(label, low, high, [(tick, f"{tick / size:,.10g}{suffix}") for tick in ticks])
+        return cls(
+            label, low, high, [(tick, f"{tick / size:,.10g}{suffix}" if tick else "0") for tick in ticks]
+        )
 
     def share(self, values: ArrayLike) -> np.ndarray:
         """How far along the axis the values lie, from 0 to 1."""

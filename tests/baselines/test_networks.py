@@ -70,6 +70,7 @@ def test_what_would_be_ignored_is_refused():
         (IFRVFL(weighting="intuitionistic_fuzzy"), "already applies"),
         (SVC(kernel="chi2"), "'rbf' or 'linear' or 'polynomial'"),
         (SVC(view_weights=[2]), "view_weights"),
+        (SVC(kernel="polynomial", kernel_params={"degree": 2}), "kernel_params"),
     ]:
         with pytest.raises(InputError, match=message):
             model.fit(views, y)

@@ -83,5 +83,5 @@ def validation_score(recipe: Recipe, train: Dataset) -> float:
         with trial_fits():
             prepared = fit_recipe(replace(recipe, search="none"), train.take(own)).prepared
         rows = train.take(others)
-        scores.append(check_scoring(prepared, recipe.scoring)(prepared, rows, rows.labels))
+        scores.append(check_scoring(prepared, recipe.scorer(train))(prepared, rows, rows.labels))
     return float(np.nanmean(scores))

@@ -7,19 +7,27 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from rkmflow.advice import either
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.preprocessing import Preprocessor
+from rkmflow.estimator.labels import class_place, usual_positive
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.training import TrainingData
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready
 from rkmflow.parameters import BOOLEAN, Rule, integer, is_list, one_of
 from rkmflow.search.estimator import RKMSearchCV
+from rkmflow.search.scoring import Scoring
 
 _METRIC = Rule("the name of one metric", lambda x: isinstance(x, str))
+_OF_THE_POSITIVE_CLASS = {
+    **dict.fromkeys(("f1", "precision", "recall", "jaccard"), "predict"),
+    "average_precision": "decision_function",
+}
+"""Scorers of one class, and what each asks of a model."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +62,12 @@ class Recipe:
         """None if there is nothing to tune. Settings that are not valid are refused here."""
         if self.search == "none" or self.model.target_kind == "none":
             return None
+        model, has_classes = clone(self.model), self.model.target_kind == "classes"
+        unset = has_classes and "probability" not in self.fixed and not model.probability
+        if unset and Scoring(self.scoring, False, has_classes).needs_probabilities:
+            model.set_params(probability="auto")
         searcher = RKMSearchCV(
-            clone(self.model),
+            model,
             self.search,
             fixed=tuple(self.fixed),
             cv=self.folds,
@@ -64,6 +76,20 @@ class Recipe:
             random_state=self.seed,
         )
         return searcher if any(searcher.spaces()) else None
+
+    def scorer(self, train: Dataset) -> str | Callable[..., float] | None:
+        """``scoring``, about the model's positive class where scikit-learn's assumes the label 1."""
+        if self.scoring not in _OF_THE_POSITIVE_CLASS or self.model.target_kind != "classes":
+            return self.scoring
+        from sklearn import metrics
+
+        classes, codes = np.unique(np.asarray(train.labels), return_inverse=True)
+        given = self.model.get_params(deep=False)["positive"]
+        place = usual_positive(classes, codes) if given is None else class_place(given, classes)
+        if len(classes) != 2 or place is None:  # the search and the model each say what is wrong
+            return self.scoring
+        function, response = getattr(metrics, f"{self.scoring}_score"), _OF_THE_POSITIVE_CLASS[self.scoring]
+        return metrics.make_scorer(function, response_method=response, pos_label=classes[place].item())
 
 
 @dataclass
@@ -115,7 +141,7 @@ def fit_recipe(
         model.set_params(**only)
     elif searcher:
         with timed(seconds, "search"):
-            search = observer.searching(partial(_search, searcher, model, data))
+            search = observer.searching(partial(_search, searcher, recipe.scorer(train), model, data))
         model.set_params(**search["best_params"])
     with timed(seconds, "fit"), observer.fitting():
         model.set_params(**recipe.final).fit_data(data)
@@ -133,14 +159,15 @@ def _preprocessor_for(model: Model, n_views: int, scaling: str | list[str], seed
     return Preprocessor(scaling, second_view, nonnegative, model.memory, seed, unscaled[:n_views])
 
 
-def _search(searcher: RKMSearchCV, model: Model, data: TrainingData) -> Json:
-    searcher.search(model, data)
+def _search(searcher: RKMSearchCV, scorer: object, model: Model, data: TrainingData) -> Json:
+    named = searcher.scoring
+    searcher.set_params(scoring=scorer).search(model, data)
     scored = zip(searcher.cv_results_["params"], searcher.cv_results_["mean_test_score"], strict=True)
     return json_ready(
         {
             "name": searcher.param_grid if isinstance(searcher.param_grid, str) else "grid",
             "description": searcher.description_,
-            "scoring": searcher.scoring_name_,
+            "scoring": named or searcher.scoring_name_,
             "best_params": searcher.best_params_,
             "best_score": searcher.best_score_,
             "rows": searcher.n_rows_,

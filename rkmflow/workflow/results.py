@@ -98,14 +98,13 @@ def score_results(
     """The scores, their intervals and baselines, and which one leads."""
     rows, first = held_out.dataset, held_out.repeats[0]
     results = assess(held_out.repeats, rows.labels, rows.groups, training_labels)
-    aimed_at = (
-        name for name, metric in metrics_for(first.target).items() if scoring and scoring == metric.scorer
-    )
+    by_scorer = {metric.scorer or name: name for name, metric in metrics_for(first.target).items()}
+    aimed_at = (by_scorer | {"f1": "f1_positive"}).get(scoring or "")
     if first.target == "numbers":
         usual = "r2" if results["r2"] is not None else "rmse"
     else:
         usual = "balanced_accuracy" if results["baseline"]["accuracy"] >= UNEVEN else "accuracy"
-    results |= {"n_test": rows.n_rows, "metric": next((n for n in aimed_at if results[n] is not None), usual)}
+    results |= {"n_test": rows.n_rows, "metric": usual if results.get(aimed_at or "") is None else aimed_at}
     return results | ({} if first.lower is None else {"interval_level": INTERVAL_LEVEL})
 
 

@@ -142,6 +142,21 @@ def test_a_continuous_label_selects_the_regressor():
         train(table, label="level", model="mvrkm")
 
 
+@pytest.mark.parametrize(
+    ("label", "scoring", "metric"),
+    [
+        ("outcome", "neg_log_loss", "log_loss"),
+        ("outcome", "f1", "f1_positive"),
+        ("outcome", "average_precision", "average_precision"),
+        ("marker", "neg_mean_absolute_error", "mae"),
+    ],
+)
+def test_the_metric_that_the_search_aims_at_leads(label, scoring, metric):
+    results = train(clinic(100), label=label, scoring=scoring, importance=False).results
+    assert results["metric"] == metric and results["search"]["scoring"] == scoring
+    assert abs(results["validation_score"]) == pytest.approx(results[metric], rel=0.5)
+
+
 def test_several_targets():
     views, value = three_views(150)
     run = train(views["strong"].assign(y=value, z=1000 * views["strong"].a3), label=["y", "z"], search="none")

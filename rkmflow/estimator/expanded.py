@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -51,9 +51,9 @@ class ExpandedModel(KernelModel):
     record: ClassVar[tuple[str, ...]] = ("supports_", "biases_", "part_widths_")
 
     if TYPE_CHECKING:  # at run time, an annotation would declare a parameter
-        supports_: list[Support]
-        biases_: np.ndarray
-        part_widths_: list[int]
+        supports_: list[Support] = field(init=False)
+        biases_: np.ndarray = field(init=False)
+        part_widths_: list[int] = field(init=False)
 
     def margins(self, values: list[np.ndarray], n_views: int) -> np.ndarray:
         """An affine function of the parts' values, each of shape (queries, its columns)."""

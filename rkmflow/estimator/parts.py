@@ -20,7 +20,6 @@ from rkmflow.operator.on_rows import RowOperator
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers.solve import Attempt
-from rkmflow.solvers.strategy import ALLOWANCE
 from rkmflow.solvers.system import BorderedSystem, Part, rows_key
 
 PROBED_ROWS, PROBED_VALUES = 96, 2_000_000
@@ -149,12 +148,13 @@ class Solving:
         return unit * np.sqrt(squares / draws)
 
     def _refine(self) -> None:
-        tol, attempts = self.problem.solver.tol, self.attempts.values()
+        attempts = self.attempts.values()
+        allowed = self.problem.solver.tol * max(attempt.allowance for attempt in attempts)
         for turn in range(REFINEMENTS + 1):
             margins, errors = self._probed_margins(), self._margin_errors()
             if not (np.isfinite(margins).all() and np.ptp(margins, axis=0).any()):
                 return  # a constant has nothing to be measured against
-            shortfall = _worst_ratio(errors, margins.std(axis=0)) / (ALLOWANCE * tol)
+            shortfall = _worst_ratio(errors, margins.std(axis=0)) / allowed
             if shortfall <= 1 or turn == REFINEMENTS:
                 break
             # Where the errors swamp the margins, their spread is mostly error, and the next turn shows it.
@@ -173,7 +173,7 @@ class Solving:
             for attempt, goal in wanting:
                 attempt.tighten(goal)
         error = _worst_ratio(errors, np.sqrt(np.mean(margins**2, axis=0)))
-        if error > max(SWAMPED, ALLOWANCE * tol) and all(a.solution.report.converged for a in attempts):
+        if error > max(SWAMPED, allowed) and all(a.solution.report.converged for a in attempts):
             self._report_swamped(error)
 
     def _report_swamped(self, error: float) -> None:

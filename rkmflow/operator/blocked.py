@@ -41,8 +41,9 @@ def task_nanoseconds(workspace: Workspace) -> float:
 
 def block_rows(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> int:
     """The most rows per block: enough for a whole task, and few enough for the budget."""
-    size = max(1536, int(sqrt(task_nanoseconds(workspace) / kernel.cost)))
-    if kernel.cost > DEAR:
+    cost = kernel.cost
+    size = max(1536, int(sqrt(task_nanoseconds(workspace) / cost)))
+    if cost > DEAR:
         size = min(size, isqrt(workspace.budget.per_task // 48))
     return min(size, rows.block_limit(workspace.budget))
 
@@ -104,7 +105,7 @@ class KernelOperator(RowOperator):
         engine = self.workspace.engine
         if engine.remote:
             return 0 if self.kept else 0.9 * length(self.spans[0]) ** 2
-        return min(self.n**2 / 2 / (8 * engine.slots), task_nanoseconds(self.workspace) / self.kernel.cost)
+        return min(self.n**2 / 2 / (8 * engine.slots), task_nanoseconds(self.workspace) / self.cost)
 
     def _each_pair(
         self, function: Callable[[Pair], Callable[..., Result]], result_bytes: int
@@ -129,12 +130,12 @@ class KernelOperator(RowOperator):
         each = chain.from_iterable(self.workspace.engine.run(tasks(), wave))
         results = zip((pair for _, pair in self._pairs()), each, strict=True)
         count = len(self.spans) * (len(self.spans) + 1) // 2
-        return progress("kernel blocks", results, count) if self.n**2 * self.kernel.cost > 8e9 else results
+        return progress("kernel blocks", results, count) if self.n**2 * self.cost > 8e9 else results
 
     def keeping(self, count: float, columns: int = 1) -> Keeping:
         """What :meth:`keep` would store for so many products."""
         fetching = 2 * self.rows.row_bytes * len(self.spans) / self.n * (0.5 if self.rows.spilled else 0.05)
-        cost = self.kernel.cost * (0.5 if self.rounded else 1) + fetching
+        cost = self.cost * (0.5 if self.rounded else 1) + fetching
         return plan_keeping(self.n**2 / 2, cost, 4 if self.rounded else 8, count, columns, self.workspace)
 
     def products_cost(self, count: float, columns: int = 1) -> float:

@@ -99,8 +99,7 @@ class _Task:
     def forward(self, rows: PanelData, *centres: Block, coefficients: np.ndarray) -> np.ndarray:
         if isinstance(rows, np.ndarray):
             return rows @ coefficients
-        left = ready(rows, self.kernel)
-        return self.kernel.multiply(left, *centres, by_right=coefficients, in_float32=self.in_float32)[0]
+        return self.kernel.multiply(ready(rows, self.kernel), centres[0], coefficients)[0]
 
     def backward(self, rows: PanelData, *centres: Block, vectors: np.ndarray) -> np.ndarray:
         if isinstance(rows, np.ndarray):
@@ -204,8 +203,8 @@ class BlockedFeatures(Features):
     def _out_of(self, sums: np.ndarray) -> np.ndarray:
         return sums if self._whitened else (sums.T @ self.basis.whitener).T
 
-    def forward(self, u: np.ndarray, in_float32: bool = False) -> np.ndarray:
-        function = partial(self._task(in_float32=in_float32).forward, coefficients=self._into(u))
+    def forward(self, u: np.ndarray) -> np.ndarray:
+        function = partial(self._task().forward, coefficients=self._into(u))
         return np.concatenate(list(self._map(lambda rows: function)))
 
     def backward(self, vectors: np.ndarray) -> np.ndarray:

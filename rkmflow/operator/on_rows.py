@@ -1,6 +1,7 @@
 """What the operators on stored rows share."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class RowOperator(Operator):
     def __init__(self, rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> None:
         self.rows, self.kernel, self.workspace = rows, kernel, workspace
         self.n, self.budget = len(rows), workspace.budget
+        self.cost = kernel.cost
         self.kernel_rows = KernelRows(rows, kernel, workspace)
 
     def __str__(self) -> str:
@@ -45,13 +47,13 @@ class RowOperator(Operator):
         """The support's coefficients for the function that has these coefficients of the rows."""
         return coefficients
 
-    @property
-    def prices(self) -> Prices:
+    @cached_property
+    def prices(self) -> Prices:  # type: ignore[override]
         engine, row_bytes = self.workspace.engine, prepared_bytes(self.kernel) + self.rows.row_bytes
         if not engine.remote:  # nothing here follows the threads, so neither does a solver's method
-            return Prices(self.kernel.cost, row_bytes, 2 * engine.latency)
+            return Prices(self.cost, row_bytes, 2 * engine.latency)
         here = max(1.0, engine.slots / self.workspace.local.threads)
-        return Prices(self.kernel.cost, row_bytes, engine.latency * engine.slots, here)
+        return Prices(self.cost, row_bytes, engine.latency * engine.slots, here)
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self.workspace.local.run(Call(function, [], item) for item in items))

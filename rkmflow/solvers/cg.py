@@ -10,6 +10,10 @@ from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.runtime.progress import progress
 from rkmflow.solvers.system import Solution, SolveReport
 
+ALLOWANCE = 30
+"""The decision values' error may be this many times ``tol``, relative to their spread."""
+WIDER_ALLOWANCE = 200
+"""The same where the last digits would double the time: wide views in float32, and large Nystrom fits."""
 PATIENCE = 12
 """Steps that a preconditioner gets before its rate is judged."""
 FLOAT32_GAIN = 1e4
@@ -18,17 +22,19 @@ HIGHEST_FLOOR = 1e-2
 """A relative residual above this is never excused as rounding."""
 BLOCK_COLUMNS = 64
 """The most columns that share their search directions."""
+DEAR_CHECK = 1e8
+"""Nanoseconds of a float64 product from which the last is spared, if rounding is known not to matter."""
 
 
 @dataclass
 class Iterate:
-    """How far a solve has come. ``error`` and ``residual`` are true of ``x``, or ``residual`` is None."""
+    """How far a solve has come."""
 
     x: np.ndarray
     residual: np.ndarray | None = None
     error: np.ndarray = field(default_factory=lambda: np.array([np.inf]))
-    sampled: bool = False
-    """Whether ``residual`` is that of a sample of the rows, so that no round can start from it."""
+    measured: bool = False
+    """Whether the residual and error come from a whole float64 product, not from the recurrence."""
     converged: bool = False
     at_floor: bool = False
     """Whether rounding has stopped it short of its goal."""
@@ -51,6 +57,11 @@ class LinearSystem:
     in_float32 = False
     """Whether ``apply`` is to use single precision while it is asked to."""
     float32_gain = FLOAT32_GAIN
+    check_cost = 0.0
+    """Rough nanoseconds of ``apply`` in float64."""
+    allowance = ALLOWANCE
+    leeway = 1.0
+    """The first goal, as a multiple of ``tol``."""
 
     def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
         raise NotImplementedError
@@ -73,12 +84,13 @@ class LinearSystem:
     def start(self) -> np.ndarray:
         return np.zeros(self.rhs.shape)
 
-    def measure(self, iterate: Iterate, goal: np.ndarray) -> np.ndarray:
-        """Set the iterate's true residual and error, and say which columns need more work."""
-        x = iterate.x
-        iterate.residual = self.rhs - self.apply(x, False) if x.any() else self.rhs.copy()
-        iterate.error = self.norm(iterate.residual)
-        return ~(iterate.error <= goal)
+    def residual(self, x: np.ndarray) -> np.ndarray:
+        """In float64. It may first make a small correction to x."""
+        return self.rhs - self.apply(x, False) if x.any() else self.rhs.copy()
+
+    def passes_spot_check(self, iterate: Iterate, goal: np.ndarray) -> bool:
+        """Whether something cheaper than a residual shows that the work is done."""
+        return False
 
     def leave_float32(self) -> None:
         self.in_float32 = False
@@ -103,10 +115,13 @@ def conjugate_gradients(
     search = _Search(system, iterate, max_iter, on_step)
     stalls, previous, target, strengthened = 0, np.inf, goal, False
     while True:
-        with one_blas_thread():
-            fresh, iterate.sampled = iterate.residual is None or iterate.sampled, False
-            unsolved = system.measure(iterate, goal) if fresh else ~(iterate.error <= goal)
-        error = iterate.error
+        if search.is_done_unmeasured(goal):
+            iterate.converged = True
+            return
+        if iterate.residual is None or not (iterate.measured or strengthened):
+            search.measure()
+        error = iterate.error.copy()
+        unsolved = ~(error <= goal)
         floor = np.minimum(system.floor(iterate.x), HIGHEST_FLOOR * system.scale) if unsolved.any() else goal
         iterate.converged = bool((error <= floor)[unsolved].all())
         if not unsolved.any() or len(iterate.history) >= max_iter:
@@ -156,17 +171,42 @@ class _Search:
     """The last directions P and their images AP, with P'AP = I. A new round carries on from them."""
     spent: int = 0
     """Steps with the present preconditioner."""
+    origin: np.ndarray | None = None
+    """The error when it was last measured, if steps have followed."""
+    drift: np.ndarray | float = np.inf
+    """By how much the recurrence strayed from the truth, relative to the error that it started from."""
+
+    def measure(self) -> None:
+        system, iterate, estimate = self.system, self.iterate, self.iterate.residual
+        with one_blas_thread():
+            iterate.residual, iterate.measured = system.residual(iterate.x), True
+            iterate.error = system.norm(iterate.residual)
+            if self.origin is not None and estimate is not None:
+                estimate -= iterate.residual
+                self.drift = system.norm(estimate) / np.maximum(self.origin, np.finfo(np.float64).tiny)
+        self.origin = None
+
+    def is_done_unmeasured(self, goal: np.ndarray) -> bool:
+        """Rounding errs in proportion to a round's steps, and an earlier round has shown by how much."""
+        system, iterate = self.system, self.iterate
+        if self.origin is None or not system.in_float32 or not (iterate.error <= goal).all():
+            return False
+        if system.check_cost > DEAR_CHECK and (self.drift * self.origin < 0.2 * goal).all():
+            iterate.error = np.hypot(iterate.error, self.drift * self.origin)
+            return True
+        with one_blas_thread():
+            return system.passes_spot_check(iterate, goal)
 
     def forget(self) -> None:
         self.last = None
 
     def round(self, columns: np.ndarray, target: np.ndarray, goal: np.ndarray) -> bool:
         """Take the columns to their target. True if it stopped early, for a better preconditioner."""
-        residual, self.iterate.residual = self.iterate.residual, None
-        assert residual is not None
+        if self.iterate.measured:
+            self.origin, self.iterate.measured = self.iterate.error.copy(), False
         blocks, longest = spans(len(columns), BLOCK_COLUMNS), list[float]()
         for block in blocks:
-            history, strengthened = self._block(columns[block], residual, target, goal)
+            history, strengthened = self._block(columns[block], target, goal)
             longest = max(longest, history, key=len)
             if strengthened or len(blocks) > 1:
                 self.forget()
@@ -176,13 +216,11 @@ class _Search:
         self.spent = 0 if strengthened else self.spent + len(longest)
         return strengthened
 
-    def _block(
-        self, columns: np.ndarray, residual: np.ndarray, target: np.ndarray, goal: np.ndarray
-    ) -> tuple[list[float], bool]:
+    def _block(self, columns: np.ndarray, target: np.ndarray, goal: np.ndarray) -> tuple[list[float], bool]:
         system, history = self.system, list[float]()
         start = (self.iterate.error / goal)[columns].max()
         with progress("conjugate gradients") as bar:
-            for error in self._steps(columns, residual[:, columns]):
+            for error in self._steps(columns):
                 history.append(float((error / system.scale[columns]).max()))
                 self.on_step(self.iterate.x)
                 out_of_steps = len(self.iterate.history) + len(history) >= self.max_iter
@@ -194,16 +232,18 @@ class _Search:
                 bar.total = len(history) + int(remaining) + 1 if remaining < self.max_iter else None
                 bar.set_postfix_str(f"residual {history[-1]:.1e}", refresh=False)
                 bar.update()
-                if len(history) >= PATIENCE and system.strengthen(spent, remaining):
+                if spent >= PATIENCE and len(history) > 4 and system.strengthen(spent, remaining):
                     return history, True
         return history, False
 
-    def _steps(self, columns: np.ndarray, residual: np.ndarray) -> Iterator[np.ndarray]:
+    def _steps(self, columns: np.ndarray) -> Iterator[np.ndarray]:
         """Improve the columns in place, and yield their errors by the recurrence after each step."""
-        system = self.system
+        system, iterate = self.system, self.iterate
+        assert iterate.residual is not None
+        own = slice(None) if len(columns) == len(iterate.error) else columns
         while True:
             with one_blas_thread():
-                residual, directions = system.precondition(residual)
+                residual, directions = system.precondition(iterate.residual[:, own])
                 if self.last:
                     directions = directions - self.last[0] @ (self.last[1].T @ directions)
                 # Columns that depend on others, as one class against the rest does, bring no direction.
@@ -216,7 +256,7 @@ class _Search:
                     return
                 directions, images = self.last = directions @ root, images @ root
                 lengths = directions.T @ residual
-                self.iterate.x[:, columns] += directions @ lengths
-                residual -= images @ lengths
-                error = system.norm(residual)
+                iterate.x[:, own] += directions @ lengths
+                iterate.residual[:, own] -= images @ lengths
+                error = iterate.error[own] = system.norm(iterate.residual[:, own])
             yield error

@@ -7,10 +7,10 @@ from rkmflow.operator.base import DenseOperator, Operator
 from rkmflow.operator.features import EPSILON
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import one_blas_thread
-from rkmflow.solvers.cg import FLOAT32_GAIN, Iterate, LinearSystem
+from rkmflow.solvers.cg import FLOAT32_GAIN, WIDER_ALLOWANCE, Iterate, LinearSystem
 from rkmflow.solvers.neighbours import NeighbourFactor
 from rkmflow.solvers.preconditioner import Inverse, cholesky, low_rank
-from rkmflow.solvers.strategy import ALLOWANCE, Forecast, Strategy
+from rkmflow.solvers.strategy import Forecast, Strategy
 from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
 
 CHECKED_ROWS = 96
@@ -57,9 +57,9 @@ class _Projected(LinearSystem):
         others = root_mean_square(self.ridge[:, None] * x) + root_mean_square(self.rhs)
         return EPSILON * (2 * self.trace * root_mean_square(x) + 8 * others)
 
-    def measure(self, iterate: Iterate, goal: np.ndarray) -> np.ndarray:
-        iterate.x += self.normal * (self.total - iterate.x.sum(axis=0))
-        return super().measure(iterate, goal)
+    def residual(self, x: np.ndarray) -> np.ndarray:
+        x += self.normal * (self.total - x.sum(axis=0))
+        return super().residual(x)
 
     def solution(self, iterate: Iterate, report: SolveReport) -> Solution:
         assert iterate.residual is not None
@@ -96,6 +96,7 @@ class Preconditioned(_Projected):
         super().__init__(operator, system, weights)
         with one_blas_thread():
             self.forecast = Forecast(operator, self.ridge, system.width, tol, seed, options=options)
+        self.check_cost = operator.products_cost(1, system.width)
         self.twin, self.seed = self.forecast.twin, seed
         self._adopt(self.forecast.best())
 
@@ -135,16 +136,17 @@ class Preconditioned(_Projected):
         operator = self.twin if self.twin and in_float32 else self.operator
         return operator.multiply(x) + self.ridge[:, None] * x
 
-    def measure(self, iterate: Iterate, goal: np.ndarray) -> np.ndarray:
-        if self.float32_gain == np.inf and iterate.x.any():
-            x = iterate.x
-            x += self.normal * (self.total - x.sum(axis=0))
-            rows = sample_rows(len(x), CHECKED_ROWS, self.seed + 2)
-            residual = (self.rhs - self.ridge[:, None] * x)[rows] - self.operator.multiply_rows(rows, x)
-            if ((error := self.norm(residual)) <= ALLOWANCE * goal).all():
-                iterate.residual, iterate.error, iterate.sampled = residual, error, True
-                return np.zeros(len(goal), bool)
-        return super().measure(iterate, goal)
+    def passes_spot_check(self, iterate: Iterate, goal: np.ndarray) -> bool:
+        if self.strategy.precision != "float32 alone" or self.allowance == WIDER_ALLOWANCE:
+            return False  # a second time, more has been asked than a sample can show
+        x, rows = iterate.x, sample_rows(self.operator.n, CHECKED_ROWS, self.seed + 2)
+        residual = self.rhs[rows] - self.ridge[rows, None] * x[rows] - self.operator.multiply_rows(rows, x)
+        error = self.norm(residual)
+        if passes := bool((error <= WIDER_ALLOWANCE / 2 * goal).all()):
+            iterate.error, self.allowance = error, WIDER_ALLOWANCE
+            assert iterate.residual is not None
+            iterate.residual += residual.mean(axis=0) - iterate.residual.mean(axis=0)  # which is beta
+        return passes
 
     def leave_float32(self) -> None:
         self.in_float32, self.forecast.twin, self.float32_gain = False, None, FLOAT32_GAIN

@@ -17,7 +17,7 @@ from rkmflow.operator.features import EPSILON
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import one_blas_thread
-from rkmflow.solvers.cg import Iterate, LinearSystem
+from rkmflow.solvers.cg import DEAR_CHECK, WIDER_ALLOWANCE, Iterate, LinearSystem
 from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
 
 
@@ -32,11 +32,11 @@ class NystromSolution(Solution):
 
 
 def gram_sample(operator: NystromOperator) -> int:
-    """The rows whose Gram matrix preconditions the system: it costs about three passes over all rows."""
+    """The rows whose Gram matrix preconditions the system: it costs about two passes over all rows."""
     rank, cost = operator.basis.rank, operator.prices.value
     if operator.exact:
         return operator.n
-    affordable = 3 * operator.n * cost / (FLOP * rank + cost)
+    affordable = 1.6 * operator.n * cost / (FLOP * rank + cost)
     return int(np.clip(affordable, 4 * rank, 150 * rank))  # more saves hardly an iteration
 
 
@@ -49,7 +49,10 @@ class Reduced(LinearSystem):
         self.operator, self.phi, self.targets = operator, operator.phi, system.targets
         self.weights, self.rho, self.seed, self.mass = weights, system.rho, seed, weights.sum()
         self.name, self.rank, self.sample = name, operator.basis.rank, gram_sample(operator)
-        self.own_bytes = 8 * self.rank**2
+        self.own_bytes, self.check_cost = 8 * self.rank**2, operator.n * self.rank * operator.prices.value
+        # This norm is the error of the values itself, so a large system need not go far below their goal.
+        if self.check_cost > DEAR_CHECK and not operator.exact:
+            self.allowance, self.leeway = WIDER_ALLOWANCE, WIDER_ALLOWANCE / 2
         with one_blas_thread():
             if not operator.exact:
                 self.phi.keep()

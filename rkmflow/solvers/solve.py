@@ -60,6 +60,8 @@ class Attempt:
     """A system solved to ``tol`` relative to its targets, which can be taken further."""
 
     solution: Solution
+    allowance: float
+    """The error that the decision values may have, as a multiple of ``tol``."""
 
     def __init__(
         self,
@@ -75,7 +77,7 @@ class Attempt:
         form = self._formed()
         self._checkpoint = None if isinstance(form, Factorised) else self._checkpoint_for(form)
         self._iterate = Iterate(self._checkpoint.load() if self._checkpoint else form.start())
-        self._advance(solver.tol * form.scale)
+        self._advance(form.leeway * solver.tol * form.scale)
 
     @property
     def error(self) -> np.ndarray:
@@ -131,7 +133,7 @@ class Attempt:
             conjugate_gradients(form, iterate, goal, len(iterate.history) + 50)
         residual, steps = float((iterate.error / form.scale).max()), len(iterate.history)
         report = SolveReport(form.name, steps, residual, iterate.converged, form.rank, iterate.history)
-        self.solution = form.solution(iterate, report)
+        self.solution, self.allowance = form.solution(iterate, report), form.allowance
         if not iterate.converged and isinstance(form, Preconditioned) and self._can_factorise():
             del form
             self.release()

@@ -12,12 +12,12 @@ import numpy as np
 
 from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.base import READ_COST, Operator
+from rkmflow.operator.keeping import WRITE_COST
 from rkmflow.rows.view import sample_rows
+from rkmflow.solvers.cg import DEAR_CHECK, WIDER_ALLOWANCE
 from rkmflow.solvers.neighbours import factor_bytes, factor_costs
 from rkmflow.solvers.preconditioner import POOL, Centres, choose_centres, precision_of
 
-ALLOWANCE = 30
-"""The decision values' error may be this many times ``tol``, relative to their spread."""
 SURVEYED = 384
 """Rows on which the part of K that the centres leave is looked at."""
 NEIGHBOURS = (64, 128, 256, 512)
@@ -70,10 +70,14 @@ def first_rank(operator: Operator) -> int:
     """The rank whose Gram matrix costs about as much as one step of CG."""
     if not operator.prices.row_bytes:  # every centre and candidate takes a column of a product
         return min(largest_rank(operator), 16)
-    step = (operator.in_float32() or operator).products_cost(20) / 20 + operator.prices.latency
-    by_gram = sqrt(step / (FLOP * operator.n))
-    by_pivots = (3 * step / (FLOP * (POOL + 3))) ** (1 / 3)
-    return min(largest_rank(operator), max(100, int(min(by_gram, by_pivots))))
+    stepping, n = operator.in_float32() or operator, operator.n
+    whole = stepping.products_cost(20)
+    step = (stepping.products_cost(40) - whole) / 20 + operator.prices.latency
+    by_gram = sqrt(max(step, 0) / (FLOP * n))
+    by_pivots = (3 * max(step, 0) / (FLOP * (POOL + 3))) ** (1 / 3)
+    by_values = whole / 50 / (n * operator.prices.value)  # on wide views, the centres' values are the cost
+    least = 48 if operator.prices.value > WIDE else 100
+    return min(largest_rank(operator), max(least, int(min(by_gram, by_pivots, by_values))))
 
 
 class Forecast:
@@ -130,7 +134,7 @@ class Forecast:
         noise = 1e-7 * np.abs(self.operator.diagonal()).mean() * sqrt(self.operator.n) * self.precision.max()
         if self.twin and noise < 0.3 and self.operator.n > FACTORISE_FROM:
             yield "float32"
-            passes = noise / (1 + self.unexplained) < 2 * ALLOWANCE * self.tol
+            passes = 8 * noise / (1 + self.unexplained) < WIDER_ALLOWANCE / 2 * self.tol
             if passes and "float32 alone" in self.options and self.prices.value > WIDE:
                 yield "float32 alone"
 
@@ -138,14 +142,17 @@ class Forecast:
         waiting = steps * self.prices.latency
         if precision == "float64" or not self.twin:
             return waiting + self.operator.products_cost(steps + 1, self.columns)
-        checks = 2 * self.operator.products_cost(1, self.columns) if precision == "float32" else 0
+        check = self.operator.products_cost(1, self.columns) if precision == "float32" else 0
+        checks = check if check > DEAR_CHECK else 2 * check
         return waiting + checks + self.twin.products_cost(steps + 1, self.columns)
 
     def _low_rank_costs(self, rank: int) -> tuple[float, float]:
         """To build and to apply."""
         n, value = self.operator.n, self.prices.value
         pool = min(n, POOL * rank) if rank > self._drawn else 0
-        building = (n + 2 * pool * self.prices.here) * rank * (FLOP * rank + value + 1) + 3 * FLOP * rank**3
+        building = (n + 2 * pool * self.prices.here) * rank * (
+            FLOP * rank + 2 * value + 2
+        ) + 3 * FLOP * rank**3
         building += 0 if self.prices.row_bytes else pool * n * value
         kept = 8 * n * rank < max(self.operator.budget.room, self.operator.budget.matrices / 2)
         each = 8 * READ_COST * self.prices.here if kept else value
@@ -166,7 +173,8 @@ class Forecast:
                     building = prices.here * building + 4 * self._low_rank_costs(rank)[0]
                     yield rank, count, self._steps(rank, count), building, prices.here * applying
         if "factorise" in self.options and n > FACTORISE_FROM and itemsize * n**2 <= memory:
-            forming = n**2 * (min(prices.value, WIDE) * itemsize / 16 + itemsize / 4)
+            # Dear values are kept for the products in any case, and only read here.
+            forming = n**2 * itemsize * (min(prices.value, 3) / 16 + WRITE_COST)
             building = prices.here * (forming + FLOP * itemsize / 8 * n**3 / 3)
             applying = prices.here * n**2 * (2 * itemsize * READ_COST + 2 * FLOP * self.columns)
             yield 0, 0, 1 if itemsize == 8 else 3, building, applying

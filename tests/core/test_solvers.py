@@ -151,7 +151,7 @@ def test_wide_views_are_solved_in_float32_where_that_is_exact_enough(tol, whole_
     monkeypatch.setattr(KernelOperator, "multiply", lambda K, x: rounded.append(K.rounded) or multiply(K, x))
     decisions = MvRKM(solver="cg", tol=tol).fit(views, y).decision_function([views[0][:100] + 0.1])
     assert all(rounded) != whole_products
-    assert_allclose(decisions, expected, atol=30 * tol * expected.std())
+    assert_allclose(decisions, expected, atol=200 * tol * expected.std())
 
 
 class Tridiagonal(Operator):

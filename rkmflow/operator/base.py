@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import cho_solve
 
 from rkmflow.kernels.summed import FLOP
 from rkmflow.rows.blocks import spans
@@ -171,6 +172,10 @@ class Features:
     def backward(self, vectors: np.ndarray) -> np.ndarray:
         """Phi' vectors"""
         raise NotImplementedError
+
+    def through(self, factor: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Phi (LL')^-1 Phi' vectors, for a lower Cholesky factor L."""
+        return self.forward(cho_solve((factor, True), self.backward(vectors), check_finite=False))
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """Phi' diag(weights) Phi"""

@@ -208,7 +208,8 @@ class KernelOperator(RowOperator):
         prepared = self.kernel_rows.take(rows)
 
         def lookup(left: np.ndarray | slice, right: np.ndarray | slice) -> np.ndarray:
-            return self.kernel.matrix(cut(prepared, left), None if right is left else cut(prepared, right))
+            others = None if right is left else cut(prepared, right)
+            return self.kernel.matrix(cut(prepared, left), others, self.rounded)
 
         return lookup
 

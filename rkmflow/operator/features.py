@@ -3,20 +3,18 @@
 They serve the preconditioner and the Nystrom solver alike.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
+from collections.abc import Callable, Iterator
+from functools import partial
 from math import ceil
-from operator import iadd
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from rkmflow.kernels.metrics import squared_norms
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import Features
 from rkmflow.operator.keeping import plan_keeping
-from rkmflow.operator.prepared import KernelRows, prepared_bytes, ready
+from rkmflow.operator.panels import PanelTask, added, solved, total
+from rkmflow.operator.prepared import KernelRows, prepared_bytes
 from rkmflow.rows.blocks import Block, spans
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.engine import Call, Held, Ref, ship
@@ -27,9 +25,6 @@ SMALL = 1e9
 """Bytes up to which even a cheap kernel's panels are kept. Beyond, the gain is not worth the memory."""
 DEAR = 3.0
 """Nanoseconds per kernel value from which larger panels are kept too."""
-
-PanelData = Block | np.ndarray
-"""A task gets a stored panel, or else rows, centres and perhaps the whitener to compute one from."""
 
 
 def pivoted_cholesky(matrix: np.ndarray, smallest: float) -> tuple[np.ndarray, np.ndarray]:
@@ -61,63 +56,6 @@ class Basis:
         """The errors, per unit of weight, of a Gram matrix that is whitened after it is summed."""
 
 
-def _total(terms: Iterable[np.ndarray]) -> np.ndarray:
-    return reduce(iadd, terms)
-
-
-def _sum(*terms: np.ndarray) -> np.ndarray:
-    return _total([terms[0].copy(), *terms[1:]])
-
-
-def _weights_at(weights: np.ndarray, rows: slice) -> np.ndarray:
-    return weights if len(weights) == 1 else weights[rows]
-
-
-@dataclass
-class _Task:
-    """Work on one block of rows, a strip at a time."""
-
-    kernel: SummedKernel
-    strip: int
-    in_float32: bool
-
-    def _strips(self, data: Sequence[PanelData]) -> Iterable[tuple[slice, np.ndarray]]:
-        if isinstance(panel := data[0], np.ndarray):
-            return ((i, panel[i]) for i in spans(len(panel), self.strip))
-        tiles = self.kernel.strips(ready(panel, self.kernel), list(data[1]), self.strip, self.in_float32)
-        return tiles if len(data) == 2 else ((i, tile @ data[2]) for i, tile in tiles)
-
-    def panel(self, *data: PanelData, shape: tuple[int, int]) -> np.ndarray:
-        panel = np.empty(shape)
-        for i, tile in self._strips(data):
-            panel[i] = tile
-        return panel
-
-    def norms(self, *data: PanelData) -> np.ndarray:
-        return np.concatenate([squared_norms(tile) for _, tile in self._strips(data)])
-
-    def forward(self, rows: PanelData, *centres: Block, coefficients: np.ndarray) -> np.ndarray:
-        if isinstance(rows, np.ndarray):
-            return rows @ coefficients
-        return self.kernel.multiply(ready(rows, self.kernel), centres[0], coefficients)[0]
-
-    def backward(self, rows: PanelData, *centres: Block, vectors: np.ndarray) -> np.ndarray:
-        if isinstance(rows, np.ndarray):
-            return (vectors.T @ rows).T
-        return self.kernel.multiply(centres[0], ready(rows, self.kernel), vectors)[0]
-
-    def normal(self, weights: np.ndarray, *data: PanelData, coefficients: np.ndarray) -> np.ndarray:
-        precision = np.float32 if self.in_float32 else np.float64
-        weights, coefficients = weights.astype(precision), coefficients.astype(precision)
-        terms = (((tile @ coefficients).T * _weights_at(weights, i)) @ tile for i, tile in self._strips(data))
-        return _total(term.astype(np.float64, copy=False) for term in terms).T
-
-    def gram(self, weights: np.ndarray, *data: PanelData) -> np.ndarray:
-        roots = np.sqrt(weights)[:, None]
-        scaled = (tile * _weights_at(roots, i) for i, tile in self._strips(data))
-        return _total(tile.T @ tile for tile in scaled)
-
-
 class BlockedFeatures(Features):
     """Phi for stored rows. Unless it is kept, it is computed afresh in each product and takes no memory."""
 
@@ -127,6 +65,7 @@ class BlockedFeatures(Features):
         self._strip = max(16, self.workspace.budget.per_task // (32 * self.rank))
         self._panels: list[Held] = []
         self._whitened = False
+        self._factor: tuple[np.ndarray | None, list[Ref]] = (None, [])
         self._split(int(max(2048, 4e8 / (self.rank * basis.kernel.cost))))
 
     def _split(self, size: int) -> None:
@@ -173,8 +112,8 @@ class BlockedFeatures(Features):
         noise = 1e-7 * np.sqrt(sum(kernel.weights) * self.basis.magnification)
         return kernel.allows_float32 and not self._panels and bool(noise < 0.01)
 
-    def _task(self, strip: int = 4096, in_float32: bool = False) -> _Task:
-        return _Task(self.basis.kernel, min(strip, self._strip), in_float32)
+    def _task(self, strip: int = 4096, in_float32: bool = False) -> PanelTask:
+        return PanelTask(self.basis.kernel, min(strip, self._strip), in_float32)
 
     def _inputs(self, index: int, whitened: bool = False) -> list[Ref]:
         if self._panels and self._whitened >= whitened:
@@ -209,13 +148,28 @@ class BlockedFeatures(Features):
 
     def backward(self, vectors: np.ndarray) -> np.ndarray:
         sums = self._map(lambda rows: partial(self._task().backward, vectors=vectors[rows]))
-        return self._out_of(_total(sums))
+        return self._out_of(total(sums))
+
+    def through(self, factor: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """On a cluster, in one wave of tasks: the small solve between the two passes is a task too."""
+        if not self.workspace.engine.remote:
+            return super().through(factor, vectors)
+        if self._factor[0] is not factor:
+            self._factor = factor, [ship(factor), ship(None) if self._whitened else self.basis.whitener_ref]
+        task, inputs = self._task(), [self._inputs(i) for i in range(len(self.spans))]
+        terms = [
+            Held(Call(partial(task.backward, vectors=vectors[rows]), own))
+            for rows, own in zip(self.spans, inputs, strict=True)
+        ]
+        coefficients = Held(Call(solved, [*self._factor[1], *terms]))
+        calls = [Call(task.forward_held, [coefficients, *own]) for own in inputs]
+        return np.concatenate(list(self.workspace.engine.run(calls, wave=len(calls))))
 
     def normal(self, u: np.ndarray, weights: np.ndarray, in_float32: bool = False) -> np.ndarray:
         """Phi' W Phi u, with each tile computed once and used twice while it is in cache."""
         task = self._task(self.basis.kernel.strip_rows(self.rank), in_float32)
         calls = self._weighted_calls(partial(task.normal, coefficients=self._into(u)), weights)
-        return self._out_of(_total(self.workspace.engine.run(calls, wave=16)))
+        return self._out_of(total(self.workspace.engine.run(calls, wave=16)))
 
     def squared_norms(self) -> np.ndarray:
         return np.concatenate(list(self._map(lambda rows: self._task().norms, whitened=True)))
@@ -244,9 +198,9 @@ class BlockedFeatures(Features):
         """The sum of large results. A cluster's workers add them up, and send back only one."""
         engine = self.workspace.engine
         if not engine.remote:
-            return _total(engine.run(calls, wave=1))
-        total: list[Held] = []
+            return total(engine.run(calls, wave=1))
+        sums: list[Held] = []
         for wave in spans(len(calls), engine.slots):
-            total = [Held(Call(_sum, [*total, *map(Held, calls[wave])]))]
-            engine.hold(total)
-        return np.array(next(engine.run([Call(_sum, total)])))
+            sums = [Held(Call(added, [*sums, *map(Held, calls[wave])]))]
+            engine.hold(sums)
+        return np.array(next(engine.run([Call(added, sums)])))

@@ -28,7 +28,8 @@ def plan_keeping(
     """For so many passes that each multiply the same kernel values, from both sides, by some columns."""
     multiplying = passes * (columns - 1) * FLOP * itemsize / 2
     afresh = passes * value_cost + multiplying
-    storing = itemsize * (WRITE_COST + passes * READ_COST)
+    # BLAS is quickest with one vector.
+    storing = itemsize * (WRITE_COST + passes * READ_COST * (1 if columns == 1 else 1.7))
     from_memory = value_cost + storing + multiplying
     from_disk = value_cost + DISK_FACTOR * storing + multiplying
     in_memory = on_disk = 0.0

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rkmflow.kernels.backend import multiply_tiles
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import REDUCERS, Reduction, TileFunction, slices
 from rkmflow.operator.prepared import ready
 from rkmflow.rows.blocks import Block, cut
+
+STRIP, SMALL_PRODUCT = 32, 1e6
 
 Tile = tuple[slice, slice, np.ndarray]
 PairData = Block | np.ndarray
@@ -18,6 +19,15 @@ PairData = Block | np.ndarray
 
 def length(rows: slice) -> int:
     return rows.stop - rows.start
+
+
+def _in_strips(tile: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """``tile @ vectors``. For a few vectors strips are twice as quick, since BLAS does not repack them."""
+    whole = len(tile) - len(tile) % STRIP
+    if vectors.shape[1] == 1 or STRIP * vectors.size > SMALL_PRODUCT:
+        return tile @ vectors
+    strips = tile[:whole].reshape(-1, STRIP, tile.shape[1]) @ vectors
+    return np.concatenate([strips.reshape(whole, vectors.shape[1]), tile[whole:] @ vectors])
 
 
 def combine(totals: dict[int, np.ndarray], start: int, result: np.ndarray, how: Reduction) -> None:
@@ -79,8 +89,19 @@ class Pair:
     ) -> tuple[np.ndarray, np.ndarray]:
         """What this block adds to the product at its rows, and its mirror image at its columns."""
         if isinstance(data[0], np.ndarray):
-            return multiply_tiles(self._tiles(data), length(self.rows), by_right, by_left, self.symmetric)
+            return self._multiply_kept(data[0], by_left, by_right)
         return self.kernel.multiply(*self._sides(data), by_right, by_left, self.symmetric, self.in_float32)
+
+    def _multiply_kept(
+        self, packed: np.ndarray, by_left: np.ndarray, by_right: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        onto_rows, onto_columns = np.zeros(by_left.shape), np.zeros(by_right.shape)
+        by_left, by_right = (np.ascontiguousarray(x, packed.dtype) for x in (by_left, by_right))
+        for i, j, tile in self._unpack(packed):
+            onto_rows[i] += _in_strips(tile, by_right[j])
+            if not (self.symmetric and i == j):
+                onto_columns[j] += _in_strips(tile.T, by_left[i])
+        return onto_rows, onto_columns
 
     def reduce(
         self,

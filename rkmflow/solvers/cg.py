@@ -23,7 +23,7 @@ HIGHEST_FLOOR = 1e-2
 BLOCK_COLUMNS = 64
 """The most columns that share their search directions."""
 DEAR_CHECK = 1e8
-"""Nanoseconds of a float64 product from which the last is spared, if rounding is known not to matter."""
+"""Nanoseconds of a float64 product from which it is worth sparing."""
 
 
 @dataclass
@@ -57,8 +57,6 @@ class LinearSystem:
     in_float32 = False
     """Whether ``apply`` is to use single precision while it is asked to."""
     float32_gain = FLOAT32_GAIN
-    check_cost = 0.0
-    """Rough nanoseconds of ``apply`` in float64."""
     allowance = ALLOWANCE
     leeway = 1.0
     """The first goal, as a multiple of ``tol``."""
@@ -115,11 +113,15 @@ def conjugate_gradients(
     search = _Search(system, iterate, max_iter, on_step)
     stalls, previous, target, strengthened = 0, np.inf, goal, False
     while True:
-        if search.is_done_unmeasured(goal):
-            iterate.converged = True
-            return
-        if iterate.residual is None or not (iterate.measured or strengthened):
-            search.measure()
+        if not (iterate.measured or strengthened):
+            with one_blas_thread():
+                claims_done = search.spent and (iterate.error <= goal).all()
+                if claims_done and system.passes_spot_check(iterate, goal):
+                    iterate.converged = True
+                    return
+                iterate.residual = None
+                iterate.residual, iterate.measured = system.residual(iterate.x), True
+                iterate.error = system.norm(iterate.residual)
         error = iterate.error.copy()
         unsolved = ~(error <= goal)
         floor = np.minimum(system.floor(iterate.x), HIGHEST_FLOOR * system.scale) if unsolved.any() else goal
@@ -171,39 +173,13 @@ class _Search:
     """The last directions P and their images AP, with P'AP = I. A new round carries on from them."""
     spent: int = 0
     """Steps with the present preconditioner."""
-    origin: np.ndarray | None = None
-    """The error when it was last measured, if steps have followed."""
-    drift: np.ndarray | float = np.inf
-    """By how much the recurrence strayed from the truth, relative to the error that it started from."""
-
-    def measure(self) -> None:
-        system, iterate, estimate = self.system, self.iterate, self.iterate.residual
-        with one_blas_thread():
-            iterate.residual, iterate.measured = system.residual(iterate.x), True
-            iterate.error = system.norm(iterate.residual)
-            if self.origin is not None and estimate is not None:
-                estimate -= iterate.residual
-                self.drift = system.norm(estimate) / np.maximum(self.origin, np.finfo(np.float64).tiny)
-        self.origin = None
-
-    def is_done_unmeasured(self, goal: np.ndarray) -> bool:
-        """Rounding errs in proportion to a round's steps, and an earlier round has shown by how much."""
-        system, iterate = self.system, self.iterate
-        if self.origin is None or not system.in_float32 or not (iterate.error <= goal).all():
-            return False
-        if system.check_cost > DEAR_CHECK and (self.drift * self.origin < 0.2 * goal).all():
-            iterate.error = np.hypot(iterate.error, self.drift * self.origin)
-            return True
-        with one_blas_thread():
-            return system.passes_spot_check(iterate, goal)
 
     def forget(self) -> None:
         self.last = None
 
     def round(self, columns: np.ndarray, target: np.ndarray, goal: np.ndarray) -> bool:
         """Take the columns to their target. True if it stopped early, for a better preconditioner."""
-        if self.iterate.measured:
-            self.origin, self.iterate.measured = self.iterate.error.copy(), False
+        self.iterate.measured = False
         blocks, longest = spans(len(columns), BLOCK_COLUMNS), list[float]()
         for block in blocks:
             history, strengthened = self._block(columns[block], target, goal)

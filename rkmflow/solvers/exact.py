@@ -7,14 +7,14 @@ from rkmflow.operator.base import DenseOperator, Operator
 from rkmflow.operator.features import EPSILON
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import one_blas_thread
-from rkmflow.solvers.cg import FLOAT32_GAIN, WIDER_ALLOWANCE, Iterate, LinearSystem
+from rkmflow.solvers.cg import DEAR_CHECK, FLOAT32_GAIN, WIDER_ALLOWANCE, Iterate, LinearSystem
 from rkmflow.solvers.neighbours import NeighbourFactor
 from rkmflow.solvers.preconditioner import Inverse, cholesky, low_rank
 from rkmflow.solvers.strategy import Forecast, Strategy
 from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
 
-CHECKED_ROWS = 96
-"""Rows whose float64 residual stands for all, where a whole product would double the time."""
+CHECKED_ROWS = 128
+"""Rows whose float64 residual stands for all, where a whole product is dear."""
 
 
 def root_mean_square(columns: np.ndarray) -> np.ndarray:
@@ -96,7 +96,6 @@ class Preconditioned(_Projected):
         super().__init__(operator, system, weights)
         with one_blas_thread():
             self.forecast = Forecast(operator, self.ridge, system.width, tol, seed, options=options)
-        self.check_cost = operator.products_cost(1, system.width)
         self.twin, self.seed = self.forecast.twin, seed
         self._adopt(self.forecast.best())
 
@@ -114,10 +113,9 @@ class Preconditioned(_Projected):
             centres = self.forecast.centres(strategy.rank)
             self.rank = len(centres.rows)
             if strategy.neighbours:
-                dtype = np.float32 if self.in_float32 else np.float64
-                self.use(
-                    NeighbourFactor(self.operator, centres, self.ridge, strategy.neighbours, dtype, self.seed)
-                )
+                values = self.twin if self.twin and self.in_float32 else self.operator
+                features = self.operator.features(*centres, None).array()
+                self.use(NeighbourFactor(values, features, self.ridge, strategy.neighbours, self.seed))
             else:
                 self.use(low_rank(self.operator, centres, self.forecast.precision))
         self._stepping()
@@ -137,15 +135,19 @@ class Preconditioned(_Projected):
         return operator.multiply(x) + self.ridge[:, None] * x
 
     def passes_spot_check(self, iterate: Iterate, goal: np.ndarray) -> bool:
-        if self.strategy.precision != "float32 alone" or self.allowance == WIDER_ALLOWANCE:
-            return False  # a second time, more has been asked than a sample can show
+        """Rounding errs alike in all rows, so a few of them show how far the recurrence is from the truth."""
+        if not self.in_float32 or iterate.residual is None:
+            return False
+        eased = self.strategy.precision == "float32 alone" and self.allowance < WIDER_ALLOWANCE
+        if not eased and self.operator.products_cost(1) < DEAR_CHECK:
+            return False
         x, rows = iterate.x, sample_rows(self.operator.n, CHECKED_ROWS, self.seed + 2)
-        residual = self.rhs[rows] - self.ridge[rows, None] * x[rows] - self.operator.multiply_rows(rows, x)
-        error = self.norm(residual)
-        if passes := bool((error <= WIDER_ALLOWANCE / 2 * goal).all()):
-            iterate.error, self.allowance = error, WIDER_ALLOWANCE
-            assert iterate.residual is not None
-            iterate.residual += residual.mean(axis=0) - iterate.residual.mean(axis=0)  # which is beta
+        true = self.rhs[rows] - self.ridge[rows, None] * x[rows] - self.operator.multiply_rows(rows, x)
+        drift = true - iterate.residual[rows]
+        error = np.hypot(iterate.error, self.norm(drift))
+        if passes := bool((error <= (WIDER_ALLOWANCE / 2 if eased else 1) * goal).all()):
+            iterate.error, self.allowance = error, WIDER_ALLOWANCE if eased else self.allowance
+            iterate.residual += drift.mean(axis=0)  # which goes into beta
         return passes
 
     def leave_float32(self) -> None:

@@ -16,7 +16,7 @@ from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.base import READ_COST, Lookup, Operator, StoredFeatures
 from rkmflow.rows.blocks import spans
 from rkmflow.solvers.lapack import call_lapack
-from rkmflow.solvers.preconditioner import Centres, Woodbury
+from rkmflow.solvers.preconditioner import Woodbury
 
 PER_ROW = 4
 """A group has this many neighbours for each row of its own."""
@@ -73,38 +73,40 @@ def _nearest(lookup: Lookup, group: np.ndarray, near: np.ndarray, count: int, to
         return near
     # Where K's diagonal is constant, top - K is the squared distance in the feature space.
     gaps = lookup(group, near)
-    np.subtract(top * (1 + 1e-12), gaps, out=gaps)
-    gaps /= np.abs(np.partition(gaps[:, ::8], 3, axis=1)[:, 3:4]) + 1e-12 * top
+    rounding = float(16 * np.finfo(gaps.dtype).eps * top)
+    np.subtract(top + rounding, gaps, out=gaps)
+    gaps *= 1 / (np.abs(np.partition(gaps[:, ::8], 3, axis=1)[:, 3:4]) + rounding)
     return near[np.argpartition(gaps.min(axis=0), count)[:count]]
 
 
 def _last_rows_of_inverse_factor(matrix: np.ndarray, count: int, least: np.ndarray) -> np.ndarray:
     """Overwrites the matrix. Where it is not positive definite, only its diagonal is used."""
     size = len(matrix)
-    rows, diagonal = np.eye(count, size, size - count), np.maximum(matrix.diagonal(), least)
-    if not call_lapack("dpotrf", b"L", size, matrix, size):
+    rows, diagonal = np.eye(count, size, size - count, matrix.dtype), np.maximum(matrix.diagonal(), least)
+    letter = "s" if matrix.dtype == np.float32 else "d"
+    if not call_lapack(f"{letter}potrf", b"L", size, matrix, size):
         return rows / np.sqrt(diagonal)
-    call_lapack("dtrtrs", b"L", b"T", b"N", size, count, matrix, size, rows, size)
+    call_lapack(f"{letter}trtrs", b"L", b"T", b"N", size, count, matrix, size, rows, size)
     return rows
 
 
 def _build(
-    operator: Operator, centres: Centres, ridge: np.ndarray, neighbours: int, dtype: type, seed: int
+    operator: Operator, low_rank: np.ndarray, ridge: np.ndarray, neighbours: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each group: S, its rows of G, and its rows of H. Those that are short are padded with zeros."""
-    n, size, top = operator.n, neighbours // PER_ROW, operator.diagonal().max()
-    low_rank = operator.features(*centres, None).array()
+    n, size, top = operator.n, neighbours // PER_ROW, float(operator.diagonal().max())
     lookup = operator.gathered(np.arange(n))
     groups = _form_groups(lookup, n, size, CANDIDATES * neighbours, seed)
+    dtype = lookup(slice(0, 1), slice(0, 1)).dtype
     ridge = ridge + 1e-10 * top  # F has about these errors
     members = np.zeros((len(groups), neighbours + size), np.intp)
     factor = np.zeros((len(groups), size, neighbours + size), dtype)
-    whitened = np.zeros((len(groups), size, len(centres.rows)))
+    whitened = np.zeros((len(groups), size, low_rank.shape[1]))
 
     def build(some: slice) -> None:
         for g, (own, near) in enumerate(groups[some], some.start):
             joint = np.concatenate([_nearest(lookup, own, near, neighbours, top), own])
-            features, remainder = low_rank[joint], lookup(joint, joint)
+            features, remainder = low_rank[joint].astype(dtype, copy=False), lookup(joint, joint)
             remainder -= features @ features.T
             remainder.flat[:: len(joint) + 1] += ridge[joint]
             rows = _last_rows_of_inverse_factor(remainder, len(own), ridge[joint])
@@ -117,15 +119,15 @@ def _build(
 
 
 class NeighbourFactor:
-    """The inverse above. ``dtype`` is that in which G is stored."""
+    """The inverse above. G has the precision of the operator's values, and ``low_rank`` is F."""
 
     def __init__(
-        self, operator: Operator, centres: Centres, ridge: np.ndarray, neighbours: int, dtype: type, seed: int
+        self, operator: Operator, low_rank: np.ndarray, ridge: np.ndarray, neighbours: int, seed: int
     ) -> None:
-        self.members, self.factor, whitened = _build(operator, centres, ridge, neighbours, dtype, seed)
+        self.members, self.factor, whitened = _build(operator, low_rank, ridge, neighbours, seed)
         self.each, self.pieces = operator.each, spans(len(self.factor), max(1, 2**21 // self.factor[0].size))
         places = self.members.ravel()
-        entries = np.ones(len(places), dtype), (places, np.arange(len(places)))
+        entries = np.ones(len(places), self.factor.dtype), (places, np.arange(len(places)))
         self.scatter = sparse.csr_array(entries, shape=(operator.n, len(places)))
         whitened = whitened.reshape(-1, whitened.shape[2])
         self.inner = Woodbury(StoredFeatures(whitened, operator), np.ones(len(whitened)))

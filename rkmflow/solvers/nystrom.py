@@ -49,9 +49,9 @@ class Reduced(LinearSystem):
         self.operator, self.phi, self.targets = operator, operator.phi, system.targets
         self.weights, self.rho, self.seed, self.mass = weights, system.rho, seed, weights.sum()
         self.name, self.rank, self.sample = name, operator.basis.rank, gram_sample(operator)
-        self.own_bytes, self.check_cost = 8 * self.rank**2, operator.n * self.rank * operator.prices.value
+        self.own_bytes = 8 * self.rank**2
         # This norm is the error of the values itself, so a large system need not go far below their goal.
-        if self.check_cost > DEAR_CHECK and not operator.exact:
+        if operator.n * self.rank * operator.prices.value > DEAR_CHECK and not operator.exact:
             self.allowance, self.leeway = WIDER_ALLOWANCE, WIDER_ALLOWANCE / 2
         with one_blas_thread():
             if not operator.exact:

@@ -67,7 +67,7 @@ def choose_centres(operator: Operator, precision: np.ndarray, rank: int, seed: i
         if len(chosen):
             drawn = drawn[chosen]
             step = partial(extend, centres=drawn, known=factor[drawn, :done].T, whitener=whitener_of(corner))
-            operator.each(step, spans(len(pool), 1024))
+            operator.each(step, spans(len(pool), 2048))
             pivots += drawn.tolist()
         left[drawn] = 0
     lower = np.tril(factor[pivots, : len(pivots)])
@@ -81,12 +81,11 @@ class Woodbury:
         self.features, self.precision = features, precision[:, None]
         core = features.gram(precision)
         core.flat[:: len(core) + 1] += 1
-        self.core = cho_factor(core, overwrite_a=True, check_finite=False)
+        self.core = cho_factor(core, lower=True, overwrite_a=True, check_finite=False)[0]
 
     def __call__(self, residual: np.ndarray) -> np.ndarray:
         scaled = self.precision * residual
-        u = cho_solve(self.core, self.features.backward(scaled), check_finite=False)
-        return scaled - self.precision * self.features.forward(u)
+        return scaled - self.precision * self.features.through(self.core, scaled)
 
 
 def low_rank(operator: Operator, centres: Centres, precision: np.ndarray) -> Inverse:

@@ -104,7 +104,7 @@ class Attempt:
 
     def release(self) -> None:
         """Free the preconditioner and the tiles. They are made again if they are needed."""
-        self._form = self._iterate.residual = None
+        self._form, self._iterate.residual, self._iterate.measured = None, None, False
         self.operator.release()
 
     def _formed(self) -> LinearSystem:

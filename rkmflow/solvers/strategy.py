@@ -125,7 +125,7 @@ class Forecast:
         condition = 1.001 + 2 * self.hardness * share
         steps = log(2 / min(self.tol, 0.1)) / log(1 + 2 / (sqrt(condition) - 1))
         if neighbours:  # measured on real tables: the factor leaves few steps, however many there were
-            steps = min(steps, (18 + steps / 12) * (256 / neighbours) ** 0.4) * self._sparse_error
+            steps = min(steps, (20 + steps / 16) * (256 / neighbours) ** 0.4) * self._sparse_error
         return 1 + steps / min(self.columns, 64) ** 0.12
 
     def _precisions(self) -> Iterator[Precision]:
@@ -135,7 +135,10 @@ class Forecast:
         if self.twin and noise < 0.3 and self.operator.n > FACTORISE_FROM:
             yield "float32"
             passes = 8 * noise / (1 + self.unexplained) < WIDER_ALLOWANCE / 2 * self.tol
-            if passes and "float32 alone" in self.options and self.prices.value > WIDE:
+            dear = self.prices.value > WIDE or (
+                self.prices.value > 3 and self.operator.products_cost(1) > 5e8
+            )
+            if passes and dear and "float32 alone" in self.options:
                 yield "float32 alone"
 
     def _products(self, steps: float, precision: Precision) -> float:
@@ -151,7 +154,7 @@ class Forecast:
         n, value = self.operator.n, self.prices.value
         pool = min(n, POOL * rank) if rank > self._drawn else 0
         building = (n + 2 * pool * self.prices.here) * rank * (
-            FLOP * rank + 2 * value + 2
+            FLOP * rank + 3 * value + 2
         ) + 3 * FLOP * rank**3
         building += 0 if self.prices.row_bytes else pool * n * value
         kept = 8 * n * rank < max(self.operator.budget.room, self.operator.budget.matrices / 2)
@@ -188,7 +191,8 @@ class Forecast:
                 yield Strategy(rank, count, precision, steps, building, cost)
 
     def best(self) -> Strategy:
-        return min(self.strategies(), key=lambda strategy: strategy.cost)
+        # A forecast errs mostly by too few steps, so a strategy that relies less on it has an edge.
+        return min(self.strategies(), key=lambda option: option.cost + 0.3 * (option.cost - option.building))
 
     def _learn_from(self, present: Strategy, steps: float) -> None:
         """Raise the forecast until it gives the present strategy the steps that it is seen to need."""

@@ -98,7 +98,7 @@ class TMvRKM(BorderedClassifier):
         return np.bincount(problem.labels).tolist()
 
     def arrays_held(self) -> int:
-        return 3  # the solver's own arrays cover one class at a time
+        return 5 if self.solver == "nystrom" else 3  # the exact solvers' cover one class at a time
 
     def margins(self, values: list[np.ndarray], n_views: int) -> np.ndarray:
         """g_B - g_A for each pair of classes A < B, in the order (0, 1), (0, 2), ..., (1, 2), ..."""

@@ -11,6 +11,7 @@ from rkmflow.estimator.held_out import HeldOut
 from rkmflow.estimator.kernel import KernelClassifier, KernelRegressor
 from rkmflow.estimator.left_out import left_out
 from rkmflow.estimator.parts import Solving, alpha_by_row
+from rkmflow.estimator.precomputed import shortened
 from rkmflow.estimator.problem import Problem
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.training import TrainingData
@@ -21,9 +22,7 @@ from rkmflow.parameters import POSITIVE, Rule, integer, one_of
 from rkmflow.solvers.cg import BLOCK_COLUMNS
 from rkmflow.solvers.plan import announce
 from rkmflow.solvers.solve import DIRECT_ROWS, Solver
-from rkmflow.solvers.system import Part, rows_key
-
-__all__ = ["BorderedClassifier", "BorderedModel", "BorderedRegressor", "Part", "rows_key"]
+from rkmflow.solvers.system import Part
 
 
 class BorderedModel(ExpandedModel):
@@ -92,7 +91,7 @@ class BorderedModel(ExpandedModel):
 
     def arrays_held(self) -> int:
         """How many arrays with a column for each class or target a fit holds at once, for the budget."""
-        return 4 if self.solver == "nystrom" else 6
+        return 3 if self.solver == "nystrom" else 6
 
     def rho_decides(self) -> bool:
         """Whether eta and lam only rescale the decision values while rho stays the same.
@@ -106,8 +105,8 @@ class BorderedModel(ExpandedModel):
 
     def _vector_bytes(self, n: int, n_classes: int) -> int:
         columns = 1 if n_classes == 2 else n_classes
-        searching = 0 if self.solver == "nystrom" else 6 * min(columns, BLOCK_COLUMNS)
-        return 8 * n * (5 + self.arrays_held() * columns + searching)
+        searching = 0 if self.solver == "nystrom" else 3 + 6 * min(columns, BLOCK_COLUMNS)
+        return 8 * n * (2 + self.arrays_held() * columns + searching)
 
     def _operator(self, data: TrainingData) -> RowOperator:
         rows, kernel, workspace = data.rows, self.kernel_, data.workspace
@@ -122,12 +121,12 @@ class BorderedModel(ExpandedModel):
         self.fit_kernel(data)
         operator = self._operator(data)
         problem = self.problem(data, operator)
-        sizes, ridge = self.system_sizes(problem), self.rho / problem.weights
-        announce(operator, problem.solver, sizes, ridge, data.target.n_columns)
+        sizes = self.system_sizes(problem)
+        announce(operator, problem.solver, sizes, self.rho / problem.weights, data.target.n_columns)
         if self.schemes():
             operator.keep(2)
         problem, remaining = problem.reweighted(self.row_weights(problem))
-        del operator, ridge
+        del operator
         rows = data.rows if remaining is None else data.rows.subset(remaining, data.workspace)
         alpha = self._solve(problem, replace(data, rows=rows))
         self.hidden_features_ = None
@@ -144,7 +143,8 @@ class BorderedModel(ExpandedModel):
         self.part_widths_ = [part.width for part in parts]
         solving = Solving(problem, parts, self._margins, data.rows, self.kernel_, data.workspace)
         expansion = solving.run()
-        self.supports_ = [replace(support, rows=support.rows.collected()) for support in expansion.supports]
+        supports = shortened(expansion.supports, self.kernel_, data.workspace)
+        self.supports_ = [replace(support, rows=support.rows.collected()) for support in supports]
         self.biases_ = expansion.biases
         solved = [(parts[p].rows, attempt.solution) for p, attempt in sorted(solving.attempts.items())]
         del parts, solving

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import field, replace
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -64,7 +65,7 @@ class ExpandedModel(KernelModel):
         return margins
 
     def _margins(self, values: np.ndarray) -> np.ndarray:
-        parts = np.split(values, np.cumsum(self.part_widths_)[:-1], axis=1)
+        parts = [values[:, start:stop] for start, stop in pairwise([0, *accumulate(self.part_widths_)])]
         return self.margins(parts, len(self.kernel_.kernels))
 
     def _margin_changes(self, values: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ def _block_count(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> 
         return count
     if not engine.remote:
         # The blocks do not follow the threads, so neither does the rounding of the sums over them.
-        return max(count, 4, min(n // 2300, 32))
+        return max(count, 4, min(n // 2800, 32))
     # Enough pairs to keep every slot busy to the end, and blocks that divide among the slots.
     count = max(count, ceil(sqrt(2 * engine.slots))) if engine.slots > 1 else count
     return count + -count % engine.slots if count >= engine.slots else count

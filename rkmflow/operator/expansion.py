@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 from math import ceil
 from typing import ClassVar, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import block_rows
-from rkmflow.operator.prepared import KernelRows, ready
+from rkmflow.operator.prepared import FEW_ROWS, KernelRows, ready
 from rkmflow.rows.blocks import Block, spans, stack
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.budget import MATRICES, Budget
@@ -18,8 +18,6 @@ from rkmflow.runtime.engine import Call, Ref, ship
 from rkmflow.runtime.progress import progress
 from rkmflow.runtime.workspace import Workspace
 
-FEW_ROWS = 128
-"""Supports of up to this many rows share a task."""
 VALUE_BYTES = 40
 """The memory for one function's value at one query, with the copies that a decision rule makes of it."""
 
@@ -56,9 +54,10 @@ def _predict(
     left, right = ready(queries, kernel), ready(support, kernel)
     if len(coefficients) == 1:
         return kernel.multiply(left, right, coefficients[0])[0]
-    ends = np.cumsum([len(own) for own in coefficients])
-    values = np.split(kernel.matrix(left, right), ends[:-1], axis=1)
-    return np.hstack([own @ weights for own, weights in zip(values, coefficients, strict=True)])
+    values, ends = kernel.matrix(left, right), accumulate(map(len, coefficients))
+    return np.hstack(
+        [values[:, end - len(own) : end] @ own for own, end in zip(coefficients, ends, strict=True)]
+    )
 
 
 def _as_slice(columns: np.ndarray) -> slice | np.ndarray:
@@ -73,6 +72,7 @@ def _bundle(supports: list[Support]) -> _Piece:
 
 
 def _pieces(supports: list[Support], kernel: SummedKernel, workspace: Workspace) -> list[_Piece]:
+    """Supports of few rows share a task."""
     size = block_rows(supports[0].rows, kernel, workspace)
     pieces, small, count = [], list[Support](), 0
     for support in supports:

@@ -55,10 +55,10 @@ def covering_sample(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
     lacking = np.maximum(least - np.bincount(strata[chosen], minlength=len(sizes)), 0)
     if not lacking.any():
         return chosen
-    random, free = np.random.default_rng(seed), np.setdiff1d(np.arange(len(strata)), chosen)
-    added = [
-        random.choice(free[strata[free] == s], lacking[s], replace=False) for s in np.flatnonzero(lacking)
-    ]
+    random, added = np.random.default_rng(seed), []
+    for stratum in np.flatnonzero(lacking):
+        free = np.setdiff1d(np.flatnonzero(strata == stratum), chosen)
+        added.append(random.choice(free, lacking[stratum], replace=False))
     chosen = random.permutation(np.concatenate([chosen, *added]))
     chosen = chosen[np.argsort(strata[chosen], kind="stable")]
     # Each stratum's first row is kept before any second row, and so on.

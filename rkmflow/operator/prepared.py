@@ -11,6 +11,7 @@ from rkmflow.rows.store import RowStore
 from rkmflow.runtime.engine import Call, Ref, ship
 from rkmflow.runtime.workspace import Workspace
 
+FEW_ROWS = 128
 NARROW_BYTES = 4096
 """Beside a tile of wider rows, preparing them again costs next to nothing."""
 
@@ -38,7 +39,8 @@ class KernelRows:
     def _whole(self) -> Block | None:
         row_bytes, budget = prepared_bytes(self.kernel), self.workspace.budget
         size = row_bytes * len(self.rows)
-        if self.workspace.engine.remote or row_bytes > NARROW_BYTES or size > budget.room / 4:
+        worthwhile = len(self.rows) > FEW_ROWS and row_bytes <= NARROW_BYTES and size <= budget.room / 4
+        if self.workspace.engine.remote or not worthwhile:
             return None
         budget.claim(self, size)
         blocks = self.rows.blocks(spans(len(self.rows), min(8192, self.rows.block_limit(budget))))

@@ -8,7 +8,7 @@ import dense_reference as ref
 import rkmflow
 from rkmflow import CIRKM, RKM, MvRKM, TMvRKM
 from rkmflow.operator import blocked
-from rkmflow.rows.store import sample_rows
+from rkmflow.rows.view import sample_rows
 
 NAMES = ["RKM", "CIRKM", "MvRKM", "TMvRKM"]
 SETTINGS = {"eta": 0.5, "lam": 0.2, "sigma": 2.0}

@@ -36,6 +36,8 @@ from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers.eigen import Eigenproblem, Eigensolver
 
 TRIAL_ROWS = 2000
+MANY_ROWS = 20_000
+"""Beyond these, "auto" keeps to shared neighbours, whose work grows only in proportion to the rows."""
 
 
 class Width(NamedTuple):
@@ -59,7 +61,7 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
         With a number, rows are alike as far as they share that many nearest anchors under the summed
         kernel. The anchors are ``n_centres`` of the rows. None uses the summed kernel itself, and chooses
         its width unless ``sigma`` or ``sigma_factor`` is set. "auto" is None if one of those is set, and
-        otherwise chooses among both kinds.
+        otherwise chooses among both kinds; above 20,000 rows, among numbers of neighbours.
 
     Attributes
     ----------
@@ -122,16 +124,19 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
         self.n_neighbors_ = min(self.n_neighbors_, len(anchors))
         return NeighbourOperator.of(data.rows, anchors, self.kernel_, self.n_neighbors_, data.workspace)
 
-    def _widths(self, rows: int) -> list[Width]:
-        """The candidates, for a sample of so many rows."""
+    def _widths(self, sampled: int, rows: int) -> list[Width]:
+        """The candidates, for a sample of so many of the rows."""
         if not isinstance(self.n_neighbors, str | None):
             return [Width(self.n_neighbors)]
         if not (isinstance(self.sigma, str) and self.sigma_factor == 1):
             return [Width(None)]
+        shared = [Width(count) for count in neighbour_counts(sampled) if self.n_neighbors]
+        if shared and rows > MANY_ROWS:
+            return shared
         powers = (0, -1, -2) if self.n_neighbors else (0, 1, -1, -2, -3, -4, -5)
         has_width = any(kernel.has_width for kernel in self.kernel_.kernels)
         plain = [Width(None, 2.0**power) for power in powers] if has_width else [Width(None)]
-        return plain + [Width(count) for count in neighbour_counts(rows) if self.n_neighbors]
+        return plain + shared
 
     def _choose(self, data: TrainingData) -> tuple[int, Width]:
         """The number of clusters and the width."""
@@ -142,7 +147,7 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
             return 48 * rows**2 + 3 * rows * data.rows.row_bytes
 
         size = data.workspace.budget.largest(wanted, trial_bytes)
-        widths = self._widths(size)
+        widths = self._widths(size, len(data))
         if given and (len(widths) == 1 or given == 1):
             return given, widths[0]
         fewest = min(wanted, 4 * (given or 2))

@@ -196,14 +196,21 @@ class Eigensolver:
         kernel, count = exact.kernel, problem.count
         n, budget = kernel.n, kernel.budget
         block = min(n, count + max(2, count // 5))  # the spare vectors keep close eigenvalues apart
-        # The basis and its products, their copies at a restart, and a few blocks of residuals.
-        budget.require(8 * n * 14 * block / MATRICES, f"Finding {count} eigenvectors of {n:,} rows")
-        width = min(max(8 * block, 48), int(budget.matrices / (24 * n)) - block)
+        what = f"Finding {count} eigenvectors of {n:,} rows"
+        budget.require(8 * n * 6 * count / MATRICES, what)
         # At this rank the guide costs less than one product.
         rank = budget.largest(max(int(np.clip(n // 40, *GUIDE_RANKS)), 2 * block), lambda r: 200 * r**2)
-        if phi is None and n >= 10 * rank:
-            phi = _sampled_features(kernel, rank, self.seed)
-        guide = None if phi is None else exact.guide(phi, rank)
+        features = _sampled_features(kernel, rank, self.seed) if phi is None and n >= 10 * rank else phi
+        guide = None if features is None else exact.guide(features, rank)
+        if phi is not None and guide is not None and len(guide.values) >= count:
+            # This guide is the matrix itself, so one product will do unless rounding has spoilt it.
+            values, vectors = guide.values[:count], guide.forward(np.eye(len(guide.values), count))
+            products = exact.multiply(vectors)
+            if (worst := relative_residuals(values, vectors, products[:n], floor).max()) <= self.tol:
+                return Ritz(values, vectors, products, [float(worst)])
+        # The basis and its products, their copies at a restart, and a few blocks of residuals.
+        budget.require(8 * n * 14 * block / MATRICES, what)
+        width = min(max(8 * block, 48), int(budget.matrices / (24 * n)) - block)
         start, history = first_block(n, block, self.tol, self.seed, guide), list[float]()
         improve = partial(davidson, count=count, width=width, guide=guide)
         rounded = kernel.in_float32() if kernel.products_cost(1, block) > FLOAT32_WORK else None

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
 from rkmflow.estimator.calibration import Link, fit_link, known_link, probabilities, through, winners
+from rkmflow.estimator.configurable import YieldingProperty
 from rkmflow.estimator.held_out import HeldOut
 from rkmflow.estimator.labels import check_class_weight, class_factors, class_place, usual_positive
 from rkmflow.estimator.model import SWITCH, Model
@@ -89,8 +90,8 @@ class Classifier(ClassifierMixin, Model):
         "classes_",
         "positive_place_",
         "calibration_",
-        "boundary_",
-        "threshold_",
+        "decision_offset_",
+        "cut_probability_",
         "threshold_note_",
     )
 
@@ -101,24 +102,36 @@ class Classifier(ClassifierMixin, Model):
         return target
 
     def note_target(self, target: ClassTarget) -> None:  # type: ignore[override]
-        self.classes_, self.boundary_ = target.classes, 0.0
+        self.classes_, self.decision_offset_ = target.classes, 0.0
         self.calibration_: tuple[np.ndarray, np.ndarray] | None = None
-        self.threshold_: float | None = None
+        self.cut_probability_: float | None = None
         self.threshold_note_: str | None = None
         self.positive_place_ = (
             usual_positive(target.classes, target.labels) if target.n_classes == 2 else None
         )
         classes = target.classes.tolist()
         for name in ("positive", "threshold"):
-            if getattr(self, name) not in (None, "auto") and len(classes) > 2:
+            if self._offered(name) not in (None, "auto") and len(classes) > 2:
                 raise InputError(f"{name} is for two classes, and y has {len(classes)}. Leave it unset.")
-        if self.positive is not None:
+        if self._offered("positive") is not None:
             self.positive_place_ = class_place(self.positive, target.classes)
             if self.positive_place_ is None:
-                raise InputError(f"{setting('positive', self.positive)} is not among the classes {classes}.")
+                raise InputError(
+                    f"{setting('model.positive', self.positive)} is not among the classes {classes}."
+                )
 
-    @property
+    @YieldingProperty
+    def threshold_(self) -> float | None:
+        """The probability of the positive class above which it is predicted."""
+        return self.cut_probability_
+
+    @YieldingProperty
+    def boundary_(self) -> float:
+        return self.decision_offset_
+
+    @YieldingProperty
     def positive_(self) -> object:
+        """The positive class."""
         return None if self.positive_place_ is None else self.classes_.tolist()[self.positive_place_]
 
     def class_weighted(self, data: TrainingData) -> TrainingData:
@@ -128,24 +141,25 @@ class Classifier(ClassifierMixin, Model):
         return replace(data, weights=data.sample_weight * factors[data.labels])
 
     def for_trial(self) -> Self:
-        return super().for_trial().set_params(probability=False, threshold=None, positive=None)
+        unset = {name: None for name in ("threshold", "positive") if not self.redefines(name)}
+        return super().for_trial().set_params(probability=False, **unset)
 
     def moves_boundary(self) -> bool:
         """Whether calibration may change the predictions between two classes."""
-        return self.threshold is not None or self.probability not in (False, "auto")
+        return self._offered("threshold") is not None or self.probability not in (False, "auto")
 
     def decision_scale(self) -> str | None:
         """Either "log_odds" or "probabilities", if the fitted model's values need no calibration."""
         return None
 
-    def calibrate(self, data: TrainingData, held_out: HeldOut | None) -> None:
+    def measure_confidence(self, data: TrainingData, held_out: HeldOut | None) -> None:
         weights = data.weights
         if any(scheme.balances_classes for scheme in self.schemes()):
             weights = weights / np.bincount(data.labels, weights)[data.labels]
-        goal = self.threshold
+        goal = self._offered("threshold")
         if goal == "auto" and (self.class_weight is not None or not is_uneven(data.labels, weights)):
             goal = None
-        if self.probability == "auto" and self.blend_ is None and (scale := self.decision_scale()):
+        if self.probability == "auto" and self.view_blend_ is None and (scale := self.decision_scale()):
             knots, log_odds = known_link(scale, data.n_classes)
             self.calibration_ = (knots, log_odds)
         needs_link = bool(self.probability) and self.calibration_ is None
@@ -169,8 +183,8 @@ class Classifier(ClassifierMixin, Model):
         if goal is not None:
             self._set_threshold(goal, link, values, labels, data.sample_weight[held_out.rows], automatic)
         elif values.ndim == 1:
-            self.boundary_ = float(through(0.0, link.log_odds, link.knots))
-        self.calibration_ = (link.knots - self.boundary_, link.log_odds)
+            self.decision_offset_ = float(through(0.0, link.log_odds, link.knots))
+        self.calibration_ = (link.knots - self.decision_offset_, link.log_odds)
 
     def _set_threshold(
         self,
@@ -183,20 +197,21 @@ class Classifier(ClassifierMixin, Model):
     ) -> None:
         side = 1 if self.positive_place_ else -1
         if isinstance(goal, str | Mapping):
-            self.boundary_ = side * best_cut(side * values, labels == self.positive_place_, weights, goal)
-            self.threshold_ = float(expit(side * through(self.boundary_, *link)))
+            self.decision_offset_ = side * best_cut(
+                side * values, labels == self.positive_place_, weights, goal
+            )
+            self.cut_probability_ = float(expit(side * through(self.decision_offset_, *link)))
             aim = goal.replace("_", " ") if isinstance(goal, str) else "the given costs"
             origin = f", which was best for {aim} on held-out training rows"
         else:
-            self.boundary_ = float(through(side * logit(goal), link.log_odds, link.knots))
-            self.threshold_, origin = float(goal), ""
-        note = (
-            f"{self.positive_!r} is predicted above a probability threshold of {self.threshold_:.3g}{origin}."
-        )
+            self.decision_offset_ = float(through(side * logit(goal), link.log_odds, link.knots))
+            self.cut_probability_, origin = float(goal), ""
+        positive, chance = self.classes_.tolist()[side > 0], self.cut_probability_
+        note = f"{positive!r} is predicted above a probability threshold of {chance:.3g}{origin}."
         if automatic:
             note = (
                 "At even odds the model hardly beats always answering the common class, but its ranking has "
-                f"signal. So {note} {setting('threshold', None)} turns this off."
+                f"signal. So {note} {setting('model.threshold', None)} turns this off."
             )
         self.threshold_note_ = note
 
@@ -207,7 +222,7 @@ class Classifier(ClassifierMixin, Model):
         return decisions
 
     def decision_blocks(self, queries: Queries) -> Iterator[np.ndarray]:
-        return (values - self.boundary_ for values in super().decision_blocks(queries))
+        return (values - self.decision_offset_ for values in super().decision_blocks(queries))
 
     def decision_function(self, X: ViewsLike) -> np.ndarray:
         """Shape (n,) for two classes, where positive means ``classes_[1]``; else (n, classes)."""
@@ -221,7 +236,7 @@ class Classifier(ClassifierMixin, Model):
     def _has_probabilities(self) -> bool:
         if self.__sklearn_is_fitted__():
             return self.calibration_ is not None
-        return bool(self.probability) or self.threshold not in (None, "auto")
+        return bool(self.probability) or self._offered("threshold") not in (None, "auto")
 
     @available_if(lambda self: self._has_probabilities())
     def predict_proba(self, X: ViewsLike) -> np.ndarray:
@@ -231,7 +246,9 @@ class Classifier(ClassifierMixin, Model):
     def probabilities_of(self, decisions: np.ndarray) -> np.ndarray:
         """What :meth:`predict_proba` gives for the rows that have these decision values."""
         if self.calibration_ is None:
-            raise InputError(f"This model has no probabilities. Fit it with {setting('probability', True)}.")
+            raise InputError(
+                f"This model has no probabilities. Fit it with {setting('model.probability', True)}."
+            )
         return probabilities(decisions, *self.calibration_)
 
     def score(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

@@ -2,12 +2,31 @@
 
 import dataclasses
 import inspect
-from typing import ClassVar, dataclass_transform
+from collections.abc import Callable
+from typing import Any, ClassVar, dataclass_transform
 
 from sklearn.base import BaseEstimator
 
 from rkmflow.estimator.docstrings import with_inherited_entries
 from rkmflow.parameters import Rule
+
+YIELDING = ("positive", "threshold", "kernel_params")
+"""Common words, which a plugin may want for parameters of its own."""
+
+
+class YieldingProperty:
+    """A property that gives way to a plugin's own attribute of the same name."""
+
+    def __init__(self, getter: Callable[[Any], Any]) -> None:
+        self.getter, self.name, self.__doc__ = getter, getter.__name__, getter.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance)[self.name] if self.name in vars(instance) else self.getter(instance)
+
+    def __set__(self, instance: object, value: object) -> None:
+        vars(instance)[self.name] = value
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -25,8 +44,20 @@ class Configurable(BaseEstimator):
         cls.__doc__ = with_inherited_entries(cls.__doc__, [parent.__doc__ or "" for parent in parents])
         if (inspect.get_annotations(cls) or len(parents) > 1) and "__init__" not in vars(cls):
             dataclasses.dataclass(cls, repr=False, eq=False, kw_only=True)
-        inherited = (vars(base).get("rules", {}) for base in reversed(cls.__mro__))
-        cls.rules = {name: rule for rules in inherited for name, rule in rules.items()}
+        own_rules = vars(cls).get("rules", {})
+        inherited = {name: rule for parent in reversed(parents) for name, rule in parent.rules.items()}
+        taken = {name for name in YIELDING if cls.redefines(name) and name in vars(cls)}
+        cls.rules = {name: rule for name, rule in inherited.items() if name not in taken} | own_rules
+
+    @classmethod
+    def redefines(cls, name: str) -> bool:
+        """Whether a subclass has given its own meaning to one of the ``YIELDING`` parameters."""
+        declaring = [base for base in cls.__mro__ if name in {*vars(base), *inspect.get_annotations(base)}]
+        return name in YIELDING and len(declaring) > 1
+
+    def _offered(self, name: str) -> Any:
+        """The value of a ``YIELDING`` parameter, or None, which turns the framework's feature off."""
+        return None if self.redefines(name) else getattr(self, name)
 
     def check_parameters(self) -> None:
         """Raise :class:`InputError` for a parameter that is not valid."""

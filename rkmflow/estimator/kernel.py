@@ -105,7 +105,9 @@ class KernelModel(Model):
 
     def view_kernels(self, n_views: int) -> list[Kernel]:
         """A fresh kernel object for each view."""
-        return make_kernels(self.kernel, n_views, self.kernel_params, degree=self.degree, coef0=self.coef0)
+        return make_kernels(
+            self.kernel, n_views, self._offered("kernel_params"), degree=self.degree, coef0=self.coef0
+        )
 
     def _named_kernels(self) -> list[Kernel]:
         return self.view_kernels(1 if isinstance(self.kernel, str | Kernel) else len(self.kernel))
@@ -156,7 +158,9 @@ class KernelModel(Model):
             weights = "learned"
         elif self.any_view_count:
             weights = [float(n_views)]  # it stands where all of them stood, so rho keeps its meaning
-        return model.set_params(kernel=kernel, kernel_params=None, sigma=sigma, view_weights=weights)
+        if self._offered("kernel_params"):  # they are in the kernel already, and some may be other views'
+            model.set_params(kernel_params=None)
+        return model.set_params(kernel=kernel, sigma=sigma, view_weights=weights)
 
     def summed_kernel(self, data: TrainingData) -> SummedKernel:
         """The views' kernels and weights, adapted to the data."""
@@ -185,11 +189,11 @@ class KernelModel(Model):
         self.kernel_ = data.settled_kernel or self.summed_kernel(data)
 
     def _settled_kernel(self) -> SummedKernel | None:
-        return self.kernel_ if self.learns_kernel() else None
+        return getattr(self, "kernel_", None) if self.learns_kernel() else None
 
     def _calibration_values(self, data: TrainingData) -> HeldOut:
         # A learned kernel flatters the rows that it was learned on, the more so the fewer they are.
-        if data.present is not None or not any(isinstance(k, Learned) for k in self.kernel_.kernels):
+        if data.present is not None or not any(isinstance(k, Learned) for k in self._named_kernels()):
             return super()._calibration_values(data)
         few_rows = len(data) < min(RELEARNED_ROWS, ROWS_PER_SCALE * sum(data.widths))
         if not few_rows and (self.target_kind == "classes" or len(data) > FOLDED_ROWS):

@@ -55,7 +55,7 @@ def _in_columns_of(model: "Model", member: "Model", values: np.ndarray) -> np.nd
 
 
 def fit_view_models(model: "Model", data: TrainingData, present: np.ndarray) -> HeldOut | None:
-    """Give the model its ``view_models_`` and ``blend_``. Returns the blend's held-out values."""
+    """Give the model its ``models_by_view_`` and ``view_blend_``. Returns the blend's held-out values."""
     if (joint := model.try_held_out(data, demanded=False)) is None:
         return None  # nothing could weigh the views' models
     n_views = present.shape[1]
@@ -80,7 +80,7 @@ def fit_view_models(model: "Model", data: TrainingData, present: np.ndarray) -> 
         blend["classes"], values = fit_class_blend(data, joint.rows, held_out, present)
     else:
         blend["numbers"], values = fit_number_blend(data, joint.rows, held_out)
-    model.view_models_, model.blend_ = members, blend
+    model.models_by_view_, model.view_blend_ = members, blend
     return HeldOut(joint.rows, model.checked(values))
 
 

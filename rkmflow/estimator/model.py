@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from rkmflow.errors import BudgetError, InputError
 from rkmflow.estimator import missing
+from rkmflow.estimator.configurable import YieldingProperty
 from rkmflow.estimator.held_out import HeldOut, refitted, trial_splits
 from rkmflow.estimator.reading import ViewReader
 from rkmflow.estimator.space import Space
@@ -66,7 +67,7 @@ class Model(ViewReader):
     """Whether the values may scale with the total weight. A fit on fewer rows then gets that of all rows."""
     most_trial_rows: ClassVar[int] = 2000
     """The most rows in a fit that only serves to get held-out values."""
-    record: ClassVar[tuple[str, ...]] = ("view_models_", "blend_", "replaced_parameters_")
+    record: ClassVar[tuple[str, ...]] = ("models_by_view_", "view_blend_", "replaced_parameters_")
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
     def learn(self, data: TrainingData) -> None:
@@ -128,8 +129,8 @@ class Model(ViewReader):
         """Fit on data from :meth:`read_training`, or on a subset of it."""
         self.check_parameters()
         self.__dict__.pop("replaced_parameters_", None)
-        self.view_models_: list[Model | None] | None = None
-        self.blend_: missing.Blend | None = None
+        self.models_by_view_: list[Model | None] | None = None
+        self.view_blend_: missing.Blend | None = None
         self.note_target(data.target)
         data = self.class_weighted(data)
         self.learn(data)
@@ -137,11 +138,16 @@ class Model(ViewReader):
             held_out = None
             if data.present is not None and data.target.n_columns:
                 held_out = missing.fit_view_models(self, data, data.present)
-            self.calibrate(data, held_out)
+            self.measure_confidence(data, held_out)
         self.replaced_parameters_: dict[str, object] = {}
         return self
 
-    def calibrate(self, data: TrainingData, held_out: HeldOut | None) -> None:
+    @YieldingProperty
+    def view_models_(self) -> "list[Model | None] | None":
+        """The model of each view alone, if some training rows lacked a view."""
+        return self.models_by_view_
+
+    def measure_confidence(self, data: TrainingData, held_out: HeldOut | None) -> None:
         """Learn from held-out values how sure the fitted model is. They are passed if already known."""
 
     def for_trial(self) -> Self:
@@ -203,8 +209,8 @@ class Model(ViewReader):
 
     def decision_blocks(self, queries: Queries) -> Iterator[np.ndarray]:
         """The model's final values, for one block of the rows after another."""
-        if self.blend_ is not None and self.view_models_ is not None:
-            yield missing.blended_values(self, self.view_models_, self.blend_, queries)
+        if self.view_blend_ is not None and self.models_by_view_ is not None:
+            yield missing.blended_values(self, self.models_by_view_, self.view_blend_, queries)
         elif queries.present is not None:
             yield missing.values_with_gaps(self, queries, queries.present)
         else:

@@ -62,8 +62,8 @@ class ViewReader(Configurable):
         "view_widths_",
         "sparse_views_",
         "view_columns_",
-        "view_names_",
-        "view_means_",
+        "view_keys_",
+        "view_stand_ins_",
         "feature_names_in_?",
     )
 
@@ -115,7 +115,7 @@ class ViewReader(Configurable):
         rows = store_views(views.views, workspace, nonnegative, copy=copy, absent=n_views > 1)
         _check_label_count(count, len(rows))
         self.note_layout(rows, views.columns_by_view, used)
-        self.view_names_ = views.names
+        self.view_keys_ = views.names
         if has_text_names(X):
             self.feature_names_in_ = np.array(list(X.columns), dtype=object)
 
@@ -139,16 +139,16 @@ class ViewReader(Configurable):
                 f"view {present.any(axis=0).argmin() + 1} is missing from every training row. Leave it out."
             )
         means = [None if view.sparse else data.summary(v).mean for v, view in enumerate(data.rows.views)]
-        self.view_means_: list[np.ndarray | None] | None = self._stand_ins(means)
+        self.view_stand_ins_: list[np.ndarray | None] | None = self._stand_ins(means)
         if present is None or present.all():
             return data
         rows = self._filled(data.rows, data.workspace)
         return replace(data, rows=rows, summaries={}, present=present, given_widths=rows.widths)
 
     def _filled(self, rows: RowStore, workspace: Workspace) -> RowStore:
-        if self.view_means_ is None:
+        if self.view_stand_ins_ is None:
             raise InputError("A view is missing, and this model's file is too old for that. Train again.")
-        pairs = zip(self.view_means_, rows.widths, strict=True)
+        pairs = zip(self.view_stand_ins_, rows.widths, strict=True)
         return rows.filled([np.zeros(width) if mean is None else mean for mean, width in pairs], workspace)
 
     def _with_positions(self, rows: RowStore, numbers: np.ndarray | None, workspace: Workspace) -> RowStore:
@@ -185,7 +185,7 @@ class ViewReader(Configurable):
         self.n_samples_, self.used_rows_, self.n_features_in_ = len(rows), used, sum(rows.widths)
         self.view_widths_, self.sparse_views_ = rows.widths, [view.sparse for view in rows.views]
         self.view_columns_ = names or [None] * len(rows.views)
-        self.view_names_ = self.view_means_ = None
+        self.view_keys_ = self.view_stand_ins_ = None
 
     def read_queries(self, X: ViewsLike) -> Queries:
         """Check new rows against the training layout, and store them."""
@@ -208,10 +208,10 @@ class ViewReader(Configurable):
     def _in_training_order(self, given: Views) -> list[View]:
         name, count = type(self).__name__, len(self.view_widths_)
         places: list[int | None] = list(range(len(given.views)))
-        if given.names and self.view_names_:
-            if unknown := [key for key in given.names if key not in self.view_names_]:
-                raise InputError(f"There is no view {unknown[0]!r}. {name} was fitted on {self.view_names_}.")
-            places = [given.names.index(key) if key in given.names else None for key in self.view_names_]
+        if given.names and self.view_keys_:
+            if unknown := [key for key in given.names if key not in self.view_keys_]:
+                raise InputError(f"There is no view {unknown[0]!r}. {name} was fitted on {self.view_keys_}.")
+            places = [given.names.index(key) if key in given.names else None for key in self.view_keys_]
         if len(places) != count:
             raise InputError(
                 f"{name} was fitted on {count} view(s) of widths {self.view_widths_}, but got {len(places)}. "

@@ -74,7 +74,7 @@ class Regressor(RegressorMixin, Model):
     def for_trial(self) -> Self:
         return super().for_trial().set_params(intervals=False)
 
-    def calibrate(self, data: TrainingData, held_out: HeldOut | None) -> None:
+    def measure_confidence(self, data: TrainingData, held_out: HeldOut | None) -> None:
         if self.intervals and (held_out := held_out or self.try_held_out(data, self.intervals != "auto")):
             outcomes = data.target.take(held_out.rows).y
             assert outcomes is not None
@@ -109,7 +109,7 @@ class Regressor(RegressorMixin, Model):
         """What :meth:`predict_interval` gives for the rows that have these predictions."""
         _LEVEL.check("level", level)
         if (errors := self.held_out_errors_) is None:
-            raise InputError(f"This model has no intervals. Fit it with {setting('intervals', True)}.")
+            raise InputError(f"This model has no intervals. Fit it with {setting('model.intervals', True)}.")
         # A new error is equally likely to fall in each of the m + 1 gaps among m held-out ones.
         rank = min(math.ceil((len(errors) + 1) * level), len(errors))
         radius = errors[rank - 1].reshape(self.target_shape_)

@@ -163,7 +163,7 @@ def test_a_useless_boundary_on_uneven_classes_is_replaced(tmp_path):
 @pytest.mark.parametrize(("share", "shift"), [(0.05, 0), (0.05, 2), (0.4, 0.1)])
 def test_the_boundary_stays_on_noise_on_easy_classes_and_on_even_ones(share, shift):
     model = MvRKM(threshold="auto").fit(*uneven(600, share, shift))
-    assert model.threshold_ is None and model.boundary_ == 0
+    assert model.threshold_ is None and model.decision_offset_ == 0
 
 
 @pytest.mark.parametrize("positive", ["churn", "stay"])

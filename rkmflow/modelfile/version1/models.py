@@ -9,13 +9,16 @@ def upgrade(group: str, name: str, state: State) -> None:
     """Every model was a classifier of complete rows, with no threshold."""
     if group != "model":
         return
-    state.update(view_names_=None, view_means_=None, view_models_=None, blend_=None, replaced_parameters_={})
-    state.update(boundary_=0.0, threshold_=None, threshold_note_=None)
+    state.update(
+        view_keys_=None, view_stand_ins_=None, models_by_view_=None, view_blend_=None, replaced_parameters_={}
+    )
+    state.update(decision_offset_=0.0, cut_probability_=None, threshold_note_=None)
     state["positive_place_"] = 1 if len(state["classes_"]) == 2 else None
+    # A plugin may have parameters of its own by these names.
     state.setdefault("positive", None)
     state.setdefault("threshold", None)
     if "sigma_factor" in state:
-        state["kernel_params"] = None
+        state.setdefault("kernel_params", None)
     if (line := state.get("calibration_", UNSET)) is UNSET:
         state["calibration_"] = None
     else:

@@ -45,7 +45,8 @@ class Configurable(BaseEstimator):
         if (inspect.get_annotations(cls) or len(parents) > 1) and "__init__" not in vars(cls):
             dataclasses.dataclass(cls, repr=False, eq=False, kw_only=True)
         own_rules = vars(cls).get("rules", {})
-        inherited = {name: rule for parent in reversed(parents) for name, rule in parent.rules.items()}
+        tables = (getattr(base, "rules", {}) for base in reversed(cls.__bases__))
+        inherited = {name: rule for table in tables for name, rule in table.items()}
         taken = {name for name in YIELDING if cls.redefines(name) and name in vars(cls)}
         cls.rules = {name: rule for name, rule in inherited.items() if name not in taken} | own_rules
 

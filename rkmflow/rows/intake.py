@@ -20,8 +20,6 @@ from rkmflow.rows.view import StoredView, chunk_spans, must_spill, store
 from rkmflow.runtime.scratch import Spilled
 from rkmflow.runtime.workspace import Workspace
 
-__all__ = ["NotNumericError", "check_row_counts", "join_views", "store_views"]
-
 
 class NotNumericError(InputError, TypeError):
     """scikit-learn expects a TypeError for a cell that is no number."""

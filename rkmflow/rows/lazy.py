@@ -127,15 +127,6 @@ class Bound:
         return self.function(*first, *self.args)
 
 
-def map_rows(view: LazyView, function: Callable[..., np.ndarray], state: object, width: int) -> LazyView:
-    """Lazy ``function(block, state)``, which gives dense float64 rows."""
-    key = f"state-{uuid.uuid4().hex}"
-    tasks = [(Bound.apply, key, (view.name, i, 0)) for i in range(view.numblocks[0])]
-    return from_tasks(
-        "map", tasks, view.chunks[0], width, np.empty((0, 0)), [view], {key: Bound(function, state)}
-    )
-
-
 def blocks(view: AnyView) -> Iterator[np.ndarray | csr_array]:
     """The non-empty row blocks of a NumPy, CSR or Dask array, in order and one at a time."""
     if not is_lazy(view):

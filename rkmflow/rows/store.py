@@ -7,15 +7,16 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from rkmflow.rows.blocks import Block, Matrix, matrix_bytes, stack
+from rkmflow.rows.blocks import Block, Matrix, stack
 from rkmflow.rows.checks import absent_rows
+from rkmflow.rows.lazy import BLOCK_BYTES
 from rkmflow.rows.remote import RemoteChunk, RemoteView, spills_on_workers
-from rkmflow.rows.view import CHUNK_BYTES, StoredView, must_spill, sample_rows, store
+from rkmflow.rows.view import StoredView, sample_rows, store
 from rkmflow.runtime.budget import BLOCKS, Budget
 from rkmflow.runtime.engine import Call, Held, Ref, Shipped
 from rkmflow.runtime.workspace import Workspace
 
-__all__ = ["CHUNK_BYTES", "RowStore", "StoredView", "matrix_bytes", "must_spill", "sample_rows", "store"]
+__all__ = ["RowStore", "sample_rows"]
 
 
 def _assembled(*arguments: Matrix) -> Block:
@@ -141,7 +142,8 @@ class RowStore:
 
         fewest = min(len(self), 32)
         budget.require(needs(fewest) * budget.threads / BLOCKS, "A block of rows this wide")
-        size = 2**17
+        # Taller blocks would save no time, and only fill the budget.
+        size = int(np.clip(BLOCK_BYTES // max(self.row_bytes, 1), 4096, 2**17))
         while size > fewest and needs(size) > budget.total * BLOCKS / budget.threads:
             size = max(fewest, size * 7 // 8)
         return size

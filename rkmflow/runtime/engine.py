@@ -14,6 +14,7 @@ from dask.typing import Key
 from threadpoolctl import ThreadpoolController
 
 from rkmflow.runtime import scratch
+from rkmflow.runtime.allocator import trimmed_if_long
 from rkmflow.runtime.progress import inside_task
 from rkmflow.runtime.scratch import fetch, spill_if
 
@@ -190,7 +191,7 @@ class Engine:
         """The values of some keys of a Dask graph, computed together so that shared steps run once."""
         threads = min(self.threads, at_once)
         get = dask.local.get_sync if threads == 1 else partial(dask.threaded.get, num_workers=threads)
-        with one_blas_thread():
+        with one_blas_thread(), trimmed_if_long():
             return list(get(dict(graph.cull(set(keys))), list(keys)))
 
     def _hold_inputs(self, calls: Sequence[Call]) -> None:
@@ -206,7 +207,7 @@ class Engine:
         if len(tasks) <= 1 or self.threads == 1:
             return [task() for task in tasks]
         graph = {("rkmflow", i): (task,) for i, task in enumerate(tasks)}
-        with one_blas_thread():
+        with one_blas_thread(), trimmed_if_long():
             return list(dask.threaded.get(graph, list(graph), num_workers=self.threads, chunksize=1))
 
 

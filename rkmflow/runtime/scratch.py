@@ -4,6 +4,7 @@ A process's own scratch files have no name, so the system reclaims them however 
 other processes must open has one. All are read rather than mapped, as mapped pages count as resident memory.
 """
 
+import logging
 import os
 import pickle
 import shutil
@@ -52,6 +53,7 @@ def _shared_folder(parent: str, process: int) -> "WorkDir":
     """Locked while this process lives and removed when it exits. Making one clears those of killed runs."""
     from distributed.diskutils import WorkSpace
 
+    logging.getLogger("distributed.diskutils").setLevel(logging.WARNING)  # it announces each one cleared
     return WorkSpace(os.path.join(parent, "rkmflow-copies")).new_work_dir(prefix="run-")
 
 

@@ -11,12 +11,10 @@ from rkmflow.rows.blocks import Block, Matrix, stack
 from rkmflow.rows.checks import absent_rows
 from rkmflow.rows.lazy import BLOCK_BYTES
 from rkmflow.rows.remote import RemoteChunk, RemoteView, spills_on_workers
-from rkmflow.rows.view import StoredView, sample_rows, store
+from rkmflow.rows.view import StoredView, store
 from rkmflow.runtime.budget import BLOCKS, Budget
 from rkmflow.runtime.engine import Call, Held, Ref, Shipped
 from rkmflow.runtime.workspace import Workspace
-
-__all__ = ["RowStore", "sample_rows"]
 
 
 def _assembled(*arguments: Matrix) -> Block:

@@ -119,8 +119,9 @@ class ExpandedModel(KernelModel):
         for view in self.kernel_.active:
             blocks = self._values(self.kernel_.only(view), rows, workspace)
             shares[:, view] = np.concatenate([self._margin_changes(values) for values in blocks])
-            lacking = self.multiview and present is not None and not present[:, view].all()
-            if lacking and (reduced := self.without_views([view], workspace)) is not self:
+            if present is None or not self.multiview or present[:, view].all():
+                continue
+            if (reduced := self.without_views([view], workspace)) is not self:
                 shares[~present[:, view], view] = reduced._bias() - bias
         return ViewShares(shares[..., 0], bias[0]) if bias.size == 1 else ViewShares(shares, bias)
 

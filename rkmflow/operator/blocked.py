@@ -174,14 +174,16 @@ class KernelOperator(RowOperator):
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         product, size = np.zeros(vectors.shape), length(self.spans[-1])
         for columns in spans(vectors.shape[1], max(32, self.budget.per_task // (96 * size))):
-            some, onto = vectors[:, columns], product[:, columns]
-            for pair, (onto_rows, onto_columns) in self._each_pair(
-                lambda pair, x=some: partial(pair.multiply, by_left=x[pair.rows], by_right=x[pair.columns]),
-                2 * some[:size].nbytes + 1,
-            ):
-                onto[pair.rows] += onto_rows
-                onto[pair.columns] += onto_columns
+            self._add_product(vectors[:, columns], product[:, columns])
         return product
+
+    def _add_product(self, vectors: np.ndarray, product: np.ndarray) -> None:
+        for pair, (onto_rows, onto_columns) in self._each_pair(
+            lambda pair: partial(pair.multiply, by_left=vectors[pair.rows], by_right=vectors[pair.columns]),
+            2 * vectors[self.spans[-1]].nbytes + 1,
+        ):
+            product[pair.rows] += onto_rows
+            product[pair.columns] += onto_columns
 
     def multiply_rows(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         left = self.kernel_rows.take(rows)

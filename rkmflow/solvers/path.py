@@ -5,7 +5,6 @@ first third of an eigendecomposition, and all of it that is needed.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -35,7 +34,9 @@ class _Reduction:
         return result
 
 
-def _by_cholesky(matrix: np.ndarray, weights: np.ndarray, system: BorderedSystem) -> tuple[Any, Any] | None:
+def _by_cholesky(
+    matrix: np.ndarray, weights: np.ndarray, system: BorderedSystem
+) -> tuple[np.ndarray, np.ndarray] | None:
     n, factor = len(matrix), np.array(matrix, dtype=np.float64, order="C")
     factor.flat[:: n + 1] += system.rho / weights
     if not call_lapack("dpotrf", b"L", n, factor, n):

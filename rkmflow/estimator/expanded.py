@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 import numpy as np
 
 from rkmflow.errors import InputError
+from rkmflow.estimator.configurable import YieldingProperty
 from rkmflow.estimator.kernel import KernelModel
 from rkmflow.estimator.views import ViewsLike
 from rkmflow.kernels.summed import SummedKernel
@@ -75,7 +76,7 @@ class ExpandedModel(KernelModel):
         return unit * (self._margins(values / unit).reshape(len(values), -1) - offset)
 
     def _bias(self) -> np.ndarray:
-        return self._margins(self.biases_[None]).ravel() - getattr(self, "boundary_", 0.0)
+        return self._margins(self.biases_[None]).ravel() - getattr(self, "decision_offset_", 0.0)
 
     def _values(self, kernel: SummedKernel, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
         return evaluate(self.supports_, kernel, rows, workspace)
@@ -111,7 +112,7 @@ class ExpandedModel(KernelModel):
         Where a model votes, they add up to the margins that it votes on.
         """
         self = self.as_fitted()
-        if self.view_models_ is not None:
+        if self.models_by_view_ is not None:
             raise InputError("A model trained with missing views is a blend of models, and has no shares.")
         rows, workspace, present = self.read_queries(X)
         bias = self._bias()
@@ -136,12 +137,12 @@ class ExpandedModel(KernelModel):
         return self._margin_changes(self.kernel_.weights[view] * slopes)
 
     def _has_coefficients(self) -> bool:
-        return is_linear(self.kernel_) and self.view_models_ is None
+        return is_linear(self.kernel_) and self.models_by_view_ is None
 
     def _is_flat(self) -> bool:
         return getattr(self, "target_shape_", None) == ()
 
-    @property
+    @YieldingProperty
     def coef_(self) -> np.ndarray:
         self = self.as_fitted()
         if not self._has_coefficients():
@@ -155,7 +156,7 @@ class ExpandedModel(KernelModel):
         ]
         return np.vstack(slopes)[:, 0] if self._is_flat() else np.vstack(slopes).T
 
-    @property
+    @YieldingProperty
     def intercept_(self) -> np.ndarray:
         self = self.as_fitted()
         bias = self._bias()

@@ -10,7 +10,9 @@ from rkmflow.operator.base import REDUCERS, Reduction, TileFunction, slices
 from rkmflow.operator.prepared import ready
 from rkmflow.rows.blocks import Block, cut
 
-STRIP, SMALL_PRODUCT = 32, 1e6
+STRIP, SMALL_PRODUCT, SHORT_SUM = 32, 1e6, 64
+DEAR_VALUE = 20.0
+"""Nanoseconds per kernel value from which float32 products are made as exact as they can be."""
 
 Tile = tuple[slice, slice, np.ndarray]
 PairData = Block | np.ndarray
@@ -26,8 +28,20 @@ def _in_strips(tile: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     whole = len(tile) - len(tile) % STRIP
     if vectors.shape[1] == 1 or STRIP * vectors.size > SMALL_PRODUCT:
         return tile @ vectors
-    strips = tile[:whole].reshape(-1, STRIP, tile.shape[1]) @ vectors
+    strips = tile[:whole].reshape(whole // STRIP, STRIP, tile.shape[1]) @ vectors
     return np.concatenate([strips.reshape(whole, vectors.shape[1]), tile[whole:] @ vectors])
+
+
+def _in_short_sums(tile: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """``tile @ vectors``, with only a few terms of each sum added in float32.
+
+    Rows that are sorted by class make long sums that grow and then cancel, and lose their digits.
+    """
+    count = len(vectors) // SHORT_SUM
+    whole = count * SHORT_SUM
+    strips = tile[:, :whole].reshape(len(tile), count, SHORT_SUM).transpose(1, 0, 2)
+    terms = strips @ vectors[:whole].reshape(count, SHORT_SUM, vectors.shape[1])
+    return terms.sum(axis=0, dtype=np.float64) + tile[:, whole:] @ vectors[whole:]
 
 
 def combine(totals: dict[int, np.ndarray], start: int, result: np.ndarray, how: Reduction) -> None:
@@ -97,10 +111,11 @@ class Pair:
     ) -> tuple[np.ndarray, np.ndarray]:
         onto_rows, onto_columns = np.zeros(by_left.shape), np.zeros(by_right.shape)
         by_left, by_right = (np.ascontiguousarray(x, packed.dtype) for x in (by_left, by_right))
+        times = _in_short_sums if self.in_float32 and self.kernel.cost > DEAR_VALUE else _in_strips
         for i, j, tile in self._unpack(packed):
-            onto_rows[i] += _in_strips(tile, by_right[j])
+            onto_rows[i] += times(tile, by_right[j])
             if not (self.symmetric and i == j):
-                onto_columns[j] += _in_strips(tile.T, by_left[i])
+                onto_columns[j] += times(tile.T, by_left[i])
         return onto_rows, onto_columns
 
     def reduce(

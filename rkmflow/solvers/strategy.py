@@ -191,8 +191,11 @@ class Forecast:
                 yield Strategy(rank, count, precision, steps, building, cost)
 
     def best(self) -> Strategy:
-        # A forecast errs mostly by too few steps, so a strategy that relies less on it has an edge.
-        return min(self.strategies(), key=lambda option: option.cost + 0.3 * (option.cost - option.building))
+        def with_risk(option: Strategy) -> float:
+            """A forecast errs mostly by too few steps. A factorisation does not rely on it."""
+            return option.cost + (0 if option.factorises else 0.3 * (option.cost - option.building))
+
+        return min(self.strategies(), key=with_risk)
 
     def _learn_from(self, present: Strategy, steps: float) -> None:
         """Raise the forecast until it gives the present strategy the steps that it is seen to need."""

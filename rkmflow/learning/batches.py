@@ -35,9 +35,9 @@ def are_best_kept_apart(groups: np.ndarray, targets: np.ndarray) -> bool:
 def _along_a_long_axis(points: Block, random: np.random.Generator) -> np.ndarray:
     """Each row's position on the line between two random rows, after one step of the power method."""
     first, second = random.integers(points[0].shape[0], size=2)
-    positions = sum(view @ dense(view[[first]] - view[[second]]).ravel() for view in points)
+    positions = np.sum([view @ dense(view[[first]] - view[[second]]).ravel() for view in points], axis=0)
     positions -= positions.mean()
-    return sum(view @ (view.T @ positions) for view in points)
+    return np.sum([view @ (view.T @ positions) for view in points], axis=0)
 
 
 def neighbourhoods(

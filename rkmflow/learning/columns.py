@@ -192,7 +192,7 @@ class RankColumns:
                 ranked[:, place] = np.interp(rows[:, column], self.knots[place], self.ranks[place])
             return ranked
         by_column = rows[:, self.columns].tocsc()
-        for place in np.flatnonzero(np.diff(by_column.indptr)):
+        for place in np.flatnonzero(np.diff(by_column.indptr)).tolist():
             own = slice(by_column.indptr[place], by_column.indptr[place + 1])
             by_column.data[own] = np.interp(by_column.data[own], self.knots[place], self.ranks[place])
         return by_column.tocsr()

@@ -57,7 +57,9 @@ def _whole_trials(
         bare, adds_fits = model.for_trial(), adds_fits or moves_boundary(model, data)
     if adds_fits and name and len(points(spaces[0])) > 1:
         first = _trials(bare, name, spaces, halving, replace(data, present=None), how)
-        best = {parameter: [value] for parameter, value in first.params[first.best(how.metric)].items()}
+        best: Space = {
+            parameter: [value] for parameter, value in first.params[first.best(how.metric)].items()
+        }
         return _trials(model, name, [best], False, data, how), len(first.params)
     trials = _trials(model if adds_fits else bare, name, spaces, halving, data, how)
     return trials, len(trials.params)
@@ -78,7 +80,9 @@ def choose(
         if not learns:
             raise
         # The kernel needs no validation to be learned.
-        params = {key: axis[0] for key, axis in spaces[0].items() if key in ("kernel", "view_weights")}
+        params = {
+            key: value for key, value in points(spaces[0])[0].items() if key in ("kernel", "view_weights")
+        }
         results = {f"mean_test_{metric}": np.array([np.nan]) for metric in how.scoring.scorers}
         return Choice(
             results | {"params": [params]}, 0, 0, 0, f"The kernel is learned, with no score. {error}"

@@ -38,7 +38,7 @@ def is_just_its_systems(model: Model, data: TrainingData) -> bool:
     """Whether the exact solution of the model's systems on this data is the model."""
     return (
         isinstance(model, BorderedClassifier | BorderedRegressor)
-        and _keeps_to_the_contract(type(model), framework_base(model))
+        and _keeps_to_the_contract(type(model), framework_base(model))  # type: ignore[arg-type]
         and model.solver != "nystrom"
         # A solve that stops early gives another model.
         and model.tol <= BorderedModel.tol

@@ -27,6 +27,8 @@ from rkmflow.search.folds import splitter_folds
 from rkmflow.search.scoring import Metrics, Scoring
 from rkmflow.search.strategies import Validation
 
+_FROM_THE_BEST = ("classes_", "n_features_in_", "feature_names_in_")
+
 
 def _model_has(method: str) -> Callable[["RKMSearchCV"], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
@@ -119,11 +121,11 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
         if self.cv is not None:
             y, groups = matched_to(as_views(as_pandas(X), model.views), y=y, groups=groups)
         self.search(model, data, y, groups, weighted=sample_weight is not None)
-        for name in ("best_estimator_", "classes_", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)  # an earlier fit's
+        for name in {"best_estimator_", *_FROM_THE_BEST} & vars(self).keys():
+            delattr(self, name)  # an earlier fit's
         if self.refit:
             self.best_estimator_ = best = with_params(model, self.best_params_).fit_data(data)
-            for name in ("classes_", "n_features_in_", "feature_names_in_"):
+            for name in _FROM_THE_BEST:
                 if hasattr(best, name):
                     setattr(self, name, getattr(best, name))
         return self
@@ -188,13 +190,11 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
         """
         scoring, folds, count = self._scoring(weighted), None, None
         if isinstance(self.cv, int | np.integer) and (y is None or data.groups is not None):
-            integer(2).check("cv", count := self.cv)
+            integer(2).check("cv", count := int(self.cv))
         elif self.cv is not None and y is None:
-            folds = splitter_folds(self.cv, data.target.y, data.groups, None, scoring.has_classes)
+            folds = splitter_folds(self.cv, data.target, data.groups)
         elif self.cv is not None:
-            folds = splitter_folds(
-                self.cv, model.read_target(y).y, groups, model.used_rows_, scoring.has_classes
-            )
+            folds = splitter_folds(self.cv, model.read_target(y) or data.target, groups, model.used_rows_)
         validation = Validation(scoring, self._metric(scoring), self.random_state, folds, count)
         name = self.param_grid if isinstance(self.param_grid, str) else None
         choice = choose(self.starting_model(), name, self.spaces(), self.halving, data, validation)

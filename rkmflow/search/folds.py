@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rkmflow.errors import InputError
+from rkmflow.estimator.target import Target
 from rkmflow.estimator.training import TrainingData
 from rkmflow.rows.blocks import Block
 from rkmflow.rows.folds import Fold, make_folds
@@ -31,14 +33,14 @@ def seeded_folds(data: TrainingData, count: int, seed: int, every_class: bool) -
 
 
 def splitter_folds(
-    cv: Any, y: np.ndarray, groups: np.ndarray | None, used: np.ndarray | None, has_classes: bool
+    cv: Any, target: Target, groups: ArrayLike | None, used: np.ndarray | None = None
 ) -> list[Fold]:
     """GridSearchCV's folds. The splitter sees all rows, also those that are not ``used``."""
     from sklearn.model_selection import check_cv
 
-    numbers = np.arange(len(y))
+    numbers, y = np.arange(len(target)), target.y
     try:
-        splits = check_cv(cv, y, classifier=has_classes).split(numbers[:, None], y, groups)
+        splits = check_cv(cv, y, classifier=target.kind == "classes").split(numbers[:, None], y, groups)
         folds = [(numbers[train], numbers[test]) for train, test in splits]
     except (ValueError, IndexError, TypeError) as error:
         raise InputError(f"cv={cv!r} cannot split these rows: {error}") from None

@@ -39,6 +39,7 @@ def _score_each(
         yield from [error] * len(models)
         return
     queries, y, weights = whole.queries(test), whole.target.take(test).y, whole.sample_weight[test]
+    assert y is not None
     for candidate in models:
         model = with_params(candidate, {"views": None})
         model.note_layout(data.rows)

@@ -59,6 +59,8 @@ def test_a_kernel_is_learned_even_where_nothing_can_be_held_out():
     search = RKMSearchCV(TMvRKM()).fit(np.eye(3), ["a", "b", "c"])
     assert np.isnan(search.best_score_) and search.best_params_ == {"kernel": "learned"}
     assert "no score" in search.description_
+    one_positive = RKMSearchCV(MvRKM(), scoring="balanced_accuracy").fit(ref.blobs(30)[0], np.arange(30) == 0)
+    assert np.isnan(one_positive.best_score_)
 
 
 def test_regressors(monkeypatch):

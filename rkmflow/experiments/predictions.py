@@ -82,7 +82,7 @@ def predict_all(model: Model, views: Block) -> Predictions:
         classes,
         decisions,
         model.probabilities_of(decisions) if hasattr(model, "predict_proba") else None,
-        classes.tolist().index(model.positive_) if len(classes) == 2 else None,
+        model.positive_place_,
     )
 
 

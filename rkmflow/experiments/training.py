@@ -84,7 +84,9 @@ class Recipe:
         from sklearn import metrics
 
         classes, codes = np.unique(np.asarray(train.labels), return_inverse=True)
-        given = self.model.get_params(deep=False)["positive"]
+        given = (
+            None if self.model.redefines("positive") else self.model.get_params(deep=False).get("positive")
+        )
         place = usual_positive(classes, codes) if given is None else class_place(given, classes)
         if len(classes) != 2 or place is None:  # the search and the model each say what is wrong
             return self.scoring

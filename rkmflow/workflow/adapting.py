@@ -31,7 +31,9 @@ def adapted(recipe: Recipe, dataset: Dataset) -> tuple[Recipe, Dataset]:
         note = f"the labels are {kind}, so the model is {type(model).__name__}"
         dataset.notes = [*dataset.notes, f"{note} ({setting('data.target', asked)} takes them as {asked})"]
     known = model.get_params(deep=False).keys()
-    unset = known - changed_parameters(model) - set(recipe.fixed)
+    unset = {
+        name for name in known - changed_parameters(model) - set(recipe.fixed) if not model.redefines(name)
+    }
     if dataset.precomputed and "kernel" in unset:
         model = _with_declared_kernels(model, dataset)
     final: dict[str, object] = {"probability": "auto", "intervals": "auto"}

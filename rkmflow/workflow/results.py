@@ -5,6 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from rkmflow.data.dataset import Dataset
+from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.columns import view_names
 from rkmflow.experiments.cross_validation import HeldOutRows
@@ -71,18 +72,22 @@ def model_results(trained: Trained, train: Dataset, test: Dataset | None) -> Jso
 
 
 def class_results(model: Model) -> Json:
-    if (classes := getattr(model, "classes_", None)) is None:
+    if not isinstance(model, Classifier):
         return {}
-    if len(classes) > 2:
-        return {"classes": classes}
-    kept = {name: getattr(model, f"{name}_") for name in ("positive", "threshold", "threshold_note")}
-    return {"classes": classes} | kept
+    if model.positive_place_ is None:
+        return {"classes": model.classes_}
+    return {
+        "classes": model.classes_,
+        "positive": model.classes_[model.positive_place_],
+        "threshold": model.cut_probability_,
+        "threshold_note": model.threshold_note_,
+    }
 
 
 def _view_shares(prepared: PreparedModel, test: Dataset) -> np.ndarray | None:
     """How much of the decision value's variation over some test rows comes from each view."""
     model = prepared.model
-    if not hasattr(model, "view_shares") or len(model.view_weights_) < 2 or model.view_models_:  # type: ignore[attr-defined]
+    if not hasattr(model, "view_shares") or len(model.view_weights_) < 2 or model.models_by_view_:  # type: ignore[attr-defined]
         return None
     sample = test.take(sample_rows(test.n_rows, 200, 0))
     if len(sample.views) > 1 and not sample.presence().all():

@@ -126,10 +126,6 @@ class Classifier(ClassifierMixin, Model):
         return self.cut_probability_
 
     @YieldingProperty
-    def boundary_(self) -> float:
-        return self.decision_offset_
-
-    @YieldingProperty
     def positive_(self) -> object:
         """The positive class."""
         return None if self.positive_place_ is None else self.classes_.tolist()[self.positive_place_]

@@ -9,9 +9,9 @@ from accuracy_sets import set_names
 
 
 def development_sets(suite: str) -> set[str]:
-    """Every other set in alphabetical order, chosen before any was tried, and the one set of word counts."""
+    """Every other set in alphabetical order, chosen before any was tried, and two that were used later."""
     names = set_names({"large": "tables", "large_regression": "regression"}.get(suite, suite))
-    return {*names[::2], "reuters1200"}
+    return {*names[::2], "reuters1200", "oocytes_trisopterus_nucleus_2f"}
 
 
 def _row(*cells: str) -> str:

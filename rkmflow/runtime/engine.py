@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 from rkmflow.runtime import scratch
 from rkmflow.runtime.allocator import trimmed_if_long
-from rkmflow.runtime.progress import inside_task
+from rkmflow.runtime.progress import as_task
 from rkmflow.runtime.scratch import fetch, spill_if
 
 if TYPE_CHECKING:
@@ -127,15 +127,9 @@ def inputs_of(calls: Iterable[Call]) -> list[Ref]:
 
 
 def execute(function: Callable[..., Any], data: Iterable[Any], args: Sequence[Any], spill: bool) -> Any:
-    token = inside_task.set(True)
-    try:
-        with one_blas_thread():
-            loaded = map(fetch, data)
-            return spill_if(
-                function(loaded, *args) if function is _in_turn else function(*loaded, *args), spill
-            )
-    finally:
-        inside_task.reset(token)
+    with as_task(), one_blas_thread():
+        loaded = map(fetch, data)
+        return spill_if(function(loaded, *args) if function is _in_turn else function(*loaded, *args), spill)
 
 
 def _execute_here(call: Call, spill: bool = False) -> Any:

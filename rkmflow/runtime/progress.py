@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,12 +17,21 @@ trial: ContextVar[bool] = ContextVar("trial", default=False)
 
 
 @contextmanager
-def trial_fits() -> Iterator[None]:
-    token = trial.set(True)
+def _raised(flag: ContextVar[bool]) -> Iterator[None]:
+    token = flag.set(True)
     try:
         yield
     finally:
-        trial.reset(token)
+        flag.reset(token)
+
+
+def trial_fits() -> AbstractContextManager[None]:
+    return _raised(trial)
+
+
+def as_task() -> AbstractContextManager[None]:
+    """Work in this block runs on this thread, and shows no progress."""
+    return _raised(inside_task)
 
 
 def progress(description: str, items: Iterable[Any] | None = None, total: int | None = None) -> Any:

@@ -19,7 +19,7 @@ from rkmflow.experiments.training import Observer, Recipe, Trained, fit_recipe, 
 from rkmflow.modelfile import write
 from rkmflow.rows.blocks import Block
 from rkmflow.runtime.budget import within_budget
-from rkmflow.runtime.progress import log, trial_fits
+from rkmflow.runtime.progress import as_task, log
 from rkmflow.workflow.adapting import adapted
 from rkmflow.workflow.folder import RunFolder
 from rkmflow.workflow.inputs import target_to_read
@@ -137,7 +137,7 @@ def _check_saveable(prepared: PreparedModel, train: Dataset) -> None:
     trial = PreparedModel(prepared.preprocessor, prepared.model.for_trial())
     views = prepared.preprocessor.transform(few)
     # So few rows may not suit the model, and then only its parameters are checked.
-    with warnings.catch_warnings(action="ignore"), trial_fits(), suppress(ValueError):
+    with warnings.catch_warnings(action="ignore"), as_task(), suppress(ValueError):
         trial.model.fit_data(trial.read_training(few, views))
     write(trial.model, io.BytesIO())
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import block_rows
-from rkmflow.operator.prepared import FEW_ROWS, KernelRows, ready
+from rkmflow.operator.prepared import FEW_ROWS, FittedRows, KernelRows, ready
 from rkmflow.rows.blocks import Block, spans, stack
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.budget import MATRICES, Budget
@@ -71,15 +71,13 @@ def _bundle(supports: list[Support]) -> _Piece:
     return _Piece(block, [support.coefficients for support in supports], _as_slice(columns))
 
 
-def _pieces(supports: list[Support], kernel: SummedKernel, workspace: Workspace) -> list[_Piece]:
-    """Supports of few rows share a task."""
-    size = block_rows(supports[0].rows, kernel, workspace)
+def _pieces(supports: list[Support], fitted: list[FittedRows], size: int) -> list[_Piece]:
+    """In blocks of up to ``size`` rows. Supports of few rows share a task."""
     pieces, small, count = [], list[Support](), 0
-    for support in supports:
+    for support, own in zip(supports, fitted, strict=True):
         if len(support.rows) > min(FEW_ROWS, size):
             parts = spans(len(support.rows), size)
-            blocks = KernelRows(support.rows, kernel, workspace).blocks(parts)
-            for rows, block in zip(parts, blocks, strict=True):
+            for rows, block in zip(parts, own.blocks(parts), strict=True):
                 pieces.append(_Piece(block, [support.coefficients[rows]], _as_slice(support.columns)))
             continue
         if count + len(support.rows) > min(4 * FEW_ROWS, size):
@@ -95,7 +93,11 @@ def evaluate(
 ) -> Iterator[np.ndarray]:
     """The functions' values, without bias, for one block of queries after another."""
     budget, slots = workspace.budget, workspace.engine.slots
-    width, pieces = sum(len(support.columns) for support in supports), _pieces(supports, kernel, workspace)
+    # These hold their claims on the budget until the last block is done.
+    asked = KernelRows(queries, kernel, workspace)
+    fitted = [FittedRows(support.rows, kernel, workspace) for support in supports]
+    pieces = _pieces(supports, fitted, block_rows(supports[0].rows, kernel, workspace))
+    width = sum(len(support.columns) for support in supports)
     # A task holds its own functions' values, and for a bundle the kernel values too.
     widest = max(sum(own.shape[1] for own in piece.coefficients) for piece in pieces) + 2 * FEW_ROWS
     size = min(block_rows(queries, kernel, workspace), queries_at_once(width, budget))
@@ -103,7 +105,7 @@ def evaluate(
     batches = spans(len(queries), size)
     calls = (
         Call(_predict, [batch, piece.block], kernel, piece.coefficients)
-        for batch in KernelRows(queries, kernel, workspace).blocks(batches)
+        for batch in asked.blocks(batches)
         for piece in pieces
     )
     results = workspace.engine.run(calls, wave=int(np.clip(budget.per_task // (24 * widest * size), 1, 8)))

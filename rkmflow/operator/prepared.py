@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from rkmflow.kernels.base import CompositeKernel, Kernel
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.rows.blocks import Block, cut, spans, stack
 from rkmflow.rows.store import RowStore
@@ -13,7 +15,8 @@ from rkmflow.runtime.workspace import Workspace
 
 FEW_ROWS = 128
 NARROW_BYTES = 4096
-"""Beside a tile of wider rows, preparing them again costs next to nothing."""
+"""Beside a tile of wider rows, a plain kernel prepares them again for next to nothing."""
+TASK_BYTES = 2**22
 
 
 class Prepared(list):
@@ -29,6 +32,11 @@ def prepared_bytes(kernel: SummedKernel) -> float:
     return sum((12 if kernel.sparse[term.view] else 8) * kernel.entries[term.view] for term in kernel.terms)
 
 
+def _is_dear(kernel: SummedKernel) -> bool:
+    """A composite kernel maps the columns for each of its terms, which can cost as much as a tile."""
+    return any(isinstance(kernel.kernels[view], CompositeKernel) for view in kernel.active)
+
+
 class KernelRows:
     """Stored rows and their kernel. Tasks pass each block through :func:`ready`."""
 
@@ -39,11 +47,17 @@ class KernelRows:
     def _whole(self) -> Block | None:
         row_bytes, budget = prepared_bytes(self.kernel), self.workspace.budget
         size = row_bytes * len(self.rows)
-        worthwhile = len(self.rows) > FEW_ROWS and row_bytes <= NARROW_BYTES and size <= budget.room / 4
-        if self.workspace.engine.remote or not worthwhile:
+        worthwhile = len(self.rows) > FEW_ROWS and (row_bytes <= NARROW_BYTES or _is_dear(self.kernel))
+        if self.workspace.engine.remote or not worthwhile or size > budget.room / 4:
             return None
         budget.claim(self, size)
-        blocks = self.rows.blocks(spans(len(self.rows), min(8192, self.rows.block_limit(budget))))
+        return self._prepare_all()
+
+    def _prepare_all(self) -> Block:
+        size = int(np.clip(TASK_BYTES // prepared_bytes(self.kernel), FEW_ROWS, 8192))
+        blocks = self.rows.blocks(
+            spans(len(self.rows), min(size, self.rows.block_limit(self.workspace.budget)))
+        )
         pieces = self.workspace.local.run(Call(ready, [block], self.kernel) for block in blocks)
         return [stack(term) for term in zip(*pieces, strict=True)]
 
@@ -57,3 +71,21 @@ class KernelRows:
         if self._whole is None:
             return ready(self.rows.take(rows), self.kernel)
         return Prepared(cut(self._whole, rows))
+
+
+_remembered: WeakKeyDictionary[RowStore, tuple[list[Kernel | None], Block]] = WeakKeyDictionary()
+
+
+class FittedRows(KernelRows):
+    """A fitted model's rows. They stay prepared for as long as they live, but are never saved so."""
+
+    def _prepare_all(self) -> Block:
+        if self.rows.spilled or not _is_dear(self.kernel):
+            return super()._prepare_all()
+        active = self.kernel.active
+        kernels = [kernel if view in active else None for view, kernel in enumerate(self.kernel.kernels)]
+        known, whole = _remembered.get(self.rows, ([], []))
+        if list(map(id, known)) != list(map(id, kernels)):
+            whole = super()._prepare_all()
+            _remembered[self.rows] = kernels, whole
+        return whole

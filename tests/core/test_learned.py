@@ -1,5 +1,7 @@
 """The learned kernel: its gradients, what it learns, and the rows that it takes."""
 
+import pickle
+
 import dask
 import numpy as np
 import pytest
@@ -270,3 +272,21 @@ def test_odd_rows_give_finite_values(X):
 def test_it_says_that_it_needs_a_target():
     with pytest.raises(InputError, match="until a model has learned it"):
         Learned().tile(np.eye(2), np.eye(2))
+
+
+@pytest.mark.parametrize("name", ["MvRKM", "TMvRKM"])
+def test_a_fitted_models_rows_are_prepared_once_and_never_for_another_kernel(name, monkeypatch):
+    X, y = table(400)
+    model = getattr(rkmflow, name)(kernel="learned").fit([X[:, :4], X[:, 4:]], y)
+    asked, size = [X[:5, :4], X[:5, 4:]], len(pickle.dumps(model))
+    expected = pickle.loads(pickle.dumps(model)).decision_function(asked)
+    shares, bias = model.view_shares(asked)  # each view's kernel alone, on the same rows
+    assert_allclose(shares.sum(axis=1) + bias, expected, atol=1e-9)
+    assert_array_equal(model.decision_function(asked), expected)
+
+    counts, apply = [], SoftColumns.apply
+    monkeypatch.setattr(
+        SoftColumns, "apply", lambda self, rows: counts.append(len(rows)) or apply(self, rows)
+    )
+    assert_array_equal(model.decision_function(asked), expected)
+    assert set(counts) == {5} and len(pickle.dumps(model)) == size

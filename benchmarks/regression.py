@@ -12,12 +12,12 @@ from itertools import product
 from pathlib import Path
 
 import pandas as pd
-from accuracy_peers import frames
-from accuracy_sets import load_split, set_names
 from sklearn.metrics import r2_score
 
 import rkmflow
 from accuracy import cell_path, run_cell
+from accuracy_peers import frames
+from accuracy_sets import load_split, set_names
 
 
 def scores(suite: str, name: str, seed: int, cache: Path) -> dict[str, float]:

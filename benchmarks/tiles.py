@@ -1,6 +1,6 @@
 """One float64 product with each kernel, beside rbf's and beside an earlier release's.
 
-    python benchmarks/tiles.py [--rows 20000] [--release PYTHON]
+python benchmarks/tiles.py [--rows 20000] [--release PYTHON]
 """
 
 from harness import command_line, measure, ratio

@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+# Idle threads of BLAS and OpenMP would spin, on the cores that the other test processes need.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 REAL_DATA = os.environ.get("RKMFLOW_DATA")
 
 

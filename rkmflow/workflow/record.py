@@ -46,7 +46,7 @@ class RunRecord:
     def as_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "text"}
 
-    def resuming(self, earlier: Self | None, folder: Path) -> Self:
+    def resuming(self, earlier: "RunRecord | None", folder: Path) -> "RunRecord":
         """The earlier record, if this run may carry on from it."""
         earlier = resumable(earlier, folder)
         then, now = _flat(earlier.config), _flat(self.config)

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import dense_reference as ref
-from rkmflow import CIRKM, RKM, ModelFileError, MvRKM, StorageError, TMvRKM, load, plugins
+from rkmflow import CIRKM, RKM, ModelFileError, MvRKM, StorageError, TMvRKM, load, plugins, train
 from rkmflow.modelfile import version1
 from rkmflow.modelfile.writer import Writer
 from rkmflow_weighting import ClassInformed
@@ -210,3 +210,40 @@ def test_another_scikit_learn_is_named_as_such(tmp_path):
     with zipfile.ZipFile(Path(__file__).parent / "released/plugins/v1_forest.rkm") as archive:
         entry = next(name for name in archive.namelist() if name.endswith("skops"))
         assert version1.scikit_learn_version(zipfile.ZipFile(io.BytesIO(archive.read(entry)))) == "1.9.1"
+
+
+def undeclared_in(node):
+    """The attributes that a manifest holds beyond its classes' records."""
+    if isinstance(node, dict):
+        yield from node["object"][3] if "object" in node else ()
+        node = list(node.values())
+    for item in node if isinstance(node, list) else ():
+        yield from undeclared_in(item)
+
+
+@pytest.mark.parametrize("name", sorted(plugins().entries("model")))
+@pytest.mark.parametrize("missing", [False, True])
+def test_built_in_models_declare_all_that_a_run_saves(name, missing, tmp_path):
+    views, y = ref.blobs(60)
+    tables = [pd.DataFrame(view).add_prefix(f"view{v}_") for v, view in enumerate(views)]
+    tables[0]["site"] = np.resize(["north", "south", "east"], len(y))
+    tables[0]["label"] = views[0][:, 0] + y if plugins().get("model", name).target_kind == "numbers" else y
+    if missing:
+        tables[1][:10] = np.nan
+    model = plugins().get("model", name)()
+    small = {"n_estimators": 5, "max_iter": 5} if name.startswith(("forest", "boosting")) else {}
+    model.set_params(**{key: value for key, value in small.items() if key in model.get_params()})
+    if name in ("mvrkm", "regressor"):
+        model.set_params(kernel="learned")
+    run = train(tables, label="label", model=model, search="none", importance=False)
+    run.model.save(tmp_path / "m.rkm")
+    with zipfile.ZipFile(tmp_path / "m.rkm") as archive:
+        assert not list(undeclared_in(json.loads(archive.read("manifest.json"))))
+
+
+def test_the_manifest_lists_an_attribute_that_no_record_has(path):
+    model = load(path)
+    model.note_ = "mine"
+    model.save(path)
+    with zipfile.ZipFile(path) as archive:
+        assert set(undeclared_in(json.loads(archive.read("manifest.json")))) == {"note_"}

@@ -66,7 +66,7 @@ def server(tmp_path):
         running.shutdown()
 
 
-def test_bundled_sets():
+def test_bundled_sets(command_line_advice):
     loaders = rkmflow_datasets()
     assert set(loaders) == {"breast_cancer", "digits", "awa", "file", "uci", "openml"}
     assert "benign: 357, malignant: 212" in loaders["breast_cancer"]().describe()

@@ -168,7 +168,7 @@ def test_tls_comes_from_dasks_settings(tmp_path):
         assert own.scheduler_address.startswith("tls://") and own.scheduler.n_tasks > 0
         assert "distributed.comm.tls" in refusal(tmp_path, *remote)
     local = ["cluster=local", "cluster.workers=1"]
-    assert succeed(tmp_path, *common, *local, env=env)["accuracy"] > 0.9
+    assert succeed(tmp_path, *common, *local, run="local", env=env)["accuracy"] > 0.9
     assert "Cannot start cluster=local" in refusal(tmp_path, *local, env=os.environ | required)
 
 

@@ -188,7 +188,7 @@ def test_the_main_job(tmp_path, real_data):
     env = os.environ | {"RKMFLOW_DATA": str(real_data)}
     results = succeed(tmp_path, "model=tmvrkm", "data=awa", "data.url=null", env=env)
     assert (results["n_train"], results["views"], len(results["classes"])) == (4326, [2000, 252], 10)
-    assert results["accuracy"] > 0.58
+    assert results["accuracy"] > 0.65
     succeed(tmp_path, "model=tmvrkm", "data=awa", "data.url=null", "solver=cg", run="cg", env=env)
     direct, cg = (pd.read_csv(tmp_path / run / "predictions.csv").prediction for run in ("run", "cg"))
     assert (direct == cg).all()
@@ -198,5 +198,6 @@ def test_the_main_job(tmp_path, real_data):
 def test_five_views_untuned(tmp_path, real_data, model, expected):
     env = os.environ | {"RKMFLOW_DATA": str(real_data)}
     views = "data.views=[surf,phog,sift,lss,rgsift]"
-    results = succeed(tmp_path, f"model={model}", "data=awa", "data.url=null", views, "search=none", env=env)
+    options = ["data=awa", "data.url=null", views, "search=none", "importance=false"]
+    results = succeed(tmp_path, f"model={model}", *options, env=env)
     assert results["accuracy"] == pytest.approx(expected, abs=0.02)

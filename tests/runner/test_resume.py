@@ -26,7 +26,7 @@ def step(self, x, last=False):
 
 Checkpoint.step = step
 """
-ARGUMENTS = "model=mvrkm data=file data.path=[a.npy,b.npy] data.labels=y.npy model.lam=0.05 search=none"
+ARGUMENTS = "solver=cg data=file data.path=[a.npy,b.npy] data.labels=y.npy model.lam=0.05 search=none"
 
 
 @pytest.fixture(scope="module")

@@ -44,6 +44,11 @@ def add_up(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     return _standard("vector.reduce.fadd", builder, x.type.element(-0.0), x, fastmath=("reassoc",))
 
 
+def subtract_overlap(builder: ir.IRBuilder, sums: ir.Value, x: ir.Value, z: ir.Value) -> ir.Value:
+    """sums - 2 min(x, z). As a multiply-add it leaves the processor's adders free to take the minima."""
+    return _standard("fmuladd", builder, _constant(x.type, -2.0), OPERATIONS["minimum"](builder, x, z), sums)
+
+
 def _places(start: int, stop: int) -> ir.Constant:
     return ir.VectorType(ir.IntType(32), stop - start)(list(range(start, stop)))
 
@@ -74,6 +79,16 @@ def _series(degree: int, reach: float) -> list[float]:
     return [*polynomial.polyfit(points, slopes, degree - 1)[::-1].tolist(), 1.0]
 
 
+def _polynomial(builder: ir.IRBuilder, terms: list[float], x: ir.Value) -> ir.Value:
+    """Highest power first. A long one goes as even + x odd, two chains that do not wait for each other."""
+    if len(terms) > 6:
+        square = builder.fmul(x, x)
+        even, odd = (_polynomial(builder, terms[last::-2][::-1], square) for last in (-1, -2))
+        return _standard("fmuladd", builder, odd, x, even)
+    constants = (_constant(x.type, term) for term in terms)
+    return reduce(lambda value, term: _standard("fmuladd", builder, value, x, term), constants)
+
+
 def _decay(builder: ir.IRBuilder, x: ir.Value, rate: ir.Value | None = None) -> ir.Value:
     """exp(-rate x) for x >= 0, as 2^rounded from a table and the exponent bits, times a polynomial."""
     vector, bits, steps = x.type, _bits(x.type), 2**TABLE_BITS
@@ -95,8 +110,7 @@ def _decay(builder: ir.IRBuilder, x: ir.Value, rate: ir.Value | None = None) -> 
     table = _look_up(builder, [power - (step << shift) for step, power in enumerate(powers)], multiples)
     scale = builder.bitcast(builder.add(table, builder.shl(multiples, _constant(integers, shift))), vector)
 
-    series = map(constant, _series(degree, 0.5 / steps))
-    value = builder.fmul(scale, reduce(lambda value, term: multiply_add(value, rest, term), series))
+    value = builder.fmul(scale, _polynomial(builder, _series(degree, 0.5 / steps), rest))
     return builder.select(builder.fcmp_ordered(">", shifted, constant(shifter + lowest)), value, vector(None))
 
 

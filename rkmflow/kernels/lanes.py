@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from rkmflow.kernels.instructions import AVX512, OPERATIONS, add_up, profile_of
+from rkmflow.kernels.instructions import AVX512, OPERATIONS, add_up, profile_of, subtract_overlap
 
 LANE_BYTES = 256 if AVX512 else 64
 """Four of these fill half of the processor's vector registers."""
@@ -85,6 +85,28 @@ def zeros(_: Any, like: types.Array) -> Typed:
 def total(_: Any, lanes: Lanes) -> Typed:
     """The sum of the lanes."""
     return lanes.dtype(lanes), lambda context, builder, signature, arguments: add_up(builder, *arguments)
+
+
+@intrinsic
+def keep_rolled(_: Any) -> Typed:
+    """Stop LLVM from unrolling the loop that this is in. It costs no instruction.
+
+    Unrolled, a loop over 16 registers loads ahead and pushes its sums out to memory, at half the speed.
+    """
+
+    def write(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
+        if not AVX512:  # a loop of unknown length is never unrolled around a convergent call
+            kind = ir.FunctionType(ir.VoidType(), [])
+            nothing = cgutils.get_or_insert_function(builder.module, kind, "llvm.sideeffect")
+            builder.call(nothing, [], attrs=("convergent",))
+
+    return types.none(), write
+
+
+@intrinsic
+def less_overlap(_: Any, sums: Lanes, x: Lanes, z: Lanes) -> Typed:
+    """sums - 2 min(x, z)"""
+    return sums(sums, x, z), lambda context, builder, signature, inputs: subtract_overlap(builder, *inputs)
 
 
 def _define(function: Callable[..., object], name: str, arity: int) -> None:

@@ -14,7 +14,7 @@ import numba
 import numpy as np
 
 from rkmflow.kernels import instructions, lanes, packing
-from rkmflow.kernels.lanes import evaluate, fill, load, store, total, zeros
+from rkmflow.kernels.lanes import evaluate, fill, keep_rolled, less_overlap, load, store, total, zeros
 from rkmflow.kernels.packing import Route
 
 Array = np.ndarray
@@ -36,49 +36,90 @@ def cached_loop(function: Callable[..., None], variant: str = "") -> Callable[..
         return _njit(function, nogil=True, **_OPTIONS)
 
 
-@_stage
-def _two_chi2_columns(left: Array, i: int, column: int, z: Any, next_z: Any) -> Any:
+def _summing(stride: int = 1, sized: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """From one step of a distance, the function that finds a strip of distances.
+
+    A step takes ``stride`` columns. A ``sized`` sum starts from the two rows' sizes, which are their first
+    column. Each is compiled apart, or the others would push its sums out of AVX2's few registers.
+    """
+
+    def build(function: Callable[..., Any]) -> Any:
+        step = _stage(function)
+
+        def strip(term: Array, left: Array, rows: range, panels: Array, columns: range, out: Array) -> None:
+            first, last = term[1], term[2]
+            for j in columns:
+                panel, place = panels[j // columns.step], j - columns.start
+                for i in rows:
+                    a = b = c = d = zeros(left)
+                    if sized:
+                        z = load(panel, first, 0)
+                        a, b = fill(left, i, first) + z, fill(left, i + 1, first) + z
+                        c, d = fill(left, i + 2, first) + z, fill(left, i + 3, first) + z
+                    for k in range(first + sized, last, stride):
+                        a, b = step(a, left, i, panel, k), step(b, left, i + 1, panel, k)
+                        c, d = step(c, left, i + 2, panel, k), step(d, left, i + 3, panel, k)
+                        keep_rolled()
+                    store(out, i - rows.start, place, a)
+                    store(out, i - rows.start + 1, place, b)
+                    store(out, i - rows.start + 2, place, c)
+                    store(out, i - rows.start + 3, place, d)
+
+        strip.__qualname__ = f"strip{function.__name__}"  # its symbol, in code that is cached
+        return _njit(strip, no_cpython_wrapper=True, **_OPTIONS)
+
+    return build
+
+
+@_summing()
+def _squares(sums: Any, left: Array, i: int, panel: Array, k: int) -> Any:
+    gap = fill(left, i, k) - load(panel, k, 0)
+    return sums + gap * gap
+
+
+@_summing()
+def _gaps(sums: Any, left: Array, i: int, panel: Array, k: int) -> Any:
+    return sums + abs(fill(left, i, k) - load(panel, k, 0))
+
+
+@_summing(stride=2)
+def _chi2(sums: Any, left: Array, i: int, panel: Array, k: int) -> Any:
     """(x - z)^2 / (x + z) for two columns, over one denominator, since division is slow."""
-    x, next_x = fill(left, i, column), fill(left, i, column + 1)
+    x, next_x, z, next_z = fill(left, i, k), fill(left, i, k + 1), load(panel, k, 0), load(panel, k + 1, 0)
     gap, next_gap, both, next_both = x - z, next_x - next_z, x + z, next_x + next_z
-    return (gap * gap * next_both + next_gap * next_gap * both) / (both * next_both)
+    return sums + (gap * gap * next_both + next_gap * next_gap * both) / (both * next_both)
+
+
+@_summing(sized=True)
+def _products(sums: Any, left: Array, i: int, panel: Array, k: int) -> Any:
+    return sums - fill(left, i, k) * load(panel, k, 0)
+
+
+@_summing(sized=True)
+def _minima(sums: Any, left: Array, i: int, panel: Array, k: int) -> Any:
+    return less_overlap(sums, fill(left, i, k), load(panel, k, 0))
 
 
 @_stage
-def _distances(term: Array, left: Array, i: int, panel: Array, shared: Array, j: int) -> Any:
-    """From the four left rows at ``i`` to the panel of right rows at ``j``."""
-    route, first, last = term[0], term[1], term[2]
-    a = b = c = d = zeros(left)
-    if route == Route.SQUARES:
-        for column in range(first, last):
-            z = load(panel, column, 0)
-            e, f = fill(left, i, column) - z, fill(left, i + 1, column) - z
-            g, h = fill(left, i + 2, column) - z, fill(left, i + 3, column) - z
-            a, b, c, d = a + e * e, b + f * f, c + g * g, d + h * h
-    elif route == Route.MANHATTAN:
-        for column in range(first, last):
-            z = load(panel, column, 0)
-            a, b = a + abs(fill(left, i, column) - z), b + abs(fill(left, i + 1, column) - z)
-            c, d = c + abs(fill(left, i + 2, column) - z), d + abs(fill(left, i + 3, column) - z)
-    elif route == Route.CHI2:
-        for column in range(first, last, 2):
-            z, next_z = load(panel, column, 0), load(panel, column + 1, 0)
-            a = a + _two_chi2_columns(left, i, column, z, next_z)
-            b = b + _two_chi2_columns(left, i + 1, column, z, next_z)
-            c = c + _two_chi2_columns(left, i + 2, column, z, next_z)
-            d = d + _two_chi2_columns(left, i + 3, column, z, next_z)
-    else:  # the two rows' sizes, which are in the first column, less what the rows share
-        z = load(panel, first, 0)
-        a, b = fill(left, i, first) + z, fill(left, i + 1, first) + z
-        c, d = fill(left, i + 2, first) + z, fill(left, i + 3, first) + z
-        for column in range(first + 1, last):
-            z = load(panel, column, 0)
-            a, b = a - fill(left, i, column) * z, b - fill(left, i + 1, column) * z
-            c, d = c - fill(left, i + 2, column) * z, d - fill(left, i + 3, column) * z
-        if route == Route.SHARED:
-            a, b = a - load(shared, i, j), b - load(shared, i + 1, j)
-            c, d = c - load(shared, i + 2, j), d - load(shared, i + 3, j)
-    return a, b, c, d
+def _distances(
+    term: Array, left: Array, rows: range, panels: Array, columns: range, shared: Array, out: Array
+) -> None:
+    """From the left ``rows``, in fours, to the right rows that ``columns`` numbers, in panels."""
+    if term[0] == Route.SQUARES:
+        _squares(term, left, rows, panels, columns, out)
+    elif term[0] == Route.MANHATTAN:
+        _gaps(term, left, rows, panels, columns, out)
+    elif term[0] == Route.CHI2:
+        _chi2(term, left, rows, panels, columns, out)
+    elif term[0] == Route.MINIMA:
+        _minima(term, left, rows, panels, columns, out)
+    else:
+        _products(term, left, rows, panels, columns, out)
+    if term[0] == Route.SHARED:  # it has only the sizes so far
+        for i in range(rows.start, rows.stop):
+            for j in columns:
+                row, place = i - rows.start, j - columns.start
+                store(out, row, place, load(out, row, place) - load(shared, i, j))
 
 
 @_stage
@@ -138,16 +179,9 @@ def tile_loop(formulas: str, precision: str) -> Callable[..., None]:
             bottom = min(left.shape[0], columns.stop) if symmetric else left.shape[0]
             for top in range(0, bottom, height):
                 count = min(height, bottom - top)
+                rows = range(top, top + count, 4)
                 for t in range(terms.shape[0]):
-                    for j in columns:
-                        for row in range(0, count, 4):
-                            a, b, c, d = _distances(
-                                terms[t], left, top + row, panels[j // panel_width], shared, j
-                            )
-                            store(distances, row, j - start, a)
-                            store(distances, row + 1, j - start, b)
-                            store(distances, row + 2, j - start, c)
-                            store(distances, row + 3, j - start, d)
+                    _distances(terms[t], left, rows, panels, columns, shared, distances)
                     formula, rate, weight = terms[t, 3], fill(factors, t, 0), fill(factors, t, 1)
                     for row in range(count):
                         for place in range(0, columns.stop - start, panel_width):

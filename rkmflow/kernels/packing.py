@@ -13,6 +13,7 @@ from rkmflow.rows.blocks import Matrix, dense
 
 WIDE = 512
 """Columns beyond which BLAS multiplies rows more quickly than the loop."""
+FEWEST_FOR_MINIMA = 8
 LARGEST = {4: 1e9, 8: 1e50}
 """By the bytes of a number: the largest value, rate or inverse rate at which no step can overflow."""
 SAFE_SIZE = {4: 64.0, 8: 1e4}
@@ -29,6 +30,8 @@ class Route(IntEnum):
     """|x|^2 / 2 + |z|^2 / 2 - x'z, which is half the work of squaring differences."""
     SHARED = 4
     """size(x) + size(z) - shared(x, z), where BLAS or the sparse loop has found the last."""
+    MINIMA = 5
+    """|x - z| = x + z - 2 min(x, z), which is two instructions for a column and not three."""
 
 
 BY_DIFFERENCES = {"sqeuclidean": Route.SQUARES, "manhattan": Route.MANHATTAN, "chi2": Route.CHI2}
@@ -65,8 +68,7 @@ def pack(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -
     if not _within(largest, left, right):
         return None
     if kernel.metric == "manhattan":
-        left, right = (left, right) if dtype == np.float64 else _centred(left, right, dtype)
-        return Packed(Route.MANHATTAN, kernel.rate, [left], [right])
+        return _pack_manhattan(kernel.rate, left, right, dtype)
     # A value far beneath rounding spares the loop 0 / 0. It takes columns in pairs.
     tiny = 1 / (largest * kernel.rate)
     x, z = ([rows + tiny, np.ones((len(rows), rows.shape[1] % 2))] for rows in (left, right))
@@ -120,6 +122,15 @@ def _pack_euclidean(rate: float, left: np.ndarray, right: np.ndarray, dtype: np.
         return Packed(Route.PRODUCTS, 2 * rate, [x_sizes, x], [z_sizes, z])
     # Differences of the rows as they came are exact; float32 needs them centred before it rounds them.
     return Packed(Route.SQUARES, rate, *(([left], [right]) if dtype == np.float64 else ([x], [z])))
+
+
+def _pack_manhattan(rate: float, left: np.ndarray, right: np.ndarray, dtype: np.dtype) -> Packed:
+    x, z = _centred(left, right, dtype)
+    x_reach, z_reach = (np.abs(rows).sum(axis=1) for rows in (x, z))
+    if left.shape[1] < FEWEST_FOR_MINIMA or not _keeps_digits(4 * rate, x_reach, z_reach, dtype):
+        return Packed(Route.MANHATTAN, rate, *(([left], [right]) if dtype == np.float64 else ([x], [z])))
+    x_sizes, z_sizes = (rows.sum(axis=1, dtype=np.float64, keepdims=True) for rows in (x, z))
+    return Packed(Route.MINIMA, rate, [x_sizes, x], [z_sizes, z])
 
 
 def _pack_sparse(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -> Packed | None:

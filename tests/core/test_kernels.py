@@ -81,7 +81,7 @@ def random_case(seed):
     m, n, k = random.integers(3, [400, 700, 6] if narrow else [60, 90, 6])
     kernels, left, right = [], [], []
     for _ in range(random.integers(1, 4)):
-        width, density = (random.integers(1, 9), 1) if narrow else (521, random.choice([0.03, 0.3, 1]))
+        width, density = (random.integers(1, 17), 1) if narrow else (521, random.choice([0.03, 0.3, 1]))
         kind = random.choice([RBF, Matern, Laplacian, Chi2, RBF if narrow else Linear])
         rows = random.random((m + n, width)) * (random.random((m + n, width)) < min(density, 0.8))
         rows = rows if kind is Chi2 else rows * random.choice([-1, 1], rows.shape)
@@ -135,9 +135,9 @@ def test_a_tiny_width_tells_near_rows_from_equal_ones(kind, width, density, sigm
     assert_allclose(summed_of([kernel], [rows]).matrix([rows]), twin(kernel, rows, rows), atol=1e-12, rtol=0)
 
 
-@pytest.mark.parametrize("kind", [RBF, Matern])
+@pytest.mark.parametrize("kind", [RBF, Matern, Laplacian])
 def test_far_clusters_and_outliers_keep_their_digits(kind, backend):
-    rows = np.random.default_rng(0).normal(size=(90, 4))
+    rows = np.random.default_rng(0).normal(size=(90, 9))
     rows[:30] += 1e7
     rows[-3:, 0] = 1e12
     assert_allclose(summed_of([kind()], [rows]).matrix([rows]), twin(kind(), rows, rows), atol=1e-10, rtol=0)

@@ -55,7 +55,13 @@ class _Sweep:
         stops = accumulate(packed.width for packed in packs)
         self.table = np.array(
             [
-                (packed.route, stop - packed.width, stop, formulas.index(formula))
+                (
+                    packed.route,
+                    stop - packed.width,
+                    stop - packed.unused,
+                    formulas.index(formula),
+                    packed.plain,
+                )
                 for (_, formula, packed), stop in zip(members, stops, strict=True)
             ]
         )

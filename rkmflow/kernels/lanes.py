@@ -56,6 +56,20 @@ def load(_: Any, array: types.Array, row: types.Integer, column: types.Integer) 
 
 
 @intrinsic
+def load_listed(_: Any, panel: types.Array, left: types.Array, i: types.Integer, k: types.Integer) -> Typed:
+    """Row k + ahead of a panel, where the bits of ``left[i, k]`` are the integer ``ahead``."""
+
+    def write(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> ir.Value:
+        entry = _address(context, builder, signature.replace(args=signature.args[1:]), arguments[1:])
+        ahead = builder.load(builder.bitcast(entry, ir.IntType(left.dtype.bitwidth).as_pointer()))
+        start = context.make_array(panel)(context, builder, arguments[0]).data
+        rows = builder.bitcast(start, context.get_value_type(signature.return_type).as_pointer())
+        return builder.load(builder.gep(builder.gep(rows, [arguments[3]]), [ahead]), align=1)
+
+    return Lanes(panel.dtype)(panel, left, types.intp, types.intp), write
+
+
+@intrinsic
 def store(_: Any, array: types.Array, row: types.Integer, column: types.Integer, lanes: Lanes) -> Typed:
     def write(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=1)

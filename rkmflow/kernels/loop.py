@@ -14,10 +14,22 @@ import numba
 import numpy as np
 
 from rkmflow.kernels import instructions, lanes, packing
-from rkmflow.kernels.lanes import evaluate, fill, keep_rolled, less_overlap, load, store, total, zeros
+from rkmflow.kernels.lanes import (
+    evaluate,
+    fill,
+    keep_rolled,
+    less_overlap,
+    load,
+    load_listed,
+    store,
+    total,
+    zeros,
+)
 from rkmflow.kernels.packing import Route
 
 Array = np.ndarray
+Work = tuple[Array, range, Array, range, Array]
+"""The left rows and which fours of them, the right rows' panels and which of them, and the strip to fill."""
 _OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}  # the loops allocate nothing
 _njit: Any = numba.njit  # its declared type lacks the options above
 _stage = _njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
@@ -36,34 +48,39 @@ def cached_loop(function: Callable[..., None], variant: str = "") -> Callable[..
         return _njit(function, nogil=True, **_OPTIONS)
 
 
-def _summing(stride: int = 1, sized: bool = False) -> Callable[[Callable[..., Any]], Any]:
+def _summing(stride: int = 1, sized: bool = False, adds: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """From one step of a distance, the function that finds a strip of distances.
 
     A step takes ``stride`` columns. A ``sized`` sum starts from the two rows' sizes, which are their first
-    column. Each is compiled apart, or the others would push its sums out of AVX2's few registers.
+    column, and one that ``adds`` starts from the strip as it is. Each has loops of its own, or the others
+    would push its sums out of AVX2's few registers.
     """
 
     def build(function: Callable[..., Any]) -> Any:
         step = _stage(function)
 
-        def strip(term: Array, left: Array, rows: range, panels: Array, columns: range, out: Array) -> None:
-            first, last = term[1], term[2]
+        def strip(first: int, last: int, work: Work) -> None:
+            left, rows, panels, columns, out = work
             for j in columns:
                 panel, place = panels[j // columns.step], j - columns.start
                 for i in rows:
+                    row = i - rows.start
                     a = b = c = d = zeros(left)
                     if sized:
                         z = load(panel, first, 0)
                         a, b = fill(left, i, first) + z, fill(left, i + 1, first) + z
                         c, d = fill(left, i + 2, first) + z, fill(left, i + 3, first) + z
+                    if adds:
+                        a, b = a + load(out, row, place), b + load(out, row + 1, place)
+                        c, d = c + load(out, row + 2, place), d + load(out, row + 3, place)
                     for k in range(first + sized, last, stride):
                         a, b = step(a, left, i, panel, k), step(b, left, i + 1, panel, k)
                         c, d = step(c, left, i + 2, panel, k), step(d, left, i + 3, panel, k)
                         keep_rolled()
-                    store(out, i - rows.start, place, a)
-                    store(out, i - rows.start + 1, place, b)
-                    store(out, i - rows.start + 2, place, c)
-                    store(out, i - rows.start + 3, place, d)
+                    store(out, row, place, a)
+                    store(out, row + 1, place, b)
+                    store(out, row + 2, place, c)
+                    store(out, row + 3, place, d)
 
         strip.__qualname__ = f"strip{function.__name__}"  # its symbol, in code that is cached
         return _njit(strip, no_cpython_wrapper=True, **_OPTIONS)
@@ -100,22 +117,37 @@ def _minima(sums: Any, left: Array, i: int, panel: Array, k: int) -> Any:
     return less_overlap(sums, fill(left, i, k), load(panel, k, 0))
 
 
+@_summing(stride=2, sized=True, adds=True)
+def _listed_products(sums: Any, left: Array, i: int, panel: Array, k: int) -> Any:
+    return sums - fill(left, i, k + 1) * load_listed(panel, left, i, k)
+
+
+@_summing(stride=2, sized=True, adds=True)
+def _listed_gaps(sums: Any, left: Array, i: int, panel: Array, k: int) -> Any:
+    z = load_listed(panel, left, i, k)
+    return sums + (abs(fill(left, i, k + 1) - z) - abs(z))
+
+
 @_stage
-def _distances(
-    term: Array, left: Array, rows: range, panels: Array, columns: range, shared: Array, out: Array
-) -> None:
-    """From the left ``rows``, in fours, to the right rows that ``columns`` numbers, in panels."""
-    if term[0] == Route.SQUARES:
-        _squares(term, left, rows, panels, columns, out)
-    elif term[0] == Route.MANHATTAN:
-        _gaps(term, left, rows, panels, columns, out)
-    elif term[0] == Route.CHI2:
-        _chi2(term, left, rows, panels, columns, out)
-    elif term[0] == Route.MINIMA:
-        _minima(term, left, rows, panels, columns, out)
+def _distances(term: Array, shared: Array, work: Work) -> None:
+    route, first, last, listed = term[0], term[1], term[2], term[1] + term[4]
+    if route == Route.SQUARES or route == Route.LISTED_PRODUCTS:
+        _squares(first, last if route == Route.SQUARES else listed, work)
+    elif route == Route.MANHATTAN or route == Route.LISTED_GAPS:
+        _gaps(first, last if route == Route.MANHATTAN else listed, work)
+    elif route == Route.CHI2:
+        _chi2(first, last, work)
+    elif route == Route.MINIMA:
+        _minima(first, last, work)
     else:
-        _products(term, left, rows, panels, columns, out)
-    if term[0] == Route.SHARED:  # it has only the sizes so far
+        _products(first, last, work)
+
+    if route == Route.LISTED_PRODUCTS:
+        _listed_products(listed, last, work)
+    elif route == Route.LISTED_GAPS:
+        _listed_gaps(listed, last, work)
+    elif route == Route.SHARED:  # it has only the sizes so far
+        _, rows, _, columns, out = work
         for i in range(rows.start, rows.stop):
             for j in columns:
                 row, place = i - rows.start, j - columns.start
@@ -181,7 +213,7 @@ def tile_loop(formulas: str, precision: str) -> Callable[..., None]:
                 count = min(height, bottom - top)
                 rows = range(top, top + count, 4)
                 for t in range(terms.shape[0]):
-                    _distances(terms[t], left, rows, panels, columns, shared, distances)
+                    _distances(terms[t], shared, (left, rows, panels, columns, distances))
                     formula, rate, weight = terms[t, 3], fill(factors, t, 0), fill(factors, t, 1)
                     for row in range(count):
                         for place in range(0, columns.stop - start, panel_width):

@@ -14,6 +14,8 @@ from rkmflow.rows.blocks import Matrix, dense
 WIDE = 512
 """Columns beyond which BLAS multiplies rows more quickly than the loop."""
 FEWEST_FOR_MINIMA = 8
+LISTING_COST, FEWEST_TO_LIST = 3, 700
+"""The plain columns that cost as much as a listed one, and the right rows that repay making the lists."""
 LARGEST = {4: 1e9, 8: 1e50}
 """By the bytes of a number: the largest value, rate or inverse rate at which no step can overflow."""
 SAFE_SIZE = {4: 64.0, 8: 1e4}
@@ -32,6 +34,10 @@ class Route(IntEnum):
     """size(x) + size(z) - shared(x, z), where BLAS or the sparse loop has found the last."""
     MINIMA = 5
     """|x - z| = x + z - 2 min(x, z), which is two instructions for a column and not three."""
+    LISTED_PRODUCTS = 6
+    """SQUARES on some columns. On the rest |x|^2 + |z|^2 - 2 x'z, over the few that the left row lists."""
+    LISTED_GAPS = 7
+    """MANHATTAN on some columns. On the rest |z| + the sum of |x - z| - |z| over the listed ones."""
 
 
 BY_DIFFERENCES = {"sqeuclidean": Route.SQUARES, "manhattan": Route.MANHATTAN, "chi2": Route.CHI2}
@@ -46,6 +52,10 @@ class Packed:
     left: list[np.ndarray]
     right: list[np.ndarray]
     rows: tuple[Matrix, Matrix] | None = None
+    plain: int = 0
+    """For a listed route, the first columns, which go by differences."""
+    unused: int = 0
+    """The last columns of the left side, which are there only to match the right side's width."""
 
     @property
     def width(self) -> int:
@@ -63,6 +73,8 @@ def pack(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -
         if not _is_better_dense(left, right):
             return _pack_sparse(kernel, left, right, dtype)
         left, right = dense(left), dense(right)
+    if kernel.metric != "chi2" and (listed := _pack_listed(kernel, left, right, dtype)):
+        return listed
     if kernel.metric == "sqeuclidean":
         return _pack_euclidean(kernel.rate, left, right, dtype)
     if not _within(largest, left, right):
@@ -131,6 +143,52 @@ def _pack_manhattan(rate: float, left: np.ndarray, right: np.ndarray, dtype: np.
         return Packed(Route.MANHATTAN, rate, *(([left], [right]) if dtype == np.float64 else ([x], [z])))
     x_sizes, z_sizes = (rows.sum(axis=1, dtype=np.float64, keepdims=True) for rows in (x, z))
     return Packed(Route.MINIMA, rate, [x_sizes, x], [z_sizes, z])
+
+
+def _pack_listed(
+    kernel: DistanceKernel, left: np.ndarray, right: np.ndarray, dtype: np.dtype
+) -> Packed | None:
+    """For rows that mostly hold each column's usual value, as in a one-hot table."""
+    (count, width), few = left.shape, left[:: 1 + len(left) // 32]
+    if len(right) < FEWEST_TO_LIST or not 16 <= width <= WIDE:
+        return None
+    usual, power = np.sort(few, axis=0)[len(few) // 2], 2 if kernel.metric == "sqeuclidean" else 1
+    plain = LISTING_COST * (few != usual).mean(axis=0) > 2
+
+    def pays(listed: int) -> bool:
+        return plain.sum() + LISTING_COST * listed < 0.8 * width
+
+    if not (
+        pays((few != usual)[:, ~plain].sum(axis=1).max()) and _within(LARGEST[dtype.itemsize], left, right)
+    ):
+        return None
+    z = right - usual
+    plain |= kernel.rate * np.abs(z).max(axis=0) ** power > SAFE_SIZE[dtype.itemsize] / 16
+    rows, columns = np.divmod(np.flatnonzero((left != usual) & ~plain), width)
+    values, filled, others = (
+        left[rows, columns] - usual[columns],
+        np.bincount(rows, minlength=count),
+        z[:, ~plain],
+    )
+    x_sizes = np.bincount(rows, np.abs(values) ** power, count)
+    z_sizes = squared_norms(others) if power == 2 else np.abs(others).sum(axis=1)
+    if not (pays(filled.max()) and _keeps_digits(kernel.rate, x_sizes, z_sizes, dtype)):
+        return None
+    # A left row becomes pairs: how far ahead of the pair its column lies, as an integer's bits, and a value.
+    pairs = np.zeros((count, others.shape[1]), dtype)
+    places = 2 * (np.arange(len(rows)) - (filled.cumsum() - filled)[rows])
+    pairs.view(f"i{dtype.itemsize}")[rows, places] = (np.cumsum(~plain) - 1)[columns] - places
+    pairs[rows, places + 1] = power * values
+    # Differences of the rows as they came are exact; float32 needs them centred before it rounds them.
+    centre = usual[plain] if dtype == np.float32 else 0
+    return Packed(
+        Route.LISTED_PRODUCTS if power == 2 else Route.LISTED_GAPS,
+        kernel.rate,
+        [left[:, plain] - centre, (power - 1) * x_sizes[:, None], pairs],
+        [right[:, plain] - centre, z_sizes[:, None], others],
+        plain=int(plain.sum()),
+        unused=others.shape[1] - 2 * int(filled.max()),
+    )
 
 
 def _pack_sparse(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -> Packed | None:

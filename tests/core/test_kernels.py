@@ -16,8 +16,9 @@ from rkmflow import DistanceKernel, InputError, MvRKM
 from rkmflow.kernels import summed
 from rkmflow.kernels.base import CompositeKernel
 from rkmflow.kernels.builtin import RBF, Chi2, Laplacian, Linear, Matern, Polynomial
-from rkmflow.kernels.compiled import compiled_formula
+from rkmflow.kernels.compiled import Compiled, compiled_formula
 from rkmflow.kernels.naming import make_kernels
+from rkmflow.kernels.packing import pack
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.rows.blocks import dense
 
@@ -115,6 +116,30 @@ def test_tiles_and_products_match_the_twin(seed, backend, monkeypatch):
         assert_allclose(onto_right, K.T @ by_left, atol=10 * atol, rtol=0)
         halves = kernel.multiply(right, right, by_right, by_right, True, in_float32)
         assert_allclose(sum(halves), square @ by_right, atol=10 * atol, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", [RBF, Matern, Laplacian])
+def test_one_hot_rows_are_listed_and_match_the_twin(kind, seed):
+    random = np.random.default_rng(seed)
+    m, n, levels = random.integers([5, 1000, 12], [200, 1100, 30])
+    groups = [np.eye(levels)[random.integers(0, levels, m + n)] for _ in range(3)]
+    rows = np.hstack([*groups[:2], random.normal(size=(m + n, 3)), 1 - groups[2]])
+    rows = rows * random.normal(size=rows.shape[1]) + 100 * random.normal(size=rows.shape[1])
+    rows[::7, 0] += 1e3 * (seed % 2)  # far rows on both sides, whose sizes would swamp their distance
+    plain = random.normal(size=(m + n, 2))
+    left, right = [plain[:m], rows[:m], rows[:m]], [plain[m:], rows[m:], rows[m:]]
+    kernel = summed_of([RBF(), with_width(kind(), 5), with_width(Laplacian(), 9)], left, [0.5, 1, 2])
+    K, vectors = summed_twin(kernel, left, right), random.normal(size=(n, 2))
+    for dtype, atol in ((np.dtype("f8"), 1e-12), (np.dtype("f4"), 1e-4)):
+        assert pack(kernel.kernels[1], left[1], right[1], dtype).route.name.startswith("LISTED")
+        backend, tile = Compiled(kernel.terms, left, right, dtype), np.empty((m, n), dtype)
+        backend.fill(slice(0, m), tile)
+        assert_allclose(tile, K, atol=atol, rtol=0)
+        assert_allclose(backend.multiply(vectors, None, False)[0], K @ vectors, atol=100 * atol, rtol=0)
+
+    left[1] = np.vstack([left[1], random.normal(size=rows.shape[1])])
+    assert not pack(kernel.kernels[1], left[1], right[1], dtype).route.name.startswith("LISTED")
 
 
 def test_small_values_keep_their_relative_accuracy(backend):

@@ -1,5 +1,7 @@
 """``python -m rkmflow``. Little is imported until it is clear that there is a run to make."""
 
+import atexit
+import gc
 import sys
 
 from rkmflow.cli.console import complain, speak_to_console
@@ -19,8 +21,15 @@ def main() -> None:
 
         print(listing())
         return
+    # Libraries' objects last to the end. Searching them for garbage would take a fifth of a small run.
+    gc.disable()
+    import sklearn.base  # noqa: F401
+
     from rkmflow.cli.launch import launch
 
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
     try:
         launch(arguments)
     except (RKMFlowError, OSError) as error:

@@ -13,6 +13,8 @@ from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.prepared import ready
 from rkmflow.rows.blocks import Block, spans
 
+BAND = 704
+
 PanelData = Block | np.ndarray
 """A task gets a stored panel, or else rows, centres and perhaps the whitener to compute one from."""
 
@@ -79,6 +81,16 @@ class PanelTask:
         return total(term.astype(np.float64, copy=False) for term in terms).T
 
     def gram(self, weights: np.ndarray, *data: PanelData) -> np.ndarray:
-        roots = np.sqrt(weights)[:, None]
-        scaled = (tile * _weights_at(roots, i) for i, tile in self._strips(data))
-        return total(tile.T @ tile for tile in scaled)
+        """Added up a band of the upper triangle at a time, so that no second square is held."""
+        sums, roots = np.empty(0), np.sqrt(weights)[:, None]
+        for i, tile in self._strips(data):
+            rank, is_stored = tile.shape[1], isinstance(data[0], np.ndarray)
+            sums = sums if i.start else np.zeros((rank, rank))
+            scaled = np.multiply(tile, _weights_at(roots, i), out=None if is_stored else tile)
+            for band in spans(rank, BAND):
+                own = scaled[:, band]
+                sums[band, band] += own.T @ own
+                sums[band, band.stop :] += own.T @ scaled[:, band.stop :]
+        for band in spans(len(sums), BAND):
+            sums[band.stop :, band] = sums[band, band.stop :].T
+        return sums

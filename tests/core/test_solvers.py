@@ -7,6 +7,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import dense_reference as ref
 from rkmflow import BorderedSystem, InputError, Kernel, MvRKM, Operator, TMvRKM, checkpoints
+from rkmflow.kernels.builtin import RBF
+from rkmflow.kernels.summed import SummedKernel
+from rkmflow.operator import panels
 from rkmflow.solvers import solve, strategy
 from rkmflow.solvers.checkpoint import Checkpoint
 
@@ -191,3 +194,15 @@ def test_products_alone_serve_a_whole_fit(solver):
     views, y = ref.blobs(300, classes=3)
     own, usual = (model(solver=solver, weighting="intuitionistic_fuzzy") for model in (OwnOperator, TMvRKM))
     assert_allclose(*(model.fit(views, y).decision_function(views) for model in (own, usual)), atol=1e-4)
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_gram_matrix_in_bands_matches_the_plain_one(stored, monkeypatch):
+    monkeypatch.setattr(panels, "BAND", 16)
+    random = np.random.default_rng(0)
+    rows, centres, weights = random.normal(size=(90, 3)), random.normal(size=(37, 3)), random.random(90)
+    kernel = SummedKernel([RBF()], [1.0], [3], [False])
+    K = kernel.matrix(kernel.prepare([rows]), kernel.prepare([centres]))
+    data, expected = (K,) if stored else ([rows], kernel.prepare([centres])), K.T * weights @ K
+    for _ in range(2):  # a stored panel must be left as it was
+        assert_allclose(panels.PanelTask(kernel, 25, False).gram(weights, *data), expected, atol=1e-12)

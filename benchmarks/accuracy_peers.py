@@ -77,7 +77,8 @@ def lightgbm_tuned(split: Split, seconds: float) -> np.ndarray:
         model = _lightgbm(split, n_estimators=2000, subsample_freq=1, **params).fit(
             train.iloc[fitting],
             split.y[fitting],
-            eval_set=[(train.iloc[checking], split.y[checking])],
+            eval_X=train.iloc[checking],
+            eval_y=split.y[checking],
             callbacks=[early_stopping(30, verbose=False)],
         )
         (loss,) = model.best_score_["valid_0"].values()

@@ -11,6 +11,7 @@ import numpy as np
 from dask.base import tokenize
 
 from rkmflow.data.dataset import Dataset
+from rkmflow.data.labels import class_counts
 from rkmflow.data.splitting import split
 from rkmflow.errors import BudgetError, ClusterError, RKMFlowError
 from rkmflow.estimator.model import Model
@@ -167,7 +168,18 @@ def _recipe(model: Model, cell: Cell, train: Dataset) -> Recipe:
         halving=halving and search not in ("auto", "grid"),
         scaling=contender.scaling,
         seed=cell.seed,
-        final={"probability": True} if _needs_probabilities(method.metric) else {},
+        final=_calibration_for(method.metric, train),
+    )
+
+
+def _calibration_for(metric: str, train: Dataset) -> dict[str, Any]:
+    """With more than two classes, rows are ranked by probability, as in a run."""
+    if _needs_probabilities(metric):
+        return {"probability": True}
+    return (
+        {"probability": "auto"}
+        if metric in _OF_RANKING and len(class_counts(np.asarray(train.labels))[0]) > 2
+        else {}
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, clone
 
 from rkmflow.advice import setting
+from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError
 from rkmflow.estimator.model import Model
 from rkmflow.parameters import BOOLEAN, Rule, integer, is_list, one_of
@@ -125,4 +126,8 @@ def _as_model(model: object, entry: object) -> str | Model:
         from rkmflow.estimator.adapter import from_sklearn
 
         return from_sklearn(model)()
+    if hasattr(model, "shape") or isinstance(model, Dataset):
+        raise InputError(
+            'The models come first and the data second, as in compare(["mvrkm", "forest"], table).'
+        )
     raise InputError(f"{entry!r} names no model. Write a name, or {{model: NAME, PARAMETER: VALUE}}.")

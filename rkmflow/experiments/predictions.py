@@ -50,7 +50,8 @@ class Predictions:
         """Values that rise with the evidence for one class."""
         assert self.decisions is not None
         if self.decisions.ndim == 2:
-            return self.decisions[:, place]
+            # A row's values may all be high together, which only the probabilities take out.
+            return (self.decisions if self.probabilities is None else self.probabilities)[:, place]
         return self.decisions if place == 1 else -self.decisions
 
     def take(self, rows: np.ndarray) -> Self:

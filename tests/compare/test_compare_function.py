@@ -218,3 +218,19 @@ def test_a_cell_over_its_share_of_the_budget_gets_all_of_it(spy, blobs):
     spy.before_fit = hungry
     with dask.config.set(num_workers=2):
         assert len(compare("spy", blobs(), memory="200MB").table) == 1
+
+
+def test_many_classes_are_ranked_by_probability_as_in_a_run():
+    random = np.random.default_rng(0)
+    y = np.arange(300) % 4
+    table = pd.DataFrame(random.normal(size=(300, 4)) + np.eye(4)[y]).add_prefix("x").assign(label=y)
+    run = rkmflow.train(table, label="label", model="logistic", search="none", importance=False)
+    said = run.predictions
+    expected = roc_auc_score(said.label, said.filter(like="probability_"), multi_class="ovr")
+    found = rkmflow.compare(["logistic"], table, label="label", metric="auc", search="none", splits=1)
+    assert [run.results["auc"], found.table["mean"].iloc[0]] == pytest.approx([expected] * 2)
+
+
+def test_data_in_the_place_of_the_models_is_told_the_order():
+    with pytest.raises(InputError, match="models come first"):
+        rkmflow.compare(pd.DataFrame({"x": [1, 2], "label": [0, 1]}), ["mvrkm"])

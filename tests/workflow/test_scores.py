@@ -33,7 +33,7 @@ def references(said, truth):
         }
     pair, two = (truth, said.predicted), len(said.classes) == 2
     which = {"pos_label": 0} if two else {"average": "macro"}
-    ranked = (truth == 0, -said.decisions) if two else (np.eye(len(said.classes))[truth], said.decisions)
+    ranked = (truth == 0, -said.decisions) if two else (np.eye(len(said.classes))[truth], said.probabilities)
     found = {
         "accuracy": partial(metrics.accuracy_score, *pair),
         "balanced_accuracy": partial(metrics.balanced_accuracy_score, *pair),

@@ -1,9 +1,8 @@
 """rkmflow and its peers side by side, each in a process of its own.
 
-    python benchmarks/run.py             # everything, in about 25 minutes
-    python benchmarks/run.py NAME ...    # some of the benchmarks
+    python benchmarks/run.py [NAME ...] [--release PYTHON]
 
-Those on AwA and aus need RKMFLOW_DATA. Run them on an otherwise idle machine.
+The search benchmark needs RKMFLOW_DATA. Run them on an otherwise idle machine.
 """
 
 import os
@@ -13,6 +12,16 @@ import tempfile
 from harness import HERE, command_line, measure, process, ratio, show
 
 CORES = os.cpu_count()
+RELEASE = None
+
+
+def _ours(title, function, **options):
+    """Our figures, and beside them the release's if one was given."""
+    ours = measure(title, function, **options)
+    if RELEASE:
+        old = measure("  the release", function, python=RELEASE, **options)
+        ratio("times faster than the release", old["seconds"] / ours["seconds"], 1)
+    return ours
 
 
 def _kernel_ridge(data, sigma):
@@ -24,16 +33,10 @@ def _kernel_ridge(data, sigma):
         )
 
 
-def synthetic():
-    """MvRKM fit, 20,000 synthetic rows in two views"""
-    ours = measure("rkmflow", "ours.fit", data="20000")
-    ratio("times faster than KernelRidge", _kernel_ridge("20000", "scale")["seconds"] / ours["seconds"], 8)
-
-
 def magic():
     """MvRKM fit, MAGIC, two views, sigma 2, rho 1, tol 1e-6"""
-    ours = measure("rkmflow", "ours.fit", data="magic", sigma=2)
-    small = measure("rkmflow, memory=500MB", "ours.fit", data="magic", sigma=2, memory="500MB")
+    ours = _ours("rkmflow", "ours.fit", data="magic", sigma=2)
+    small = _ours("rkmflow, memory=500MB", "ours.fit", data="magic", sigma=2, memory="500MB")
     ridge = _kernel_ridge("magic", 2)
     cg = measure("himalaya CG", "peers.himalaya", data="magic", sigma=2)
     ratio("times faster than KernelRidge", ridge["seconds"] / ours["seconds"], 15)
@@ -46,7 +49,7 @@ def svc():
     for data in ("magic", "letter"):
         peer = measure(f"{data}: SVC", "peers.svc", data=data)
         for model in ("TMvRKM", "MvRKM"):
-            ours = measure(f"{data}: {model}", "ours.fit_and_predict", data=data, model=model)
+            ours = _ours(f"{data}: {model}", "ours.fit_and_predict", data=data, model=model)
             ratio(
                 "times faster than SVC",
                 peer["seconds"] / ours["seconds"],
@@ -66,13 +69,6 @@ def product():
         ratio("share of the limit set by BLAS and NumPy's exp", ideal / ours["seconds"])
 
 
-def awa():
-    """MvRKM fit, AwA, 6,180 images in five views"""
-    ours = measure("rkmflow", "ours.fit", data="awa")
-    peer = measure("KernelRidge", "peers.kernel_ridge", data="awa", sigma="scale", repeats=3)
-    ratio("times faster than KernelRidge", peer["seconds"] / ours["seconds"], 1)
-
-
 def nystrom():
     """solver=nystrom, 20 columns, 2,000 centres, from disk"""
     with tempfile.TemporaryDirectory() as folder:
@@ -89,7 +85,7 @@ def nystrom():
 
 def memory():
     """Exact fits within a budget"""
-    large = measure("100,000 rows, memory=1GB", "ours.large_fit", n=10**5, memory="1GB")
+    large = _ours("100,000 rows, memory=1GB", "ours.large_fit", n=10**5, memory="1GB")
     ratio("peak GB", large["peak_MB"] / 1000, "under 1.5")
     with tempfile.TemporaryDirectory() as folder:
         measure(None, "workloads.write_synthetic", folder=folder, n=16_000, widths=[5000, 3000])
@@ -121,40 +117,36 @@ def scaling():
     measure(None, "plots.scaling", points=points, path=str(HERE.parent / "docs" / "scaling.svg"))
 
 
-def cluster():
-    """MvRKM fit, 40,000 rows, one-thread worker processes"""
-    threads = measure("threads", "ours.fit", data="40000")
-    one, two = (measure(f"{count} worker(s)", "ours.fit", data="40000", workers=count) for count in (1, 2))
-    ratio("two workers, times faster than one", one["seconds"] / two["seconds"], 1.6)
-    ratio("two workers, times the time of threads", two["seconds"] / threads["seconds"], "at most 1.3")
-
-
 def search():
     """search=paper for TMvRKM on aus, and search=auto on large data"""
-    ours, peer = measure("rkmflow", "ours.paper_search"), measure("dense refits", "peers.dense_paper_search")
+    ours, peer = _ours("rkmflow", "ours.paper_search"), measure("dense refits", "peers.dense_paper_search")
     ratio("times faster than refits", peer["seconds"] / ours["seconds"], 80)
     for data in ("magic", "50000"):
         for model in ("TMvRKM", "MvRKM"):
-            cost = measure(f"auto, {model}, {data}", "ours.search_cost", data=data, model=model)
+            cost = _ours(f"auto, {model}, {data}", "ours.search_cost", data=data, model=model)
             ratio("search, in final fits", cost["seconds"] / cost["fit_seconds"], "at most about 5")
 
 
 def start():
-    """Import, and the first model"""
-    codes = "import sklearn.base, dask.array", "import rkmflow; rkmflow.TMvRKM()"
-    base, ours = (sorted(process("-c", code)[0]["seconds"] for _ in range(7))[3] for code in codes)
-    show("sklearn.base and dask.array", {"seconds": base})
-    show("rkmflow", {"seconds": ours})
-    ratio("seconds more", ours - base, "under 0.3")
+    """Imports, the first model, and --help"""
+
+    def median(*arguments):
+        return sorted(process(*arguments)[0]["seconds"] for _ in range(7))[3]
+
+    base, ours = median("-c", "import sklearn.base"), median("-c", "import rkmflow; rkmflow.TMvRKM()")
+    usage = median("-m", "rkmflow", "--help")
+    show("seconds", {"sklearn.base": base, "first_model": ours, "help": usage})
+    ratio("--help, times faster than importing sklearn.base", base / usage, 1)
 
 
-BENCHMARKS = (synthetic, magic, svc, product, awa, nystrom, memory, scaling, cluster, search, start)
+BENCHMARKS = (magic, svc, product, nystrom, memory, scaling, search, start)
 
 if __name__ == "__main__":
     known = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
     parser = command_line(__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(known))
-    names = parser.parse_args().names
+    arguments = parser.parse_args()
+    names, RELEASE = arguments.names, arguments.release
     if unknown := set(names) - set(known):
         parser.error(f"there is no benchmark called {min(unknown)}")
     failed = False

@@ -52,24 +52,24 @@ def _given(table, rows, folder):
     return X, y, kernel, rho
 
 
-def cholesky(table, rows, folder):
-    """The whole kernel in float32, from our own tiles on every core, and a threaded factorisation."""
+def cholesky(table, rows, folder, dtype="f4"):
+    """The whole kernel, from our own tiles on every core, and a threaded factorisation."""
     X, y, kernel, rho = _given(table, rows, folder)
     targets = np.where(y[:, None] == ([1] if y.max() == 1 else np.unique(y)), 1, -1)
 
     def work():
-        prepared, K = kernel.prepare([X]), np.empty((len(y), len(y)), np.float32)
+        prepared, K = kernel.prepare([X]), np.empty((len(y), len(y)), dtype)
 
         def fill(start):
             strip = slice(start, start + 1000)
-            kernel.matrix([term[strip] for term in prepared], prepared, True, out=K[strip])
+            kernel.matrix([term[strip] for term in prepared], prepared, dtype == "f4", out=K[strip])
 
         with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(fill, range(0, len(y), 1000)))
         K.flat[:: len(y) + 1] += rho
         factor = cho_factor(K.T, lower=True, overwrite_a=True, check_finite=False)
         solved = cho_solve(
-            factor, np.column_stack([np.ones(len(y)), targets]).astype("f4"), check_finite=False
+            factor, np.column_stack([np.ones(len(y)), targets]).astype(dtype), check_finite=False
         )
         return solved[:, 1:] - solved[:, :1] * solved[:, 1:].sum(axis=0) / solved[:, 0].sum()
 
@@ -103,11 +103,12 @@ def tuned(options):
                 try:
                     peer = measure("  Cholesky", "hard_systems.cholesky", **given)
                 except RuntimeError:
-                    print("    the float32 factorisation failed, so this row has no ratio")
-                    continue
+                    print("    the float32 factorisation failed, so this row stays out of the means")
+                    measure("  Cholesky in float64", "hard_systems.cholesky", dtype="f8", **given)
+                    peer = None
                 for memory, found in speeds.items():
                     ours = measure(f"  rkmflow, memory={memory}", "hard_systems.fit", memory=memory, **given)
-                    found.append(peer["seconds"] / ours["seconds"])
+                    found += [peer["seconds"] / ours["seconds"]] if peer else []
     ratio("times faster, at the least", min(speeds["auto"]), 1)
     ratio("times faster, geometric mean", geometric_mean(speeds["auto"]), 2)
     ratio("times faster within 500MB, geometric mean", geometric_mean(speeds["500MB"]), 1)

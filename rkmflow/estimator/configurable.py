@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any, ClassVar, dataclass_transform
 
 from sklearn.base import BaseEstimator
@@ -51,6 +52,7 @@ class Configurable(BaseEstimator):
         cls.rules = {name: rule for name, rule in inherited.items() if name not in taken} | own_rules
 
     @classmethod
+    @cache  # a search asks for each of its candidates
     def redefines(cls, name: str) -> bool:
         """Whether a subclass has given its own meaning to one of the ``YIELDING`` parameters."""
         declaring = [base for base in cls.__mro__ if name in {*vars(base), *inspect.get_annotations(base)}]

@@ -9,6 +9,7 @@ import pickle
 import tempfile
 import time
 import warnings
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -36,17 +37,18 @@ def workers(count):
 
 
 @contextmanager
-def socket_bytes():
-    """The size of every read and write on this process's sockets. The scheduler is in this process too, so
-    a message to a worker counts three times."""
-    sizes = []
+def socket_bytes(scheduler_port):
+    """The bytes read and written on this process's sockets. The scheduler is in this process too, so in
+    "process" a message to a worker counts three times. "client" leaves out the scheduler's own port."""
+    sizes = Counter()
 
     def counting(name):
         original = getattr(IOStream, name)
 
-        def counted(*arguments):
-            size = original(*arguments)
-            sizes.append(size or 0)
+        def counted(stream, buffer):
+            size = original(stream, buffer)
+            sizes["process"] += size or 0
+            sizes["client"] += 0 if stream.socket.getsockname()[1] == scheduler_port else size or 0
             return size
 
         return mock.patch.object(IOStream, name, counted)
@@ -88,19 +90,22 @@ def zarr_run(folder, kill):
 
     def step():
         steps.append(1)
+        sizes["process_until_fitted"] = sizes["process"]
         if kill and len(steps) == 2:
             psutil.Process(max(client.run(os.getpid).values())).kill()
 
     paths = [str(Path(folder, f"{v}.zarr")) for v in range(len(WIDTHS))]
     model = rkmflow.MvRKM(solver="nystrom", n_centres=200, memory="1GB")
-    with workers(2) as client, socket_bytes() as sizes, each_step(step):
+    with workers(2) as client, socket_bytes(client.cluster.scheduler.port) as sizes, each_step(step):
         run, seconds = timed(
             lambda: rkmflow.train(paths, labels=str(Path(folder, "y.npy")), model=model, search="none")
         )
     if len(steps) < 2:
         raise RuntimeError("The solver stopped before a worker could be killed.")
     np.save(Path(folder, f"decisions_{kill}.npy"), np.asarray(run.predictions["decision"]))
-    return {"seconds": seconds, "client_MB": sum(sizes) / 1e6, "accuracy": run.results["accuracy"]}
+    return {"seconds": seconds, "accuracy": run.results["accuracy"]} | {
+        f"{name}_MB": size / 1e6 for name, size in sizes.items()
+    }
 
 
 def traffic(scale):

@@ -56,7 +56,7 @@ def load(_: Any, array: types.Array, row: types.Integer, column: types.Integer) 
 
 
 @intrinsic
-def load_listed(_: Any, panel: types.Array, left: types.Array, i: types.Integer, k: types.Integer) -> Typed:
+def load_listed(_: Any, panel: types.Array, left: Any, i: types.Integer, k: types.Integer) -> Typed:
     """Row k + ahead of a panel, where the bits of ``left[i, k]`` are the integer ``ahead``."""
 
     def write(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> ir.Value:

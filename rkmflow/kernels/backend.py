@@ -9,6 +9,7 @@ from rkmflow.kernels.base import Kernel
 from rkmflow.rows.blocks import Block
 
 Tiles = Iterable[tuple[slice, slice, np.ndarray]]
+Strips = Iterable[tuple[slice, np.ndarray]]
 Products = tuple[np.ndarray, np.ndarray]
 
 
@@ -48,6 +49,10 @@ class Backend:
         """As :func:`multiply_tiles`. Only a back end that works in one pass needs it."""
         raise NotImplementedError
 
+    def normal(self, by_right: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """As :func:`normal_of_strips`. Only a back end that works in one pass needs it."""
+        raise NotImplementedError
+
 
 def multiply_tiles(
     tiles: Tiles, rows: int, by_right: np.ndarray, by_left: np.ndarray | None, symmetric: bool
@@ -62,3 +67,14 @@ def multiply_tiles(
         if by_left is not None and not (symmetric and i == j):
             onto_right[j] += (by_left[i].T.astype(tile.dtype, copy=False) @ tile).T
     return onto_left, onto_right
+
+
+def normal_of_strips(
+    strips: Strips, by_right: np.ndarray, offsets: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """``T' diag(weights) (T by_right + offsets)`` for the matrix T that the strips make up."""
+    sums = np.zeros(by_right.shape[::-1])
+    for i, strip in strips:
+        products = strip @ by_right.astype(strip.dtype, copy=False) + offsets[i]
+        sums += (products.T * weights[i]).astype(strip.dtype, copy=False) @ strip
+    return sums.T

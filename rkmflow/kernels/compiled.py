@@ -25,6 +25,9 @@ from rkmflow.rows.blocks import Block, Matrix
 
 STRIP_BYTES = 2048
 """The width of a strip of values."""
+BAND_ROWS = 32
+"""Whole rows of values that stay in cache until they are used again, in a whole number of strips.
+Only so many are added up in float32."""
 STANDARD_FORMULAS = {type(kernel).profile: str(formula_of(kernel.profile)) for kernel in (RBF(), Matern())}
 """Every loop has these, so that all built-in kernels share one compilation."""
 
@@ -73,6 +76,7 @@ class _Sweep:
         shape = (8 if self.left.shape[1] <= 100 else 32, STRIP_BYTES // dtype.itemsize)
         self.strips = tuple(aligned((2, *shape), dtype, zeroed=False))
         self.nothing = np.empty((0, 0), dtype)
+        self.neither = self.nothing, np.empty((0, 0))
 
     def _shared(self, rows: slice, padded_rows: int) -> np.ndarray:
         from rkmflow.kernels.loop import add_shared
@@ -90,26 +94,39 @@ class _Sweep:
             np.matmul(left, right.T, out=shared[: len(left), : len(right)])
         return shared
 
-    def _run(self, rows: slice, tile: np.ndarray, add: bool, vectors: tuple, symmetric: bool) -> None:
+    def _run(
+        self, rows: slice, tile: np.ndarray, add: bool, vectors: tuple, back: tuple, symmetric: bool
+    ) -> None:
         left = self.left[rows.start :][: round_up(rows.stop - rows.start, 4)]
         data = left, self.panels, self._shared(rows, len(left))
-        self.loop(self.table, self.factors, *data, self.strips, tile, add, vectors, symmetric)
+        self.loop(self.table, self.factors, *data, self.strips, tile, add, vectors, back, symmetric)
 
     def fill(self, rows: slice, out: np.ndarray, add: bool) -> None:
-        self._run(rows, out, add, (self.nothing, np.empty((0, 0)), self.nothing, self.nothing), False)
+        self._run(rows, out, add, (*self.neither, self.nothing, self.nothing), self.neither, False)
+
+    def _turned(self, vectors: np.ndarray, length: int) -> np.ndarray:
+        padded = aligned((vectors.shape[1], length), self.dtype)
+        padded[:, : len(vectors)] = vectors.T
+        return padded
 
     def multiply(self, by_right: np.ndarray, by_left: np.ndarray | None, symmetric: bool) -> Products:
-        def turned(vectors: np.ndarray, length: int) -> np.ndarray:
-            padded = aligned((vectors.shape[1], length), self.dtype)
-            padded[:, : len(vectors)] = vectors.T
-            return padded
-
-        across = turned(by_right, self.padded_columns)
-        down = self.nothing if by_left is None else turned(by_left, len(self.left))
+        across = self._turned(by_right, self.padded_columns)
+        down = self.nothing if by_left is None else self._turned(by_left, len(self.left))
         onto_left = np.zeros((len(across), len(self.left)))
         onto_right = aligned(across.shape, self.dtype)
-        self._run(slice(0, self.count), self.nothing, False, (across, onto_left, down, onto_right), symmetric)
+        vectors = across, onto_left, down, onto_right
+        self._run(slice(0, self.count), self.nothing, False, vectors, self.neither, symmetric)
         return onto_left.T[: self.count].copy(), onto_right.T[: len(by_right)].astype(np.float64, order="C")
+
+    def normal(self, by_right: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        across = self._turned(by_right, self.padded_columns)
+        onto_left, sums = np.zeros((len(across), len(self.left))), np.zeros(across.shape)
+        onto_left[:, : self.count] = offsets.T
+        vectors = across, onto_left, np.empty(onto_left.shape, self.dtype), aligned(across.shape, self.dtype)
+        band = aligned((BAND_ROWS, self.padded_columns), self.dtype, zeroed=False)
+        back = self._turned(weights[:, None], len(self.left)), sums
+        self._run(slice(0, self.count), band, False, vectors, back, False)
+        return sums.T[: len(by_right)]
 
 
 def _compressed(matrix: Matrix) -> tuple[np.ndarray, ...]:
@@ -148,3 +165,6 @@ class Compiled(Backend):
 
     def multiply(self, by_right: np.ndarray, by_left: np.ndarray | None, symmetric: bool) -> Products:
         return self.sweeps[0].multiply(by_right, by_left, symmetric)
+
+    def normal(self, by_right: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.sweeps[0].normal(by_right, offsets, weights)

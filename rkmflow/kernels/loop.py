@@ -155,8 +155,8 @@ def _distances(term: Array, shared: Array, work: Work) -> None:
 
 
 @_stage
-def _multiply(values: Array, row: int, i: int, columns: range, vectors: Any, mirror: bool) -> None:
-    """Add the products of four rows of the strip, and with ``mirror`` those of their transpose."""
+def _multiply(values: Array, row: int, i: int, columns: range, vectors: Any, own: bool, mirror: bool) -> None:
+    """Add the ``own`` products of four rows of the strip, and with ``mirror`` those of their transpose."""
     by_right, onto_left, by_left, onto_right = vectors
     for q in range(by_right.shape[0]):
         a = b = c = d = zeros(values)
@@ -169,10 +169,26 @@ def _multiply(values: Array, row: int, i: int, columns: range, vectors: Any, mir
             if mirror:
                 u = load(onto_right, q, j) + e * fill(by_left, q, i) + f * fill(by_left, q, i + 1)
                 store(onto_right, q, j, u + g * fill(by_left, q, i + 2) + h * fill(by_left, q, i + 3))
-        onto_left[q, i] += total(a)
-        onto_left[q, i + 1] += total(b)
-        onto_left[q, i + 2] += total(c)
-        onto_left[q, i + 3] += total(d)
+        if own:
+            onto_left[q, i] += total(a)
+            onto_left[q, i + 1] += total(b)
+            onto_left[q, i + 2] += total(c)
+            onto_left[q, i + 3] += total(d)
+
+
+@_stage
+def _send_back(band: Array, first: int, last: int, columns: range, vectors: Any, back: Any) -> None:
+    """Weigh the products of a band of rows, and add those with its transpose to the float64 sums."""
+    (_, onto_left, by_left, onto_right), (weights, sums) = vectors, back
+    for q in range(sums.shape[0]):
+        for i in range(first, last):
+            by_left[q, i] = weights[0, i] * onto_left[q, i]
+    for i in range(first, last, 4):
+        _multiply(band, i - first, i, columns, vectors, False, True)
+    for q in range(sums.shape[0]):
+        for j in range(sums.shape[1]):
+            sums[q, j] += onto_right[q, j]
+            onto_right[q, j] = 0
 
 
 @_stage
@@ -202,29 +218,37 @@ def tile_loop(formulas: str, precision: str) -> Callable[..., None]:
         tile: Array,
         add: bool,
         vectors: tuple[Array, Array, Array, Array],
+        back: tuple[Array, Array],
         symmetric: bool,
     ) -> None:
+        """With weights in ``back``, products go back through K', of which ``tile`` holds a band."""
         distances, values = strips
         (height, width), panel_width = values.shape, panels.shape[2]
-        for start in range(0, panels.shape[0] * panel_width, width):
-            columns = range(start, min(start + width, panels.shape[0] * panel_width), panel_width)
-            bottom = min(left.shape[0], columns.stop) if symmetric else left.shape[0]
-            for top in range(0, bottom, height):
-                count = min(height, bottom - top)
-                rows = range(top, top + count, 4)
-                for t in range(terms.shape[0]):
-                    _distances(terms[t], shared, (left, rows, panels, columns, distances))
-                    formula, rate, weight = terms[t, 3], fill(factors, t, 0), fill(factors, t, 1)
-                    for row in range(count):
-                        for place in range(0, columns.stop - start, panel_width):
-                            before = load(values, row, place) if t else zeros(values)
-                            value = evaluate(formulas, formula, rate, load(distances, row, place))
-                            store(values, row, place, before + weight * value)
-                _write(values, top, start, panel_width, tile, add)
-                # A square on the diagonal is visited whole, so it has no mirror image.
-                mirror = vectors[2].shape[0] > 0 and not (symmetric and top >= start)
-                for row in range(0, count, 4):
-                    _multiply(values, row, top + row, columns, vectors, mirror)
+        end, returns = panels.shape[0] * panel_width, back[0].shape[0] > 0
+        band = tile.shape[0] if returns else max(left.shape[0], 1)
+        for first in range(0, left.shape[0], band):
+            last = min(first + band, left.shape[0])
+            for start in range(0, end, width):
+                columns = range(start, min(start + width, end), panel_width)
+                bottom = min(last, columns.stop) if symmetric else last
+                for top in range(first, bottom, height):
+                    count = min(height, bottom - top)
+                    work = left, range(top, top + count, 4), panels, columns, distances
+                    for t in range(terms.shape[0]):
+                        _distances(terms[t], shared, work)
+                        formula, rate, weight = terms[t, 3], fill(factors, t, 0), fill(factors, t, 1)
+                        for row in range(count):
+                            for place in range(0, columns.stop - start, panel_width):
+                                before = load(values, row, place) if t else zeros(values)
+                                value = evaluate(formulas, formula, rate, load(distances, row, place))
+                                store(values, row, place, before + weight * value)
+                    _write(values, top - first, start, panel_width, tile, add)
+                    # A square on the diagonal is visited whole, so it has no mirror image.
+                    mirror = vectors[2].shape[0] > 0 and not (returns or (symmetric and top >= start))
+                    for row in range(0, count, 4):
+                        _multiply(values, row, top + row, columns, vectors, True, mirror)
+            if returns:
+                _send_back(tile, first, last, range(0, end, panel_width), vectors, back)
 
     return cached_loop(sweep, formulas + precision)
 

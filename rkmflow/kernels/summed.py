@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from rkmflow.kernels.backend import Backend, Products, Term, multiply_tiles
+from rkmflow.kernels.backend import Backend, Products, Term, multiply_tiles, normal_of_strips
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.compiled import Compiled, compiled_formula
 from rkmflow.kernels.distance import DistanceKernel
@@ -18,6 +18,8 @@ FLOP = 0.015
 COMPILED_COST = {"sqeuclidean": 0.021, "manhattan": 0.042, "chi2": 0.09}
 """Nanoseconds per column and kernel value in the compiled loop."""
 NUMPY_PROFILE_COST = 5.0
+FEW_VECTORS = 12
+"""For more, BLAS on strips beats the loop at a product there and back."""
 WORTH_COMPILING = 1.5e6
 """Nanoseconds that the compiled loop must save in one call. Smaller work never starts Numba."""
 
@@ -190,6 +192,23 @@ class SummedKernel:
             return backend.multiply(by_right, by_left, symmetric)
         tiles = self.tiles(left, right, symmetric, in_float32)
         return multiply_tiles(tiles, rows, by_right, by_left, symmetric)
+
+    def normal(
+        self,
+        left: Block,
+        right: Block,
+        by_right: np.ndarray,
+        offsets: np.ndarray,
+        weights: np.ndarray,
+        strip_rows: int,
+        in_float32: bool = False,
+    ) -> np.ndarray:
+        """K' diag(weights) (K by_right + offsets) for K(left, right), whose values are computed once."""
+        if len(by_right) != _count(right) or weights.shape != (_count(left),):
+            raise ValueError("The vectors' shapes do not match the blocks of rows.")
+        if by_right.shape[1] <= FEW_VECTORS and (backend := self._whole(left, right, in_float32)):
+            return backend.normal(by_right, offsets, weights)
+        return normal_of_strips(self.strips(left, right, strip_rows, in_float32), by_right, offsets, weights)
 
 
 def _count(block: Block) -> int:

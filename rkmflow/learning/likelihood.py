@@ -18,7 +18,7 @@ import numpy as np
 from rkmflow.learning.descent import Gradients, Parameter
 from rkmflow.learning.terms import LearningTerm, TermValues
 from rkmflow.runtime.engine import Call, Engine
-from rkmflow.solvers.lapack import call_lapack
+from rkmflow.runtime.lapack import call_lapack
 
 FIRST_RHO = 0.15
 SHARE_PRIOR = 2.0

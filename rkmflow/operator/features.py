@@ -6,6 +6,7 @@ They serve the preconditioner and the Nystrom solver alike.
 from collections.abc import Callable, Iterator
 from functools import partial
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -13,7 +14,7 @@ from scipy.linalg import blas, lapack
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import Features
 from rkmflow.operator.keeping import plan_keeping
-from rkmflow.operator.panels import PanelTask, added, solved, total
+from rkmflow.operator.panels import PanelTask, added, mirror_upper, solved, total
 from rkmflow.operator.prepared import KernelRows, prepared_bytes
 from rkmflow.rows.blocks import Block, spans
 from rkmflow.rows.store import RowStore
@@ -38,6 +39,14 @@ def pivoted_cholesky(matrix: np.ndarray, smallest: float) -> tuple[np.ndarray, n
 def whitener_of(factor: np.ndarray) -> np.ndarray:
     """T = L^-T, for the Cholesky factor L of the centres' kernel matrix."""
     return lapack.dtrtri(factor.T, lower=0)[0]
+
+
+class Targets(NamedTuple):
+    """Columns of values, with the mean of each and a positive number of about its spread."""
+
+    values: np.ndarray
+    mean: np.ndarray
+    size: np.ndarray
 
 
 class Basis:
@@ -76,7 +85,7 @@ class BlockedFeatures(Features):
         count = ceil(count / multiple) * multiple if self.n * self.rank > 3e5 else count
         self.spans = spans(self.n, ceil(self.n / count))
         self._blocks = self.kernel_rows.blocks(self.spans)
-        self._shipped: tuple[np.ndarray | None, list[Ref]] = (None, [])
+        self._shipped: dict[str, tuple[np.ndarray, list[Ref]]] = {}
 
     def keep(self, whitened: bool = False) -> None:
         """Store the panels if they are small or dear to compute.
@@ -127,14 +136,18 @@ class BlockedFeatures(Features):
         calls = (Call(function(rows), self._inputs(i, whitened)) for i, rows in enumerate(self.spans))
         return self.workspace.engine.run(calls, wave=16)
 
-    def _weighted_calls(
-        self, function: Callable[..., np.ndarray], weights: np.ndarray, whitened: bool = False
+    def _pieces(self, name: str, values: np.ndarray) -> list[Ref]:
+        """Each block's values. A cluster is sent them once, and just one row if they are all equal."""
+        if name not in self._shipped or self._shipped[name][0] is not values:
+            equal = [ship(values[:1].copy())] * len(self.spans) if (values == values[0]).all() else None
+            self._shipped[name] = values, list(equal or (ship(values[rows]) for rows in self.spans))
+        return self._shipped[name][1]
+
+    def _calls(
+        self, function: Callable[..., np.ndarray], whitened: bool = False, **per_row: np.ndarray
     ) -> list[Call]:
-        """A cluster is sent the weights once, and just one number if they are all equal."""
-        if self._shipped[0] is not weights:
-            equal = [ship(weights[:1].copy())] * len(self.spans) if (weights == weights[0]).all() else None
-            self._shipped = weights, list(equal or (ship(weights[rows]) for rows in self.spans))
-        return [Call(function, [own, *self._inputs(i, whitened)]) for i, own in enumerate(self._shipped[1])]
+        pieces = zip(*(self._pieces(name, values) for name, values in per_row.items()), strict=True)
+        return [Call(function, [*own, *self._inputs(i, whitened)]) for i, own in enumerate(pieces)]
 
     def _into(self, u: np.ndarray) -> np.ndarray:
         return u if self._whitened else self.basis.whitener @ u
@@ -168,8 +181,18 @@ class BlockedFeatures(Features):
     def normal(self, u: np.ndarray, weights: np.ndarray, in_float32: bool = False) -> np.ndarray:
         """Phi' W Phi u, with each tile computed once and used twice while it is in cache."""
         task = self._task(self.basis.kernel.strip_rows(self.rank), in_float32)
-        calls = self._weighted_calls(partial(task.normal, coefficients=self._into(u)), weights)
+        calls = self._calls(partial(task.normal, coefficients=self._into(u)), weights=weights)
         return self._out_of(total(self.workspace.engine.run(calls, wave=16)))
+
+    def misfit(
+        self, u: np.ndarray, weights: np.ndarray, targets: Targets, in_float32: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Phi' w and Phi' W (centred targets - Phi u), from the very kernel values that ``normal`` uses."""
+        task, (values, mean, size) = self._task(self.basis.kernel.strip_rows(self.rank), in_float32), targets
+        function = partial(task.misfit, coefficients=self._into(u), mean=mean, size=size)
+        calls = self._calls(function, targets=values, weights=weights)
+        sums = self._out_of(total(self.workspace.engine.run(calls, wave=16)))
+        return sums[:, :1], sums[:, 1:] * size
 
     def squared_norms(self) -> np.ndarray:
         return np.concatenate(list(self._map(lambda rows: self._task().norms, whitened=True)))
@@ -188,7 +211,8 @@ class BlockedFeatures(Features):
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """Accurate enough to have the identity added to it."""
         whitened = self._whitened or self.ill_conditioned(weights)
-        sums = self._summed(self._weighted_calls(self._task().gram, weights, whitened))
+        sums = self._summed(self._calls(self._task().gram, whitened, weights=weights))
+        mirror_upper(sums)
         if whitened:
             return sums
         half = blas.dtrmm(1, self.basis.whitener, sums.T, side=1, overwrite_b=1)

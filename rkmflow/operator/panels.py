@@ -8,12 +8,12 @@ from operator import iadd
 import numpy as np
 from scipy.linalg import cho_solve
 
+from rkmflow.kernels.backend import normal_of_strips
 from rkmflow.kernels.metrics import squared_norms
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.prepared import ready
 from rkmflow.rows.blocks import Block, spans
-
-BAND = 704
+from rkmflow.runtime.lapack import add_gram
 
 PanelData = Block | np.ndarray
 """A task gets a stored panel, or else rows, centres and perhaps the whitener to compute one from."""
@@ -34,8 +34,11 @@ def solved(factor: np.ndarray, whitener: np.ndarray | None, *terms: np.ndarray) 
     return u if whitener is None else whitener @ u
 
 
-def _weights_at(weights: np.ndarray, rows: slice) -> np.ndarray:
-    return weights if len(weights) == 1 else weights[rows]
+def mirror_upper(square: np.ndarray) -> None:
+    """Copy the upper triangle into a lower one of zeros, in bands, so that no second square is held."""
+    for band in spans(len(square), 128):
+        square[band.stop :, band] = square[band, band.stop :].T
+        square[band, band] += np.triu(square[band, band], 1).T
 
 
 @dataclass
@@ -74,23 +77,42 @@ class PanelTask:
             return (vectors.T @ rows).T
         return self.kernel.multiply(centres[0], ready(rows, self.kernel), vectors)[0]
 
-    def normal(self, weights: np.ndarray, *data: PanelData, coefficients: np.ndarray) -> np.ndarray:
-        precision = np.float32 if self.in_float32 else np.float64
-        weights, coefficients = weights.astype(precision), coefficients.astype(precision)
-        terms = (((tile @ coefficients).T * _weights_at(weights, i)) @ tile for i, tile in self._strips(data))
-        return total(term.astype(np.float64, copy=False) for term in terms).T
+    def normal(
+        self,
+        weights: np.ndarray,
+        rows: PanelData,
+        *centres: Block,
+        coefficients: np.ndarray,
+        offsets: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """K' W (K coefficients + offsets). One row of weights or offsets stands for all."""
+        rows = rows if isinstance(rows, np.ndarray) else ready(rows, self.kernel)
+        count = len(rows) if isinstance(rows, np.ndarray) else rows[0].shape[0]
+        offsets = np.broadcast_to(0.0 if offsets is None else offsets, (count, coefficients.shape[1]))
+        given = coefficients, offsets, np.broadcast_to(weights, count)
+        if isinstance(rows, np.ndarray):
+            return normal_of_strips(self._strips([rows]), *given)
+        return self.kernel.normal(rows, centres[0], *given, self.strip, self.in_float32)
+
+    def misfit(
+        self,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        *data: PanelData,
+        coefficients: np.ndarray,
+        mean: np.ndarray,
+        size: np.ndarray,
+    ) -> np.ndarray:
+        """K'w beside K' W (targets - mean - K coefficients) / size, which float32 can hold."""
+        offsets = np.column_stack([np.ones(len(targets)), (targets - mean) / size])
+        coefficients = np.column_stack([np.zeros(len(coefficients)), -coefficients / size])
+        return self.normal(weights, *data, coefficients=coefficients, offsets=offsets)  # type: ignore[arg-type]
 
     def gram(self, weights: np.ndarray, *data: PanelData) -> np.ndarray:
-        """Added up a band of the upper triangle at a time, so that no second square is held."""
-        sums, roots = np.empty(0), np.sqrt(weights)[:, None]
+        """The upper triangle alone."""
+        sums, roots, is_stored = np.empty(0), np.sqrt(weights)[:, None], isinstance(data[0], np.ndarray)
         for i, tile in self._strips(data):
-            rank, is_stored = tile.shape[1], isinstance(data[0], np.ndarray)
-            sums = sums if i.start else np.zeros((rank, rank))
-            scaled = np.multiply(tile, _weights_at(roots, i), out=None if is_stored else tile)
-            for band in spans(rank, BAND):
-                own = scaled[:, band]
-                sums[band, band] += own.T @ own
-                sums[band, band.stop :] += own.T @ scaled[:, band.stop :]
-        for band in spans(len(sums), BAND):
-            sums[band.stop :, band] = sums[band, band.stop :].T
+            sums = sums if i.start else np.zeros((tile.shape[1], tile.shape[1]))
+            own_roots = roots if len(roots) == 1 else roots[i]
+            add_gram(np.multiply(tile, own_roots, out=None if is_stored else tile), sums)
         return sums

@@ -6,7 +6,7 @@ together are (P_SS)^-1 alpha_S. That holds while the other rows' weights and tar
 
 import numpy as np
 
-from rkmflow.solvers.lapack import call_lapack
+from rkmflow.runtime.lapack import call_lapack
 from rkmflow.solvers.system import BorderedSystem
 
 

@@ -15,7 +15,7 @@ from scipy import sparse
 from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.base import READ_COST, Lookup, Operator, StoredFeatures
 from rkmflow.rows.blocks import spans
-from rkmflow.solvers.lapack import call_lapack
+from rkmflow.runtime.lapack import call_lapack
 from rkmflow.solvers.preconditioner import Woodbury
 
 PER_ROW = 4

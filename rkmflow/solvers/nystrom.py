@@ -3,6 +3,9 @@
 From alpha = W (r - Phi u - beta) / rho, with s = 1'w and mu = Phi'w:
 
     (Phi'W Phi - mu mu'/s + rho I) u = Phi'W r - mu (w'r - rho t)/s,    beta = (w'r - rho t - mu'u)/s
+
+Float32 steps get mu and the right side from float32 kernel values too. Whitening magnifies the rounding of
+those values, which cancels only if both sides have the same.
 """
 
 from collections.abc import Callable
@@ -13,7 +16,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from rkmflow.kernels.summed import FLOP
-from rkmflow.operator.features import EPSILON
+from rkmflow.operator.features import EPSILON, Targets
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import one_blas_thread
@@ -46,7 +49,7 @@ class Reduced(LinearSystem):
     def __init__(
         self, operator: NystromOperator, system: BorderedSystem, weights: np.ndarray, seed: int, name: str
     ) -> None:
-        self.operator, self.phi, self.targets = operator, operator.phi, system.targets
+        self.operator, self.phi = operator, operator.phi
         self.weights, self.rho, self.seed, self.mass = weights, system.rho, seed, weights.sum()
         self.name, self.rank, self.sample = name, operator.basis.rank, gram_sample(operator)
         self.own_bytes = 8 * self.rank**2
@@ -64,17 +67,22 @@ class Reduced(LinearSystem):
 
     def _form_right_side(self, system: BorderedSystem) -> np.ndarray:
         """Returns the targets' standard deviations."""
-        weights, mean = self.weights, self.weights @ system.targets / self.mass
-        columns = np.empty((self.operator.n, len(mean) + 1))
-        np.subtract(system.targets, mean, out=columns[:, 1:])
-        spread = np.sqrt(np.einsum("i,ij,ij->j", weights, columns[:, 1:], columns[:, 1:]) / self.mass)
-        columns[:, 0] = 1
-        columns *= weights[:, None]
-        sums = self.phi.backward(columns)
-        self.mu = sums[:, :1]
-        self.rhs = sums[:, 1:] + self.mu * (system.rho * system.totals / self.mass)
-        self.beta_at_zero = mean - system.rho * system.totals / self.mass
+        values, weights = system.targets, self.weights
+        mean = weights @ values / self.mass
+        squares = [weights @ (column - own) ** 2 for column, own in zip(values.T, mean, strict=True)]
+        spread = np.sqrt(np.divide(squares, self.mass))
+        self.targets = Targets(values, mean, np.where(spread > 0, spread, 1.0))
+        self.forced = system.rho * system.totals / self.mass
+        self.rhs = self._residual(np.zeros((self.rank, len(mean))), self.in_float32)
+        self.stepping_mu = self.mu
         return spread
+
+    def _residual(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
+        self.mu, misfit = self.phi.misfit(x, self.weights, self.targets, in_float32)
+        return misfit + self.mu * (self.forced + self.mu.T @ x / self.mass) - self.rho * x
+
+    def residual(self, x: np.ndarray) -> np.ndarray:
+        return self._residual(x, False) if x.any() else self.rhs.copy()
 
     def _build(self) -> None:
         operator, phi, weights = self.operator, self.phi, self.weights / self.rho
@@ -82,9 +90,9 @@ class Reduced(LinearSystem):
         if self.sample < 0.7 * operator.n:
             rows = sample_rows(operator.n, self.sample, self.seed + 1)
             phi, weights = operator.subset(rows).phi, weights[rows] * (weights.sum() / weights[rows].sum())
-            mu = phi.backward(weights[:, None])
         else:
-            self.sample, mu = operator.n, self.mu / self.rho
+            self.sample = operator.n
+        mu = phi.backward(weights[:, None])
         core = phi.gram(weights)
         self.trace = self.rho * core.trace()
         # The columns of a linear kernel may differ in scale, and each is rounded by its own.
@@ -96,7 +104,11 @@ class Reduced(LinearSystem):
         self.factor *= sqrt(self.rho)
 
     def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
-        centring = self.mu @ (self.mu.T @ x / self.mass)
+        mu, whitener = self.mu, self.operator.basis.whitener
+        if in_float32:  # the mean that is taken out must be that of the coefficients as they are rounded
+            rounded = (whitener @ x).astype(np.float32).astype(np.float64)
+            mu, x = self.stepping_mu, solve_triangular(whitener, rounded, check_finite=False)
+        centring = mu @ (mu.T @ x / self.mass)
         return self.phi.normal(x, self.weights, in_float32) - centring + self.rho * x
 
     def _whiten(self, residual: np.ndarray) -> np.ndarray:
@@ -125,8 +137,8 @@ class Reduced(LinearSystem):
         return pays
 
     def solution(self, iterate: Iterate, report: SolveReport) -> Solution:
-        u, phi, targets, weights, rho = iterate.x, self.phi, self.targets, self.weights, self.rho
-        beta = self.beta_at_zero - (self.mu.T @ u)[0] / self.mass
+        u, phi, targets, weights, rho = iterate.x, self.phi, self.targets.values, self.weights, self.rho
+        beta = self.targets.mean - self.forced - (self.mu.T @ u)[0] / self.mass
         solution = NystromSolution(self.operator.basis.whitener @ u, beta, report)
         solution.find_alpha = lambda: weights[:, None] * (targets - phi.forward(u) - beta) / rho
         return solution

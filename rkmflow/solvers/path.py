@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import lapack
 
-from rkmflow.solvers.lapack import call_lapack
+from rkmflow.runtime.lapack import call_lapack
 from rkmflow.solvers.system import BorderedSystem
 
 FEW = 5

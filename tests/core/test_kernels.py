@@ -116,6 +116,9 @@ def test_tiles_and_products_match_the_twin(seed, backend, monkeypatch):
         assert_allclose(onto_right, K.T @ by_left, atol=10 * atol, rtol=0)
         halves = kernel.multiply(right, right, by_right, by_right, True, in_float32)
         assert_allclose(sum(halves), square @ by_right, atol=10 * atol, rtol=0)
+        weights = np.abs(by_left[:, 0]) / K.size
+        normal = kernel.normal(left, right, by_right, by_left, weights, 37, in_float32)
+        assert_allclose(normal, K.T @ (weights[:, None] * (K @ by_right + by_left)), atol=atol / 10, rtol=0)
 
 
 @pytest.mark.parametrize("seed", range(6))

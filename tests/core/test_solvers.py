@@ -9,8 +9,8 @@ import dense_reference as ref
 from rkmflow import BorderedSystem, InputError, Kernel, MvRKM, Operator, TMvRKM, checkpoints
 from rkmflow.kernels.builtin import RBF
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.operator import panels
-from rkmflow.solvers import solve, strategy
+from rkmflow.operator import features, panels
+from rkmflow.solvers import nystrom, solve, strategy
 from rkmflow.solvers.checkpoint import Checkpoint
 
 
@@ -197,12 +197,48 @@ def test_products_alone_serve_a_whole_fit(solver):
 
 
 @pytest.mark.parametrize("stored", [False, True])
-def test_a_gram_matrix_in_bands_matches_the_plain_one(stored, monkeypatch):
-    monkeypatch.setattr(panels, "BAND", 16)
+def test_a_gram_matrix_in_strips_matches_the_plain_one(stored):
     random = np.random.default_rng(0)
-    rows, centres, weights = random.normal(size=(90, 3)), random.normal(size=(37, 3)), random.random(90)
+    rows, centres, weights = random.normal(size=(90, 3)), random.normal(size=(150, 3)), random.random(90)
     kernel = SummedKernel([RBF()], [1.0], [3], [False])
     K = kernel.matrix(kernel.prepare([rows]), kernel.prepare([centres]))
     data, expected = (K,) if stored else ([rows], kernel.prepare([centres])), K.T * weights @ K
     for _ in range(2):  # a stored panel must be left as it was
-        assert_allclose(panels.PanelTask(kernel, 25, False).gram(weights, *data), expected, atol=1e-12)
+        gram = panels.PanelTask(kernel, 25, False).gram(weights, *data)
+        panels.mirror_upper(gram)
+        assert_allclose(gram, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("model", "classes"), [(MvRKM, 2), (MvRKM, 14), (TMvRKM, 3)])
+def test_nystrom_steps_in_float32_reach_the_float64_model(model, classes, monkeypatch):
+    views, y = ref.blobs(6000, classes=classes, widths=[10, 8])
+    weights, settings = (
+        np.random.default_rng(0).uniform(0.2, 2, len(y)),
+        {"solver": "nystrom", "n_centres": 200},
+    )
+    expected = model(**settings, tol=1e-9).fit(views, y, weights).decision_function(views)
+    precisions, misfit = [], features.BlockedFeatures.misfit
+
+    def noted(self, u, weights, targets, in_float32):
+        precisions.append(in_float32)
+        return misfit(self, u, weights, targets, in_float32)
+
+    monkeypatch.setattr(features.BlockedFeatures, "keep", lambda self: None)
+    monkeypatch.setattr(features.BlockedFeatures, "misfit", noted)
+    monkeypatch.setattr(nystrom, "gram_sample", lambda operator: 1500)
+    values = model(**settings).fit(views, y, weights).decision_function(views)
+    assert precisions[0] and not precisions[-1]
+    assert_allclose(values, expected, atol=2e-4 * expected.std())
+
+
+def test_a_large_nystrom_system_needs_one_float64_pass(monkeypatch):
+    """Float32 sums over many rows, or a right side from other kernel values, would drift beyond the goal."""
+    views, y = ref.blobs(60_000, widths=[20])
+    passes, residual = [], nystrom.Reduced.residual
+    monkeypatch.setattr(features.BlockedFeatures, "keep", lambda self: None)
+    monkeypatch.setattr(nystrom, "DEAR_CHECK", 0)
+    monkeypatch.setattr(
+        nystrom.Reduced, "residual", lambda self, x: passes.append(x.any()) or residual(self, x)
+    )
+    model = MvRKM(solver="nystrom", n_centres=1200).fit(views, y)
+    assert model.converged_ and sum(passes) == 1

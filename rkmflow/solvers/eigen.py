@@ -12,6 +12,7 @@ from rkmflow.operator.base import Features, Operator
 from rkmflow.operator.features import pivoted_cholesky, whitener_of
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.budget import MATRICES
+from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.solvers.davidson import Guide, Ritz, davidson, first_block, relative_residuals
 from rkmflow.solvers.system import SolveReport
 
@@ -192,6 +193,7 @@ class Eigensolver:
             return True
         return self.method == "auto" and kernel.n <= max(400, 24 * count) and needed <= kernel.budget.total
 
+    @one_blas_thread()  # between its calls, a threaded BLAS keeps the tasks' cores busy with waiting
     def _iterate(self, exact: _Symmetric, problem: Eigenproblem, floor: float, phi: Features | None) -> Ritz:
         kernel, count = exact.kernel, problem.count
         n, budget = kernel.n, kernel.budget

@@ -23,6 +23,8 @@ SURVEYED = 384
 NEIGHBOURS = (64, 128, 256, 512)
 WIDE = 20.0
 """Nanoseconds per kernel value from which one float64 pass costs more than all of CG's steps."""
+SURE_STEPS = 20
+"""A low rank that is forecast to need no more steps than this seldom needs many more."""
 FACTORISE_FROM = 1500
 """Smaller systems are factorised without a forecast, unless CG is asked for."""
 
@@ -192,8 +194,9 @@ class Forecast:
 
     def best(self) -> Strategy:
         def with_risk(option: Strategy) -> float:
-            """A forecast errs mostly by too few steps. A factorisation does not rely on it."""
-            return option.cost + (0 if option.factorises else 0.3 * (option.cost - option.building))
+            """A forecast of many steps errs mostly by too few. A factorisation does not rely on it."""
+            doubtful = 1 if option.neighbours else max(0, 1 - SURE_STEPS / option.steps)
+            return option.cost + 0.3 * doubtful * (option.cost - option.building)
 
         return min(self.strategies(), key=with_risk)
 

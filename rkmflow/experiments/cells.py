@@ -176,11 +176,11 @@ def _calibration_for(metric: str, train: Dataset) -> dict[str, Any]:
     """With more than two classes, rows are ranked by probability, as in a run."""
     if _needs_probabilities(metric):
         return {"probability": True}
-    return (
-        {"probability": "auto"}
-        if metric in _OF_RANKING and len(class_counts(np.asarray(train.labels))[0]) > 2
-        else {}
-    )
+    return {"probability": "auto"} if metric in _OF_RANKING and _n_classes(train) > 2 else {}
+
+
+def _n_classes(train: Dataset) -> int:
+    return len(class_counts(np.asarray(train.labels))[0])
 
 
 def _needs_probabilities(metric: str | None) -> bool:
@@ -192,7 +192,7 @@ def _needs_probabilities(metric: str | None) -> bool:
 def _aim(metric: str, train: Dataset) -> str | None:
     """The scorer for the search: the nearest to the metric that needs no candidate to be calibrated."""
     if metric in _OF_RANKING or _needs_probabilities(metric):
-        return "roc_auc" if len(np.unique(np.asarray(train.labels))) == 2 else None
+        return "roc_auc" if _n_classes(train) == 2 else None
     if metric == USUAL_METRIC[train.target]:
         return None
     return METRICS[metric].scorer if metric in METRICS else metric

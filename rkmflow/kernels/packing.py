@@ -153,23 +153,19 @@ def _pack_listed(
     if len(right) < FEWEST_TO_LIST or not 16 <= width <= WIDE:
         return None
     usual, power = np.sort(few, axis=0)[len(few) // 2], 2 if kernel.metric == "sqeuclidean" else 1
-    plain = LISTING_COST * (few != usual).mean(axis=0) > 2
+    unusual = few != usual
+    plain = LISTING_COST * unusual.mean(axis=0) > 2
 
     def pays(listed: int) -> bool:
         return plain.sum() + LISTING_COST * listed < 0.8 * width
 
-    if not (
-        pays((few != usual)[:, ~plain].sum(axis=1).max()) and _within(LARGEST[dtype.itemsize], left, right)
-    ):
+    if not (pays(unusual[:, ~plain].sum(axis=1).max()) and _within(LARGEST[dtype.itemsize], left, right)):
         return None
     z = right - usual
     plain |= kernel.rate * np.abs(z).max(axis=0) ** power > SAFE_SIZE[dtype.itemsize] / 16
     rows, columns = np.divmod(np.flatnonzero((left != usual) & ~plain), width)
-    values, filled, others = (
-        left[rows, columns] - usual[columns],
-        np.bincount(rows, minlength=count),
-        z[:, ~plain],
-    )
+    values, others = left[rows, columns] - usual[columns], z[:, ~plain]
+    filled = np.bincount(rows, minlength=count)
     x_sizes = np.bincount(rows, np.abs(values) ** power, count)
     z_sizes = squared_norms(others) if power == 2 else np.abs(others).sum(axis=1)
     if not (pays(filled.max()) and _keeps_digits(kernel.rate, x_sizes, z_sizes, dtype)):

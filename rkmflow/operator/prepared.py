@@ -17,6 +17,7 @@ FEW_ROWS = 128
 NARROW_BYTES = 4096
 """Beside a tile of wider rows, a plain kernel prepares them again for next to nothing."""
 TASK_BYTES = 2**22
+"""Prepared rows from one task: enough to hide its scheduling, and small beside any budget."""
 
 
 class Prepared(list):

@@ -219,6 +219,15 @@ class PreparedModel(BaseEstimator):
         """The columns that it uses, over all views and before any encoding."""
         return self.preprocessor.n_features_in_
 
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of those columns, if every one has a name and no two share it."""
+        each = [self.preprocessor.input_names(v) for v in range(len(self.preprocessor.steps))]
+        names = [name for own in each for name in own or ()]
+        if len(set(names)) < self.n_features_in_:
+            raise AttributeError("feature_names_in_ needs training columns that have distinct names.")
+        return np.array(names, dtype=object)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self.preprocessor, "steps") and self.model.__sklearn_is_fitted__()
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import rkmflow
 from command import succeed
@@ -236,3 +237,14 @@ def test_a_given_model_keeps_its_settings_and_is_not_changed():
 def test_mistakes_are_named_in_pythons_terms(options, message):
     with pytest.raises(InputError, match=message):
         train(clinic(), **{"label": "outcome"} | options)
+
+
+def test_a_runs_model_names_the_columns_that_it_uses():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"id": range(1, 61), "dose": random.normal(size=60), "ward": list("abc") * 20})
+    quick = {"labels": table.dose > 0, "evaluate": "none", **QUICK}
+    model = rkmflow.train(table, **quick).model
+    assert model.feature_names_in_.tolist() == ["dose", "ward"]
+    assert not hasattr(clone(model), "feature_names_in_")
+    for nameless in (table[["dose"]].to_numpy(), [table[["dose"]], table[["dose"]] + 1]):
+        assert not hasattr(rkmflow.train(nameless, **quick).model, "feature_names_in_")

@@ -13,6 +13,7 @@ from rkmflow.learning.views import FixedView, LearnedView
 from rkmflow.rows.blocks import Block
 from rkmflow.rows.folds import stratified_sample
 from rkmflow.rows.store import RowStore
+from rkmflow.runtime.allocator import expect_reuse
 from rkmflow.runtime.budget import Budget
 from rkmflow.runtime.engine import Engine, one_blas_thread
 from rkmflow.runtime.progress import progress
@@ -141,6 +142,7 @@ def learn_kernels(
             if isinstance(view, LearnedView)
         ]
 
+    expect_reuse(step_bytes(len(views), len(sample), batch_rows))
     _descend(likelihood, batches_of_steps(points, drawn_from, batch_rows, seed), evidence, workspace.local)
 
     term_weights = likelihood.term_weights

@@ -150,7 +150,11 @@ def _deal_groups(strata: np.ndarray, codes: np.ndarray, shares: np.ndarray, seed
         filled[parts[group], present] += counts
 
     small = random.permutation(order[PLACED_ONE_BY_ONE:])
-    commonest = (members[small] / totals).argmax(axis=1) if len(small) else small
+    held = members[small]  # its own argmax would loop over the groups in Python
+    by_share = np.lexsort(
+        (-held.data / totals[held.indices], np.repeat(np.arange(len(small)), np.diff(held.indptr)))
+    )
+    commonest = held.indices[by_share[held.indptr[:-1]]]
     for stratum in np.unique(commonest):
         own_groups = small[commonest == stratum]
         room = np.cumsum(np.maximum(wanted[:, stratum] - filled[:, stratum], 1e-9))

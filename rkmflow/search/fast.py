@@ -1,6 +1,6 @@
 """The exact fast path: per kernel setting and fold, one kernel matrix and one reduction for every rho."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import fields, replace
 from typing import Any
@@ -18,7 +18,8 @@ from rkmflow.learning.fit import step_bytes
 from rkmflow.operator.base import DenseOperator
 from rkmflow.rows.blocks import Block, cut, spans
 from rkmflow.rows.folds import Fold
-from rkmflow.runtime.engine import Call, Held, Ref, ship
+from rkmflow.runtime.allocator import expect_reuse
+from rkmflow.runtime.engine import Call, Held, Ref, one_blas_thread, ship
 from rkmflow.search.candidates import describe
 from rkmflow.search.contract import framework_base
 from rkmflow.search.folds import Portable
@@ -193,6 +194,7 @@ class FastPath:
         portable, task_bytes = Portable.of(data, data.memory), _task_bytes(data, len(data))
         if any(models[members[0]].learns_kernel() for members in groups.values()):
             task_bytes += step_bytes(len(data.widths), len(data))
+        expect_reuse(task_bytes)
         jobs = [(members, f) for members in groups.values() for f in range(len(self.folds))]
         calls = (
             Call(
@@ -203,7 +205,12 @@ class FastPath:
             for members, f in jobs
         )
         wave = 64 if len(data) < 1000 else 8  # long tasks report their progress more often
-        each = workspace.engine.run(calls, wave, at_once=workspace.budget.at_once(task_bytes))
+        each: Iterable[list[Scores]]
+        if len(jobs) == 1 and not workspace.engine.remote:  # outside a task, its learning has every thread
+            with one_blas_thread():
+                each = [call.function(*(ref.get() for ref in call.refs), *call.args) for call in calls]
+        else:
+            each = workspace.engine.run(calls, wave, at_once=workspace.budget.at_once(task_bytes))
         for (members, f), results in zip(jobs, each, strict=True):
             for m, result in zip(members, results, strict=True):
                 yield m, f, result

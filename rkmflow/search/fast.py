@@ -19,7 +19,7 @@ from rkmflow.operator.base import DenseOperator
 from rkmflow.rows.blocks import Block, cut, spans
 from rkmflow.rows.folds import Fold
 from rkmflow.runtime.allocator import expect_reuse
-from rkmflow.runtime.engine import Call, Held, Ref, one_blas_thread, ship
+from rkmflow.runtime.engine import Call, Held, Ref, ship
 from rkmflow.search.candidates import describe
 from rkmflow.search.contract import framework_base
 from rkmflow.search.folds import Portable
@@ -207,8 +207,7 @@ class FastPath:
         wave = 64 if len(data) < 1000 else 8  # long tasks report their progress more often
         each: Iterable[list[Scores]]
         if len(jobs) == 1 and not workspace.engine.remote:  # outside a task, its learning has every thread
-            with one_blas_thread():
-                each = [call.function(*(ref.get() for ref in call.refs), *call.args) for call in calls]
+            each = [call.function(*(ref.get() for ref in call.refs), *call.args) for call in calls]
         else:
             each = workspace.engine.run(calls, wave, at_once=workspace.budget.at_once(task_bytes))
         for (members, f), results in zip(jobs, each, strict=True):

@@ -104,7 +104,9 @@ class PanelTask:
         size: np.ndarray,
     ) -> np.ndarray:
         """K'w beside K' W (targets - mean - K coefficients) / size, which float32 can hold."""
-        offsets = np.column_stack([np.ones(len(targets)), (targets - mean) / size])
+        offsets = np.ones((len(targets), 1 + len(mean)))
+        np.subtract(targets, mean, out=offsets[:, 1:])
+        offsets[:, 1:] /= size
         coefficients = np.column_stack([np.zeros(len(coefficients)), -coefficients / size])
         return self.normal(weights, *data, coefficients=coefficients, offsets=offsets)  # type: ignore[arg-type]
 

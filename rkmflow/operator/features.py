@@ -93,8 +93,9 @@ class BlockedFeatures(Features):
         ``whitened`` stores Phi itself in any case: products that apply T separately lose the digits that
         a very ill-conditioned system needs.
         """
-        if self._panels:
+        if self._panels and self._whitened >= whitened:
             return
+        self._panels = []
         budget, cost, size = self.workspace.budget, self.basis.kernel.cost, 8 * self.n * self.rank
         fits = size < budget.room * budget.workers
         in_memory, on_disk, _ = plan_keeping(self.n * self.rank, cost, 8, 20, 1, self.workspace)
@@ -108,6 +109,14 @@ class BlockedFeatures(Features):
             panel.spill = not budget.claim(panel, 8 * self.rank * (rows.stop - rows.start), spread=True)
         self.workspace.engine.hold(panels)
         self._panels, self._whitened = panels, whitened
+
+    def whiten(self) -> bool:
+        """Store Phi itself, and say whether that is new. It is not done without room in memory or on disk."""
+        budget, engine = self.workspace.budget, self.workspace.engine
+        room = max(budget.room * budget.workers, engine.free_bytes() / 2)
+        if possible := not self._whitened and 8 * self.n * self.rank < room:
+            self.keep(whitened=True)
+        return possible
 
     def _panel_calls(self, whitened: bool) -> Iterator[Call]:
         for index, rows in enumerate(self.spans):

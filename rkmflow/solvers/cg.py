@@ -93,6 +93,10 @@ class LinearSystem:
     def leave_float32(self) -> None:
         self.in_float32 = False
 
+    def lower_floor(self) -> bool:
+        """Turn to dearer products that round less, if there are any."""
+        return False
+
     def strengthen(self, spent: int, remaining: float) -> bool:
         """Take a better preconditioner if that would pay, given the steps taken and those foreseen."""
         return False
@@ -135,6 +139,10 @@ def conjugate_gradients(
             if not strengthened and not worst < previous / (30 if missed_by > 3 else 2):
                 system.leave_float32()
         elif not strengthened and not worst < previous / 2:
+            if system.lower_floor():
+                search.forget()
+                previous, iterate.measured = np.inf, False
+                continue
             stalls += 1
             iterate.at_floor = iterate.converged
             if iterate.at_floor or not (system.strengthen(max_iter, np.inf) or stalls <= 2):

@@ -127,6 +127,14 @@ class Reduced(LinearSystem):
         product = EPSILON * self.trace * np.linalg.norm(x, axis=0) / sqrt(self.rho * self.mass)
         return whitened + product + 100 * EPSILON * self.scale
 
+    def leave_float32(self) -> None:
+        self.in_float32 = False
+        if self.mu is self.stepping_mu:  # it took no step, so no true residual has brought mu in float64
+            self.rhs = self._residual(np.zeros(self.rhs.shape), False)
+
+    def lower_floor(self) -> bool:
+        return not self.operator.exact and self.phi.whiten()
+
     def strengthen(self, spent: int, remaining: float) -> bool:
         cost = self.operator.prices.value
         passes = min(4 * self.sample / self.operator.n, 1) * (FLOP * self.rank + cost) / cost

@@ -6,10 +6,12 @@ import dask
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import solve_triangular
 from sklearn.exceptions import ConvergenceWarning
 
 import dense_reference as ref
 from rkmflow import BorderedClassifier, BorderedSystem, MvRKM, TMvRKM
+from rkmflow.operator import features
 from rkmflow.solvers import strategy
 
 
@@ -104,6 +106,31 @@ def test_nystrom_twin_planes_match_their_dense_definition(lam):
     features, asked = (ref.summed(side, centres, 3) @ whitener for side in (views, queries))
     expected = ref.tmvrkm(features @ features.T, asked @ features.T, y, np.ones(len(y)), 1, lam, 2)
     assert_allclose(model.decision_function(queries), expected, atol=2e-4 * expected.std())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kept", [True, False])
+@pytest.mark.parametrize(("width", "factor", "lam"), [(2, 4, 1e-3), (3, 8, 1e-4), (10, 8, 1e-4), (3, 8, 1)])
+def test_nystrom_keeps_its_digits_where_the_centres_are_nearly_dependent(
+    width, factor, lam, kept, monkeypatch
+):
+    monkeypatch.setattr(features, "SMALL", features.SMALL * kept)
+    [X], y = ref.blobs(5000, widths=[width], spread=0.5)
+    model = TMvRKM(solver="nystrom", n_centres=200, sigma_factor=factor, lam=lam).fit(X, y)
+    stored, sigma = model.supports_[0].rows, model.kernel_.kernels[0].sigma
+    centres = stored.read(slice(0, len(stored)))
+    factor = np.linalg.cholesky(ref.summed(centres, centres, sigma))
+    phi = solve_triangular(factor, ref.summed(centres, [X], sigma), lower=True).T
+
+    def plane(own, other):
+        """In the features' own space, where nothing large cancels."""
+        mean = own.mean(axis=0)
+        _, sizes, axes = np.linalg.svd(own - mean, full_matrices=False)
+        normal = axes.T @ (axes @ (mean - other).sum(axis=0) * lam / (sizes**2 + lam))
+        return (phi - mean) @ normal - lam * len(other) / len(own)
+
+    expected = plane(phi[y == 1], phi[y == 0]) - plane(phi[y == 0], phi[y == 1])
+    assert_allclose(model.decision_function(X), expected, atol=5e-3 * expected.std())
 
 
 @pytest.mark.parametrize("solver", ["cg", "direct"])

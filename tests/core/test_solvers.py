@@ -223,7 +223,7 @@ def test_nystrom_steps_in_float32_reach_the_float64_model(model, classes, monkey
         precisions.append(in_float32)
         return misfit(self, u, weights, targets, in_float32)
 
-    monkeypatch.setattr(features.BlockedFeatures, "keep", lambda self: None)
+    monkeypatch.setattr(features, "SMALL", 0)
     monkeypatch.setattr(features.BlockedFeatures, "misfit", noted)
     monkeypatch.setattr(nystrom, "gram_sample", lambda operator: 1500)
     values = model(**settings).fit(views, y, weights).decision_function(views)
@@ -235,7 +235,7 @@ def test_a_large_nystrom_system_needs_one_float64_pass(monkeypatch):
     """Float32 sums over many rows, or a right side from other kernel values, would drift beyond the goal."""
     views, y = ref.blobs(60_000, widths=[20])
     passes, residual = [], nystrom.Reduced.residual
-    monkeypatch.setattr(features.BlockedFeatures, "keep", lambda self: None)
+    monkeypatch.setattr(features, "SMALL", 0)
     monkeypatch.setattr(nystrom, "DEAR_CHECK", 0)
     monkeypatch.setattr(
         nystrom.Reduced, "residual", lambda self, x: passes.append(x.any()) or residual(self, x)

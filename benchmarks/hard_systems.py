@@ -67,7 +67,8 @@ def cholesky(table, rows, folder, dtype="f4"):
         with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(fill, range(0, len(y), 1000)))
         K.flat[:: len(y) + 1] += rho
-        factor = cho_factor(K.T, lower=True, overwrite_a=True, check_finite=False)
+        with threadpool_limits(1 if dtype == "f8" else None):  # threaded float64 crashes with AVX-512
+            factor = cho_factor(K.T, lower=True, overwrite_a=True, check_finite=False)
         solved = cho_solve(
             factor, np.column_stack([np.ones(len(y)), targets]).astype(dtype), check_finite=False
         )

@@ -25,7 +25,7 @@ from rkmflow.operator.pairs import Pair, combine, length
 from rkmflow.operator.prepared import ready
 from rkmflow.rows.blocks import Block, cut, spans
 from rkmflow.rows.store import RowStore
-from rkmflow.runtime.budget import MATRICES
+from rkmflow.runtime.budget import MATRICES, Budget
 from rkmflow.runtime.engine import Call, Held, Ref, together
 from rkmflow.runtime.progress import progress
 from rkmflow.runtime.workspace import Workspace
@@ -216,10 +216,15 @@ class KernelOperator(RowOperator):
         return lookup
 
     def features(self, centres: np.ndarray, whitener: np.ndarray, weights: np.ndarray | None) -> Features:
+        # Held by the client, they save two round trips to the scheduler in each step.
+        near = self.workspace.engine.remote and 16 * self.n * len(centres) < self.budget.matrices
+        if near and not self.rows.remote and self.rows.row_bytes < 8 * len(centres):
+            # From narrow rows that it has, the client makes them sooner than it could fetch them.
+            local = self.workspace.local
+            here = Workspace(local, local, Budget(self.budget.total, local.threads))
+            return KernelOperator(self.rows, self.kernel, here).features(centres, whitener, weights)
         basis = Basis(self.kernel, self.rows.take(centres), whitener, self.workspace)
         features = BlockedFeatures(self.kernel_rows, basis)
-        # Held by the client, they save two round trips to the scheduler in each step.
-        near = self.workspace.engine.remote and 16 * self.n * basis.rank < self.budget.matrices
         if near or weights is None:
             return StoredFeatures(features.array(), self)
         features.keep(whitened=self.diagonal() @ weights > 1e8 or features.ill_conditioned(weights))

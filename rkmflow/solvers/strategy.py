@@ -24,7 +24,7 @@ NEIGHBOURS = (64, 128, 256, 512)
 WIDE = 20.0
 """Nanoseconds per kernel value from which one float64 pass costs more than all of CG's steps."""
 SURE_STEPS = 20
-"""A low rank that is forecast to need no more steps than this seldom needs many more."""
+"""A low rank that is forecast to need no more steps than this needs no higher one as insurance."""
 FACTORISE_FROM = 1500
 """Smaller systems are factorised without a forecast, unless CG is asked for."""
 
@@ -193,12 +193,17 @@ class Forecast:
                 yield Strategy(rank, count, precision, steps, building, cost)
 
     def best(self) -> Strategy:
-        def with_risk(option: Strategy) -> float:
-            """A forecast of many steps errs mostly by too few. A factorisation does not rely on it."""
-            doubtful = 1 if option.neighbours else max(0, 1 - SURE_STEPS / option.steps)
-            return option.cost + 0.3 * doubtful * (option.cost - option.building)
+        def with_risk(option: Strategy, sure_steps: int = 0) -> float:
+            """A forecast errs mostly by too few steps. A factorisation does not rely on it."""
+            doubtful = 1 if option.neighbours else max(0, 1 - sure_steps / option.steps)
+            return option.cost + (
+                0 if option.factorises else 0.3 * doubtful * (option.cost - option.building)
+            )
 
-        return min(self.strategies(), key=with_risk)
+        options = list(self.strategies())
+        if (safest := min(options, key=with_risk)).factorises:
+            return safest
+        return min((x for x in options if not x.factorises), key=lambda x: with_risk(x, SURE_STEPS))
 
     def _learn_from(self, present: Strategy, steps: float) -> None:
         """Raise the forecast until it gives the present strategy the steps that it is seen to need."""

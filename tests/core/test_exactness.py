@@ -86,7 +86,9 @@ def test_twin_planes_that_cancel(options, scale):
     (views, y), (queries, _) = gaussians(3200, scale=scale), gaussians(500, scale=scale, seed=1)
     model, direct = (TMvRKM(**options, solver=solver).fit(views, y) for solver in ("auto", "direct"))
     assert model.converged_ and relative_error(model, direct, queries) < 1e-3
-    assert_array_equal(model.predict(queries), direct.predict(queries))
+    values = direct.decision_function(queries)
+    clear = abs(values) > 1e-3 * values.std()  # nearer to the boundary, rounding decides
+    assert_array_equal(model.predict(queries)[clear], direct.predict(queries)[clear])
 
 
 @pytest.mark.parametrize("solver", ["cg", "nystrom"])

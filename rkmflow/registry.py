@@ -61,8 +61,12 @@ class Registry:
             self._found.clear()
 
     def unregister(self, plugin: object) -> None:
+        from rkmflow.runtime.engine import worker_setup
+
         with self._lock:
-            self._plugins = {origin: p for origin, p in self._plugins.items() if p is not plugin}
+            for origin in [origin for origin, own in self._plugins.items() if own is plugin]:
+                del self._plugins[origin]
+                worker_setup.pop(origin, None)  # or the next task would register its file again
             self._found.clear()
 
     def load_file(self, path: str | os.PathLike[str]) -> types.ModuleType:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from distributed import Client
 from numpy.testing import assert_allclose
 
 import rkmflow
@@ -36,3 +37,12 @@ def test_a_run_leaves_its_parameters_alone(stump):
     run = rkmflow.train(rows, labels, model="stump", search="none", importance=False)
     assert run.model.model.threshold == 2.5 and run.results["threshold"] is None
     assert run.results["accuracy"] > 0.8
+
+
+def test_a_cluster_does_not_bring_back_a_file_that_was_unregistered():
+    registry, forest = rkmflow.plugins(), rkmflow.plugins().get("model", "forest")
+    registry.unregister(registry.load_file(Path(__file__).parents[2] / "examples/forest_plugin.py"))
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=1, **loopback):
+        rkmflow.MvRKM(solver="cg").fit([[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1])
+    assert registry.get("model", "forest") is forest

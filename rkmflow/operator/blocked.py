@@ -25,7 +25,7 @@ from rkmflow.operator.pairs import Pair, combine, length
 from rkmflow.operator.prepared import ready
 from rkmflow.rows.blocks import Block, cut, spans
 from rkmflow.rows.store import RowStore
-from rkmflow.runtime.budget import MATRICES, Budget
+from rkmflow.runtime.budget import MATRICES
 from rkmflow.runtime.engine import Call, Held, Ref, together
 from rkmflow.runtime.progress import progress
 from rkmflow.runtime.workspace import Workspace
@@ -220,8 +220,7 @@ class KernelOperator(RowOperator):
         near = self.workspace.engine.remote and 16 * self.n * len(centres) < self.budget.matrices
         if near and not self.rows.remote and self.rows.row_bytes < 8 * len(centres):
             # From narrow rows that it has, the client makes them sooner than it could fetch them.
-            local = self.workspace.local
-            here = Workspace(local, local, Budget(self.budget.total, local.threads))
+            here = Workspace.open(self.budget.total, use_cluster=False)
             return KernelOperator(self.rows, self.kernel, here).features(centres, whitener, weights)
         basis = Basis(self.kernel, self.rows.take(centres), whitener, self.workspace)
         features = BlockedFeatures(self.kernel_rows, basis)

@@ -18,6 +18,7 @@ from scipy.linalg import cholesky, solve_triangular
 from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.features import EPSILON, Targets
 from rkmflow.operator.nystrom import NystromOperator
+from rkmflow.rows.moments import block_moments
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.solvers.cg import DEAR_CHECK, WIDER_ALLOWANCE, Iterate, LinearSystem
@@ -67,13 +68,11 @@ class Reduced(LinearSystem):
 
     def _form_right_side(self, system: BorderedSystem) -> np.ndarray:
         """Returns the targets' standard deviations."""
-        values, weights = system.targets, self.weights
-        mean = weights @ values / self.mass
-        squares = [weights @ (column - own) ** 2 for column, own in zip(values.T, mean, strict=True)]
-        spread = np.sqrt(np.divide(squares, self.mass))
-        self.targets = Targets(values, mean, np.where(spread > 0, spread, 1.0))
+        moments = block_moments(system.targets, self.weights)
+        spread = np.sqrt(moments.variance)
+        self.targets = Targets(system.targets, moments.mean, np.where(spread > 0, spread, 1.0))
         self.forced = system.rho * system.totals / self.mass
-        self.rhs = self._residual(np.zeros((self.rank, len(mean))), self.in_float32)
+        self.rhs = self._residual(np.zeros((self.rank, system.width)), self.in_float32)
         self.stepping_mu = self.mu
         return spread
 

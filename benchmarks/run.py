@@ -102,7 +102,7 @@ def memory():
 
 
 def scaling():
-    """Time against rows, two views; also draws docs/scaling.svg"""
+    """Time against rows, two views; also draws docs/pictures/scaling.svg"""
     steps = [measure(f"one product, {n:,} rows", "ours.product", n=n, widths=[10, 8]) for n in (10**4, 10**5)]
     ratio("growth of one iteration's product", steps[1]["seconds"] / steps[0]["seconds"], "at most 120")
     lines = {
@@ -114,7 +114,7 @@ def scaling():
         title: [(n, measure(f"{title}, {n:,}", function, data=str(n), **options)["seconds"]) for n in sizes]
         for title, (function, options, sizes) in lines.items()
     }
-    measure(None, "plots.scaling", points=points, path=str(HERE.parent / "docs" / "scaling.svg"))
+    measure(None, "plots.scaling", points=points, path=str(HERE.parent / "docs/pictures/scaling.svg"))
 
 
 def search():

@@ -45,7 +45,7 @@ def test_the_example_package_conforms(monkeypatch):
 
 
 def test_the_tutorial_shows_the_example_code_as_it_is():
-    tutorial = (EXAMPLES.parent / "docs" / "plugins.md").read_text()
+    tutorial = (EXAMPLES.parent / "docs/guide/plugins.md").read_text()
     for name in ("model", "weighting", "kernel"):
         source = (PACKAGE / "src" / "rkmflow_example" / f"{name}.py").read_text()
         assert source[source.index("\nclass ") :] in tutorial

@@ -1,4 +1,4 @@
-"""The code and commands of docs/study.md, in order."""
+"""The code and commands of docs/guide/start.md, in order."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import pandas as pd
 
 from command import rkmflow
 
-PAGE = Path(__file__).parents[2] / "docs/study.md"
+PAGE = Path(__file__).parents[2] / "docs/guide/start.md"
 
 
 def test_the_study_runs_and_finds_the_truth(tmp_path, monkeypatch):

@@ -67,7 +67,7 @@ def set_names(suite: str) -> list[str]:
     if suite == "awa":
         return ["awa"]
     if suite == "small":
-        with files("rkmflow.experiments").joinpath("published/tmvrkm_uci.csv").open() as file:
+        with files("rkmflow.experiments.comparison").joinpath("published/tmvrkm_uci.csv").open() as file:
             return sorted(row["dataset"] for row in csv.DictReader(file))
     paths = sorted(_folder(suite).glob("*.npz"))
     return [path.stem for path in paths if len(np.load(path)["y"]) >= SUITES[suite].least_rows]

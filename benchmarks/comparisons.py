@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import stats
 
-from rkmflow.experiments.evaluation import METRICS
-from rkmflow.experiments.overlapping_splits import mean_interval, paired_test
-from rkmflow.experiments.predictions import Predictions
+from rkmflow.experiments.comparison.overlapping_splits import mean_interval, paired_test
+from rkmflow.experiments.scores.metrics import METRICS
+from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.rows.folds import hold_out, make_folds
 
 Learner = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]

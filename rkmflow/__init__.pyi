@@ -41,10 +41,10 @@ from rkmflow.search.estimator import RKMSearchCV
 from rkmflow.solvers.checkpoint import checkpoints
 from rkmflow.solvers.eigen import Eigenproblem
 from rkmflow.solvers.system import BorderedSystem, KernelSum, Solution, SolveReport
-from rkmflow.workflow.comparing import compare
-from rkmflow.workflow.comparison_result import ComparisonResult
+from rkmflow.workflow.comparison.compare import compare
+from rkmflow.workflow.comparison.result import ComparisonResult
 from rkmflow.workflow.run import Run
-from rkmflow.workflow.training import train
+from rkmflow.workflow.train import train
 
 __version__: str
 __all__ = [

@@ -4,9 +4,9 @@ from typing import Any
 
 from rkmflow.cli.settings import Settings
 from rkmflow.errors import InputError
-from rkmflow.experiments.comparison_plan import DatasetSource
-from rkmflow.workflow.comparing import compare
-from rkmflow.workflow.comparison_sources import parse_sources
+from rkmflow.experiments.comparison.plan import DatasetSource
+from rkmflow.workflow.comparison.compare import compare
+from rkmflow.workflow.comparison.sources import parse_sources
 from rkmflow.workflow.folder import RunFolder
 
 _GENERAL = ("evaluate", "test_size", "cv_folds", "cv_repeats", "keep_together", "scaling", "seed", "memory")

@@ -8,8 +8,8 @@ import numpy as np
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import strata_of
-from rkmflow.experiments.importance import Importance, averaged, measure_importance
-from rkmflow.experiments.predictions import Predictions, joined, predict_all
+from rkmflow.experiments.explanations.importance import Importance, averaged, measure_importance
+from rkmflow.experiments.scores.predictions import Predictions, joined, predict_all
 from rkmflow.experiments.training import Recipe, fit_recipe
 from rkmflow.rows.folds import make_folds
 from rkmflow.runtime.progress import progress, trial_fits
@@ -45,7 +45,7 @@ def cross_validate(
     The only row or group of a class is never held out, and so is not among the result's rows.
     """
     tested: list[list[np.ndarray]] = [[] for _ in range(repeats)]
-    said: list[list[Predictions]] = [[] for _ in range(repeats)]
+    predictions: list[list[Predictions]] = [[] for _ in range(repeats)]
     extras, importances = [], []
     splits = list(cv_splits(dataset, folds, repeats, recipe.seed))
     for repeat, train_rows, test_rows in progress("cross-validating", splits):
@@ -54,7 +54,7 @@ def cross_validate(
             prepared = fit_recipe(replace(recipe, always_score=False), train).prepared
         views = prepared.preprocessor.transform(test)
         tested[repeat].append(test_rows)
-        said[repeat].append(predict_all(prepared.model, views))
+        predictions[repeat].append(predict_all(prepared.model, views))
         if repeat == 0:
             extras.append({"fold": np.full(len(test_rows), len(tested[0]))})
             if reasons:
@@ -68,7 +68,7 @@ def cross_validate(
     places = [np.intersect1d(order, scored, return_indices=True)[1] for order in orders]
     return HeldOutRows(
         dataset.take(scored),
-        [joined(parts).take(own) for parts, own in zip(said, places, strict=True)],
+        [joined(parts).take(own) for parts, own in zip(predictions, places, strict=True)],
         {name: np.concatenate([extra[name] for extra in extras])[places[0]] for name in extras[0]},
         averaged(importances) if importances else None,
     )

@@ -22,9 +22,9 @@ from rkmflow.data.readers import read_dataset
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.training import TrainingData
 from rkmflow.estimator.views import Views, as_views
-from rkmflow.experiments.columns import OriginalColumns, view_names
+from rkmflow.experiments.explanations.columns import OriginalColumns, view_names
+from rkmflow.experiments.explanations.reasons import reason_columns, typical_row
 from rkmflow.experiments.provenance import Json
-from rkmflow.experiments.reasons import reason_columns, typical_row
 from rkmflow.experiments.seen_rows import fingerprints
 from rkmflow.modelfile import save
 from rkmflow.rows.blocks import Block

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rkmflow.experiments.comparison import Comparison, by_reason
-from rkmflow.experiments.comparison_tables import ScoreTable
+from rkmflow.experiments.comparison.runner import Comparison, by_reason
+from rkmflow.experiments.comparison.sensitivity import Surface
+from rkmflow.experiments.comparison.tables import ScoreTable
 from rkmflow.experiments.provenance import Json
-from rkmflow.experiments.sensitivity import Surface
 from rkmflow.report import figures, protocol
 from rkmflow.report.numbers import in_percent
 from rkmflow.report.page import render

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rkmflow.advice import either
-from rkmflow.experiments.comparison import Comparison
-from rkmflow.experiments.comparison_tables import Entry, ScoreTable
-from rkmflow.experiments.sensitivity import Surface
+from rkmflow.experiments.comparison.runner import Comparison
+from rkmflow.experiments.comparison.sensitivity import Surface
+from rkmflow.experiments.comparison.tables import Entry, ScoreTable
 from rkmflow.report import protocol
 from rkmflow.report.numbers import beside, in_percent, metric_title, p_value, score, short, span
 

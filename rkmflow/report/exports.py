@@ -6,12 +6,12 @@ from dataclasses import asdict
 
 import numpy as np
 
-from rkmflow.experiments.cells import CellScores
-from rkmflow.experiments.comparison import Comparison
-from rkmflow.experiments.comparison_tables import Entry, ScoreTable
-from rkmflow.experiments.evaluation import metrics_for
+from rkmflow.experiments.comparison.cells import CellScores
+from rkmflow.experiments.comparison.runner import Comparison
+from rkmflow.experiments.comparison.sensitivity import Surface
+from rkmflow.experiments.comparison.tables import Entry, ScoreTable
 from rkmflow.experiments.provenance import Json, json_ready
-from rkmflow.experiments.sensitivity import Surface
+from rkmflow.experiments.scores.metrics import metrics_for
 from rkmflow.report import protocol
 from rkmflow.report.numbers import beside, in_percent, metric_title, score
 

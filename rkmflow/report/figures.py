@@ -15,8 +15,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from rkmflow.experiments.comparison_tables import ScoreTable, TestsOverDatasets
-from rkmflow.experiments.sensitivity import Surface
+from rkmflow.experiments.comparison.sensitivity import Surface
+from rkmflow.experiments.comparison.tables import ScoreTable, TestsOverDatasets
 from rkmflow.report.charts import COLOURS
 from rkmflow.report.numbers import in_percent, metric_title, short
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rkmflow.experiments.evaluation import METRICS
+from rkmflow.experiments.scores.metrics import METRICS
 
 _AREAS = ("auc", "average_precision")
 """They lie between 0 and 1, but are not shares of rows, and their readers know them as decimals."""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rkmflow.experiments.predictions import class_places
 from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.scores.predictions import class_places
 from rkmflow.report.charts import COLOURS, ORDERED_COLOURS, Axis, Chart, Series
 from rkmflow.report.numbers import short
 
@@ -30,15 +30,15 @@ def prediction_charts(results: Json, columns: Columns) -> list[Chart]:
         return list(_residual_plots(results, columns))
     if "label" not in columns or not results.get("classes"):
         return []
-    said = _verdicts(results, columns)
-    return [*_ranking_curves(said), *_calibration(said)]
+    predictions = _class_predictions(results, columns)
+    return [*_ranking_curves(predictions), *_calibration(predictions)]
 
 
 def _some_rows(count: int, most: int = MOST_DOTS) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
-class _Verdicts(NamedTuple):
+class _ClassPredictions(NamedTuple):
     """A classifier's predictions, with classes as places in ``names``."""
 
     names: list[str]
@@ -50,9 +50,9 @@ class _Verdicts(NamedTuple):
     """One array for each class, or none."""
 
 
-def _verdicts(results: Json, columns: Columns) -> _Verdicts:
+def _class_predictions(results: Json, columns: Columns) -> _ClassPredictions:
     classes = results["classes"]
-    return _Verdicts(
+    return _ClassPredictions(
         list(map(str, classes)),
         class_places(np.array(classes), columns["label"]),
         class_places(np.array(classes), columns["prediction"]),
@@ -62,33 +62,36 @@ def _verdicts(results: Json, columns: Columns) -> _Verdicts:
     )
 
 
-def _contests(said: _Verdicts) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def _curve_inputs(predictions: _ClassPredictions) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For each curve, which rows belong to its class, and values that should be high for them."""
-    count = len(said.names)
-    if said.decision is not None:
-        values = said.decision if said.positive == 1 else -said.decision
-        return {said.names[said.positive]: (said.truth == said.positive, values)}
-    if len(said.probabilities) <= len(COLOURS):
-        return {said.names[c]: (said.truth == c, values) for c, values in enumerate(said.probabilities)}
-    rows = _some_rows(len(said.truth), MOST_POOLED // count)
-    members = np.concatenate([said.truth[rows] == c for c in range(count)])
-    values = np.concatenate([own[rows] for own in said.probabilities])
+    count = len(predictions.names)
+    if predictions.decision is not None:
+        values = predictions.decision if predictions.positive == 1 else -predictions.decision
+        return {predictions.names[predictions.positive]: (predictions.truth == predictions.positive, values)}
+    if len(predictions.probabilities) <= len(COLOURS):
+        return {
+            predictions.names[c]: (predictions.truth == c, values)
+            for c, values in enumerate(predictions.probabilities)
+        }
+    rows = _some_rows(len(predictions.truth), MOST_POOLED // count)
+    members = np.concatenate([predictions.truth[rows] == c for c in range(count)])
+    values = np.concatenate([own[rows] for own in predictions.probabilities])
     return {f"all {count} classes, pooled": (members, values)}
 
 
-def _ranking_curves(said: _Verdicts) -> Iterator[Chart]:
-    contests = {name: pair for name, pair in _contests(said).items() if 0 < pair[0].mean() < 1}
-    if not contests:
+def _ranking_curves(predictions: _ClassPredictions) -> Iterator[Chart]:
+    curves = {name: pair for name, pair in _curve_inputs(predictions).items() if 0 < pair[0].mean() < 1}
+    if not curves:
         return
     roc, found = [_DIAGONAL], []
-    for (name, (members, values)), colour in zip(contests.items(), COLOURS, strict=False):
+    for (name, (members, values)), colour in zip(curves.items(), COLOURS, strict=False):
         false_alarms, recall, precision = _at_every_threshold(members, values)
         roc.append(Series(np.r_[0, false_alarms], np.r_[0, recall], name=name, colour=colour))
         found.append(Series(np.r_[0, recall], np.r_[precision[0], precision], name=name, colour=colour))
-    if len(contests) == 1:
+    if len(curves) == 1:
         found.insert(0, Series([0, 1], [members.mean()] * 2, "guide"))
-    if said.decision is not None:
-        flagged = said.predicted == said.positive
+    if predictions.decision is not None:
+        flagged = predictions.predicted == predictions.positive
         chosen = Series([flagged[~members].mean()], [flagged[members].mean()], "marks", _CHOSEN, COLOURS[1])
         roc.append(chosen)
         if flagged.any():
@@ -106,7 +109,7 @@ def _ranking_curves(said: _Verdicts) -> Iterator[Chart]:
         recall_axis,
         Axis.of_shares("share of flags that are right (precision)"),
         found,
-        "Top right is best" + ("; guessing gives the dashed line." if len(contests) == 1 else "."),
+        "Top right is best" + ("; guessing gives the dashed line." if len(curves) == 1 else "."),
     )
 
 
@@ -117,14 +120,23 @@ def _at_every_threshold(members: np.ndarray, values: np.ndarray) -> tuple[np.nda
     return (flagged - hits) / (flagged[-1] - hits[-1]), hits / hits[-1], hits / flagged
 
 
-def _calibration(said: _Verdicts) -> Iterator[Chart]:
-    if not said.probabilities:
+def _calibration(predictions: _ClassPredictions) -> Iterator[Chart]:
+    if not predictions.probabilities:
         return
-    if len(said.names) == 2:
-        stated, happened = said.probabilities[said.positive], said.truth == said.positive
-        axes = f"stated probability of {said.names[said.positive]}", "share of the rows in that class"
+    if len(predictions.names) == 2:
+        stated, happened = (
+            predictions.probabilities[predictions.positive],
+            predictions.truth == predictions.positive,
+        )
+        axes = (
+            f"stated probability of {predictions.names[predictions.positive]}",
+            "share of the rows in that class",
+        )
     else:
-        stated, happened = reduce(np.maximum, said.probabilities), said.predicted == said.truth
+        stated, happened = (
+            reduce(np.maximum, predictions.probabilities),
+            predictions.predicted == predictions.truth,
+        )
         axes = "stated probability of the predicted class", "share of predictions that are right"
     bins = np.array_split(np.argsort(stated, kind="stable"), np.clip(len(stated) // 20, 1, 10))
     x, y = [stated[rows].mean() for rows in bins], [happened[rows].mean() for rows in bins]

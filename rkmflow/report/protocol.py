@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from rkmflow.experiments.comparison import Comparison
-from rkmflow.experiments.comparison_tables import ScoreTable
-from rkmflow.experiments.contenders import Contender
+from rkmflow.experiments.comparison.contenders import Contender
+from rkmflow.experiments.comparison.runner import Comparison
+from rkmflow.experiments.comparison.tables import ScoreTable
 from rkmflow.report.numbers import counted
 
 

@@ -10,9 +10,9 @@ from rkmflow.data.labels import match_labels
 from rkmflow.errors import InputError
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.cross_validation import HeldOutRows
-from rkmflow.experiments.predictions import Predictions, predict_all, prediction_columns
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.scores.predictions import Predictions, predict_all, prediction_columns
 from rkmflow.experiments.seen_rows import trained_on
 from rkmflow.rows.groups import merge_groups
 from rkmflow.runtime.progress import log
@@ -37,28 +37,28 @@ def predict_rows(
     if model.target_kind == "none":
         columns, found = unlabelled_output(model, dataset, lambda: views)
         return results | found, columns
-    said = predict_all(model, views)
+    predictions = predict_all(model, views)
     results |= {"task": TASKS[model.target_kind]} | class_results(model)
-    columns = prediction_columns(said, dataset)
+    columns = prediction_columns(predictions, dataset)
     if prepared and reasons:
         columns |= prepared.reason_columns(views, reasons)
     if dataset.labels is not None:
         known = getattr(saved, "fingerprints_", None)
         seen = trained_on(known, dataset) if known else np.zeros(dataset.n_rows, bool)
-        results |= _scores_of_new_rows(said, dataset, seen)
+        results |= _scores_of_new_rows(predictions, dataset, seen)
         if seen is not None and seen.any():
             columns["trained_on"] = seen
     return results, columns
 
 
-def _scores_of_new_rows(said: Predictions, dataset: Dataset, seen: np.ndarray | None) -> Json:
+def _scores_of_new_rows(predictions: Predictions, dataset: Dataset, seen: np.ndarray | None) -> Json:
     if seen is None or seen.all():
         how_many = "many of these rows" if seen is None else "all these rows"
         return {"n_scored": 0, "score_note": f"not scored, as {how_many} trained the model"}
     note = None
     if seen.any():
-        said, dataset = said.take(~seen), dataset.take(~seen)
+        predictions, dataset = predictions.take(~seen), dataset.take(~seen)
         note = f"scored on {dataset.n_rows:,} rows, as the other {seen.sum():,} trained the model"
     dataset.groups = merge_groups(dataset.groups, dataset.ids)
-    scored = score_results(HeldOutRows(dataset, [said], {}, None), training_labels=None)
+    scored = score_results(HeldOutRows(dataset, [predictions], {}, None), training_labels=None)
     return scored | {"n_test": len(seen), "n_scored": dataset.n_rows, "score_note": note}

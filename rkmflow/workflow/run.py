@@ -16,7 +16,7 @@ from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json
 from rkmflow.files import write_text
 from rkmflow.report.page import notebook_html
-from rkmflow.report.training import training_page
+from rkmflow.report.run_page import training_page
 from rkmflow.workflow.folder import RunFolder
 from rkmflow.workflow.summary import summary
 

@@ -11,10 +11,10 @@ import numpy as np
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import check_trainable, grouped, split, strata_of
 from rkmflow.experiments.cross_validation import HeldOutRows, cross_validate, validation_score
-from rkmflow.experiments.importance import measure_importance
-from rkmflow.experiments.predictions import predict_all, prediction_columns, row_columns
+from rkmflow.experiments.explanations.importance import measure_importance
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready, versions
+from rkmflow.experiments.scores.predictions import predict_all, prediction_columns, row_columns
 from rkmflow.experiments.training import Observer, Recipe, Trained, fit_recipe, timed
 from rkmflow.modelfile import write
 from rkmflow.rows.blocks import Block
@@ -159,12 +159,14 @@ def _held_out(
     if test is None or test_views is None:
         return None
     with timed(seconds, "predict"):
-        said = predict_all(prepared.model, test_views)
+        predictions = predict_all(prepared.model, test_views)
         reasons = prepared.reason_columns(test_views, options.reasons) if options.reasons else {}
     if not options.importance:
-        return HeldOutRows(test, [said], reasons, None)
+        return HeldOutRows(test, [predictions], reasons, None)
     with timed(seconds, "importance"):
-        return HeldOutRows(test, [said], reasons, measure_importance(prepared, train, test, recipe.seed))
+        return HeldOutRows(
+            test, [predictions], reasons, measure_importance(prepared, train, test, recipe.seed)
+        )
 
 
 def _weight_columns(prepared: PreparedModel, train: Dataset) -> dict[str, np.ndarray] | None:

@@ -1,7 +1,7 @@
 """A run's results as a few lines of text."""
 
-from rkmflow.experiments.evaluation import METRICS
 from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.scores.metrics import METRICS
 from rkmflow.report.numbers import counted, short
 
 _COLUMNS_SHOWN, _VIEWS_SHOWN, _SIZES_SHOWN = 5, 10, 12

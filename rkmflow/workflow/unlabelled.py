@@ -7,8 +7,8 @@ from sklearn.base import is_clusterer
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.estimator.model import Model
-from rkmflow.experiments.predictions import numbered_columns, row_columns
 from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.scores.predictions import numbered_columns, row_columns
 from rkmflow.rows.blocks import Block
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import rkmflow
 from rkmflow.data.dataset import Dataset
-from rkmflow.experiments.comparison_plan import DatasetSource
+from rkmflow.experiments.comparison.plan import DatasetSource
 
 
 @pytest.fixture

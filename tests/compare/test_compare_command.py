@@ -8,10 +8,10 @@ import pytest
 from omegaconf import OmegaConf
 
 from rkmflow.cli.shipped import shipped_text
-from rkmflow.experiments.comparison_plan import ComparisonPlan
-from rkmflow.experiments.contenders import parse_contenders
-from rkmflow.experiments.papers import CREDITS, published
-from rkmflow.workflow.comparison_sources import parse_sources
+from rkmflow.experiments.comparison.contenders import parse_contenders
+from rkmflow.experiments.comparison.papers import CREDITS, published
+from rkmflow.experiments.comparison.plan import ComparisonPlan
+from rkmflow.workflow.comparison.sources import parse_sources
 
 PLUGIN = """
 import os

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import rkmflow
 from rkmflow import RKM, Dataset, InputError
 from rkmflow.data.splitting import split
-from rkmflow.experiments import cells
+from rkmflow.experiments.comparison import cells
 
 RELEASED = Path(__file__).parent / "released_folder"
 NEAREST = KNeighborsClassifier(1)

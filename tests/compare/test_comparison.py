@@ -11,15 +11,15 @@ from sklearn.preprocessing import StandardScaler
 from rkmflow import RKM, InputError, PluginError
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import split
-from rkmflow.experiments.comparison import run_comparison
-from rkmflow.experiments.comparison_plan import ComparisonPlan, DatasetSource, Method
-from rkmflow.experiments.comparison_tables import tables
-from rkmflow.experiments.contenders import Contender, parse_contenders
-from rkmflow.experiments.noise import flip_labels
-from rkmflow.experiments.sensitivity import over_grid, surfaces
-from rkmflow.experiments.store import CellStore
+from rkmflow.experiments.comparison.contenders import Contender, parse_contenders
+from rkmflow.experiments.comparison.noise import flip_labels
+from rkmflow.experiments.comparison.plan import ComparisonPlan, DatasetSource, Method
+from rkmflow.experiments.comparison.runner import run_comparison
+from rkmflow.experiments.comparison.sensitivity import over_grid, surfaces
+from rkmflow.experiments.comparison.store import CellStore
+from rkmflow.experiments.comparison.tables import tables
 from rkmflow.rows.folds import make_folds
-from rkmflow.workflow.comparison_sources import parse_sources
+from rkmflow.workflow.comparison.sources import parse_sources
 from rkmflow.workflow.folder import RunFolder
 
 GRID = {"sigma": [0.5, 2.0, 8.0], "eta": [0.03, 3.0]}

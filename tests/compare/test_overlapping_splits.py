@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rkmflow.experiments.estimates import Estimate
-from rkmflow.experiments.evaluation import METRICS
-from rkmflow.experiments.overlapping_splits import corrected_t_test, mean_interval, paired_test
-from rkmflow.experiments.predictions import Predictions
+from rkmflow.experiments.comparison.overlapping_splits import corrected_t_test, mean_interval, paired_test
+from rkmflow.experiments.scores.estimates import Estimate
+from rkmflow.experiments.scores.metrics import METRICS
+from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.rows.folds import hold_out
 
 ACCURACY = METRICS["accuracy"]

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from rkmflow.experiments import statistics
-from rkmflow.experiments.papers import published
+from rkmflow.experiments.comparison.papers import published
 
 
 def table(name):

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from rkmflow.experiments.cells import Cell, CellScores, Failure
-from rkmflow.experiments.comparison import Comparison, DatasetFacts
-from rkmflow.experiments.comparison_plan import ComparisonPlan, DatasetSource
-from rkmflow.experiments.contenders import Contender
-from rkmflow.experiments.papers import published
-from rkmflow.workflow.comparison_result import ComparisonResult
+from rkmflow.experiments.comparison.cells import Cell, CellScores, Failure
+from rkmflow.experiments.comparison.contenders import Contender
+from rkmflow.experiments.comparison.papers import published
+from rkmflow.experiments.comparison.plan import ComparisonPlan, DatasetSource
+from rkmflow.experiments.comparison.runner import Comparison, DatasetFacts
+from rkmflow.workflow.comparison.result import ComparisonResult
 
 NASTY = ['<script>alert("x")</script>', "=1+1", r"_50% & $\bad{ 日本"]
 

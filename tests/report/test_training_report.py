@@ -9,7 +9,7 @@ from sklearn.metrics import auc, average_precision_score, roc_auc_score
 from rkmflow.report.charts import Axis
 from rkmflow.report.page import notebook_html
 from rkmflow.report.prediction_charts import prediction_charts
-from rkmflow.report.training import training_page
+from rkmflow.report.run_page import training_page
 
 NASTY = '<script>alert("x")</script>'
 
@@ -125,7 +125,7 @@ def test_names_stay_text_and_passwords_are_hidden():
 
 
 def test_matplotlib_is_not_loaded():
-    code = "import sys, rkmflow.report.training; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, rkmflow.report.run_page; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

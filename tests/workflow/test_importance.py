@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier
 
 from rkmflow import Dataset, Regressor, from_sklearn, train
-from rkmflow.experiments import columns, importance
+from rkmflow.experiments.explanations import columns, importance
 from study_data import clinic, named, three_views
 
 

@@ -8,9 +8,9 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 
 from rkmflow import InputError
-from rkmflow.experiments.evaluation import METRICS, metrics_for, scores
-from rkmflow.experiments.intervals import assess
-from rkmflow.experiments.predictions import Predictions
+from rkmflow.experiments.scores.intervals import assess
+from rkmflow.experiments.scores.metrics import METRICS, metrics_for, scores
+from rkmflow.experiments.scores.predictions import Predictions
 
 
 def classified(count, n_classes, seed=0):

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.stats import rankdata
 
 from rkmflow.estimator.model import Model
-from rkmflow.experiments.columns import OriginalColumns, has_view
+from rkmflow.experiments.explanations.columns import OriginalColumns, has_view
 from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.rows.blocks import Block, Matrix, dense
 

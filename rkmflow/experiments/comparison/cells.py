@@ -15,14 +15,14 @@ from rkmflow.data.labels import class_counts
 from rkmflow.data.splitting import split
 from rkmflow.errors import BudgetError, ClusterError, RKMFlowError
 from rkmflow.estimator.model import Model
-from rkmflow.experiments.comparison_plan import USUAL_METRIC, Method
-from rkmflow.experiments.contenders import Contender
+from rkmflow.experiments.comparison.contenders import Contender
+from rkmflow.experiments.comparison.noise import flip_labels
+from rkmflow.experiments.comparison.plan import USUAL_METRIC, Method
 from rkmflow.experiments.cross_validation import cv_splits
-from rkmflow.experiments.evaluation import METRICS, scores, trivial
-from rkmflow.experiments.intervals import group_totals
-from rkmflow.experiments.noise import flip_labels
-from rkmflow.experiments.predictions import Predictions, predict_all
 from rkmflow.experiments.provenance import Json, json_ready
+from rkmflow.experiments.scores.intervals import group_totals
+from rkmflow.experiments.scores.metrics import METRICS, scores, trivial
+from rkmflow.experiments.scores.predictions import Predictions, predict_all
 from rkmflow.experiments.training import Recipe, fit_recipe
 from rkmflow.rows.blocks import Block
 from rkmflow.rows.folds import Fold
@@ -118,11 +118,11 @@ def _evaluate(dataset: Dataset, model: Model, cell: Cell) -> CellScores:
     trained = fit_recipe(recipe, train)
     model, queries = trained.prepared.model, trained.prepared.preprocessor.transform(test)
     start = time.perf_counter()
-    said = predict_all(model, queries)
+    predictions = predict_all(model, queries)
     seconds = time.perf_counter() - start + trained.seconds.get("search", 0) + trained.seconds["fit"]
 
     metric = cell.method.metric
-    found = _scored(said, metric, train, test)
+    found = _scored(predictions, metric, train, test)
     if metric not in METRICS:
         found["scores"][metric], found["baseline"] = _by_scorer(metric, model, queries, train, test)
     if search := trained.search:
@@ -198,13 +198,15 @@ def _aim(metric: str, train: Dataset) -> str | None:
     return METRICS[metric].scorer if metric in METRICS else metric
 
 
-def _scored(said: Predictions, metric: str, train: Dataset, test: Dataset) -> dict[str, Any]:
-    found = scores(said, test.labels)
+def _scored(predictions: Predictions, metric: str, train: Dataset, test: Dataset) -> dict[str, Any]:
+    found = scores(predictions, test.labels)
     scored: dict[str, Any] = {"scores": {name: value for name, value in found.items() if value is not None}}
-    if metric in METRICS and (estimate := METRICS[metric].estimate(said, said.truth(test.labels))):
+    if metric in METRICS and (
+        estimate := METRICS[metric].estimate(predictions, predictions.truth(test.labels))
+    ):
         units = group_totals(estimate.influence, test.groups)
         scored |= {
-            "baseline": scores(trivial(said, np.asarray(train.labels)), test.labels, [metric])[metric],
+            "baseline": scores(trivial(predictions, np.asarray(train.labels)), test.labels, [metric])[metric],
             "influences": np.bincount(np.arange(len(units)) % MOST_UNITS, units),
             "trials": estimate.trials * len(units) / test.n_rows,
         }

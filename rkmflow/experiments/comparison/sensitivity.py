@@ -13,9 +13,9 @@ import numpy as np
 
 from rkmflow.advice import either
 from rkmflow.errors import InputError
-from rkmflow.experiments.comparison import Comparison
-from rkmflow.experiments.comparison_plan import ComparisonPlan
-from rkmflow.experiments.contenders import Contender, as_list
+from rkmflow.experiments.comparison.contenders import Contender, as_list
+from rkmflow.experiments.comparison.plan import ComparisonPlan
+from rkmflow.experiments.comparison.runner import Comparison
 from rkmflow.experiments.provenance import json_ready
 from rkmflow.registry import choices
 from rkmflow.search.candidates import axis_values, spaces

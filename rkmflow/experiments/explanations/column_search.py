@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rkmflow.experiments.losses import LossMeter
+from rkmflow.experiments.explanations.losses import LossMeter
 
 FEWEST_ROWS, MOST_DRAWS = 64, 6
 """For one measurement: held-out rows, and donors for each."""

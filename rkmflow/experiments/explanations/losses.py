@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rkmflow.estimator.model import Model
-from rkmflow.experiments.columns import Probe, Swap
-from rkmflow.experiments.intervals import group_totals, variance
-from rkmflow.experiments.predictions import class_places
+from rkmflow.experiments.explanations.columns import Probe, Swap
+from rkmflow.experiments.scores.intervals import group_totals, variance
+from rkmflow.experiments.scores.predictions import class_places
 from rkmflow.rows.folds import stratified_sample
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from rkmflow.advice import either
 from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError
-from rkmflow.experiments.comparison_plan import DatasetSource
+from rkmflow.experiments.comparison.plan import DatasetSource
 from rkmflow.registry import choices, plugins
 from rkmflow.workflow.inputs import call_loader
 

@@ -9,12 +9,12 @@ from statistics import fmean, stdev
 import numpy as np
 
 from rkmflow.experiments import statistics
-from rkmflow.experiments.cells import CellScores, Failure
-from rkmflow.experiments.comparison import Comparison
-from rkmflow.experiments.comparison_plan import higher_is_better
-from rkmflow.experiments.estimates import Estimate
-from rkmflow.experiments.evaluation import METRICS
-from rkmflow.experiments.overlapping_splits import mean_interval, paired_test
+from rkmflow.experiments.comparison.cells import CellScores, Failure
+from rkmflow.experiments.comparison.overlapping_splits import mean_interval, paired_test
+from rkmflow.experiments.comparison.plan import higher_is_better
+from rkmflow.experiments.comparison.runner import Comparison
+from rkmflow.experiments.scores.estimates import Estimate
+from rkmflow.experiments.scores.metrics import METRICS
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,25 @@ import numpy as np
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import strata_of
-from rkmflow.experiments.column_search import FEWEST_ROWS, MOST_DRAWS, column_losses, leading, rows_and_draws
-from rkmflow.experiments.columns import OriginalColumns, Probe, Swap, has_view, row_bytes
-from rkmflow.experiments.estimates import r2
-from rkmflow.experiments.losses import LossMeter, balanced_sample, label_matrix
-from rkmflow.experiments.predictions import Predictions, class_places
+from rkmflow.experiments.explanations.column_search import (
+    FEWEST_ROWS,
+    MOST_DRAWS,
+    column_losses,
+    leading,
+    rows_and_draws,
+)
+from rkmflow.experiments.explanations.columns import OriginalColumns, Probe, Swap, has_view, row_bytes
+from rkmflow.experiments.explanations.losses import LossMeter, balanced_sample, label_matrix
+from rkmflow.experiments.explanations.screening import (
+    is_precomputed,
+    mean_area,
+    one_column_answers,
+    relevance,
+)
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json
-from rkmflow.experiments.screening import is_precomputed, mean_area, one_column_answers, relevance
+from rkmflow.experiments.scores.estimates import r2
+from rkmflow.experiments.scores.predictions import Predictions, class_places
 from rkmflow.runtime.budget import memory_bytes
 
 MOST_ROWS = 1500

@@ -44,5 +44,5 @@ def published(name: str) -> Published:
 
 
 def _rows(name: str) -> list[dict[str, str]]:
-    text = (files("rkmflow.experiments") / "published" / f"{name}.csv").read_text(encoding="utf-8")
+    text = (files("rkmflow.experiments.comparison") / "published" / f"{name}.csv").read_text(encoding="utf-8")
     return list(csv.DictReader(text.splitlines()))

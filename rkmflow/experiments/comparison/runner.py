@@ -13,10 +13,10 @@ from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import check_trainable, grouped
 from rkmflow.errors import InputError, RKMFlowError
-from rkmflow.experiments.cells import Cell, CellScores, Failure, attempt, outer_folds
-from rkmflow.experiments.comparison_plan import ComparisonPlan, DatasetSource
-from rkmflow.experiments.papers import Published, published
-from rkmflow.experiments.store import CellStore
+from rkmflow.experiments.comparison.cells import Cell, CellScores, Failure, attempt, outer_folds
+from rkmflow.experiments.comparison.papers import Published, published
+from rkmflow.experiments.comparison.plan import ComparisonPlan, DatasetSource
+from rkmflow.experiments.comparison.store import CellStore
 from rkmflow.runtime.budget import SMALLEST
 from rkmflow.runtime.engine import Call, Engine, ship
 from rkmflow.runtime.progress import log, progress
@@ -93,7 +93,7 @@ def run_comparison(plan: ComparisonPlan, store: CellStore | None = None) -> Comp
     comparison.reused = sum(key in results for key in keys)
     log.info("%d cells%s", len(cells), f", of which {comparison.reused} are stored" * bool(comparison.reused))
     waiting = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in results}
-    lock, said = threading.Lock(), set()
+    lock, reported = threading.Lock(), set()
 
     # Most warnings come from a search's hopeless candidates. Each outcome says if its final fit converged.
     with progress("comparing", total=len(waiting)) as bar, candidates_unheard():
@@ -104,8 +104,8 @@ def run_comparison(plan: ComparisonPlan, store: CellStore | None = None) -> Comp
             with lock:
                 results[key] = result
                 bar.update()
-                if isinstance(result, Failure) and result not in said:
-                    said.add(result)
+                if isinstance(result, Failure) and result not in reported:
+                    reported.add(result)
                     log.warning("%s failed: %s", waiting[key], result.message)
 
         _run(waiting, datasets, plan.memory, finish)

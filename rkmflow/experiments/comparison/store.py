@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from rkmflow.experiments.cells import CellScores
+from rkmflow.experiments.comparison.cells import CellScores
 from rkmflow.files import write_text
 
 _CHECKSUMS = "cells/datasets.json"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rkmflow.experiments.predictions import Predictions
+from rkmflow.experiments.scores.predictions import Predictions
 
 _LEAST_PROBABILITY = 1e-15
 
@@ -44,53 +44,53 @@ def _average(estimates: Iterable[Estimate | None]) -> Estimate | None:
     return Estimate(value / count, influence / count, count**2 / rarity) if count else None
 
 
-def _all_classes(said: Predictions) -> range:
-    return range(0 if said.classes is None else len(said.classes))
+def _all_classes(predictions: Predictions) -> range:
+    return range(0 if predictions.classes is None else len(predictions.classes))
 
 
-def _classes_of_interest(said: Predictions) -> Iterable[int]:
-    return _all_classes(said) if said.positive is None else [said.positive]
+def _classes_of_interest(predictions: Predictions) -> Iterable[int]:
+    return _all_classes(predictions) if predictions.positive is None else [predictions.positive]
 
 
-def accuracy(said: Predictions, truth: np.ndarray) -> Estimate:
-    return _mean(said.predicted == truth)
+def accuracy(predictions: Predictions, truth: np.ndarray) -> Estimate:
+    return _mean(predictions.predicted == truth)
 
 
-def _recall(said: Predictions, truth: np.ndarray, classes: Iterable[int]) -> Estimate | None:
-    right = said.predicted == truth
+def _recall(predictions: Predictions, truth: np.ndarray, classes: Iterable[int]) -> Estimate | None:
+    right = predictions.predicted == truth
     return _average(_ratio(right & (truth == c), truth == c) for c in classes)
 
 
-def balanced_accuracy(said: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _recall(said, truth, _all_classes(said))
+def balanced_accuracy(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
+    return _recall(predictions, truth, _all_classes(predictions))
 
 
-def recall(said: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _recall(said, truth, _classes_of_interest(said))
+def recall(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
+    return _recall(predictions, truth, _classes_of_interest(predictions))
 
 
-def precision(said: Predictions, truth: np.ndarray) -> Estimate | None:
+def precision(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
     """A class that occurs and is never predicted counts as 0."""
-    right = said.predicted == truth
+    right = predictions.predicted == truth
     return _average(
-        _ratio(right & (truth == c), said.predicted == c) or _ratio(np.zeros(len(truth)), truth == c)
-        for c in _classes_of_interest(said)
+        _ratio(right & (truth == c), predictions.predicted == c) or _ratio(np.zeros(len(truth)), truth == c)
+        for c in _classes_of_interest(predictions)
     )
 
 
-def _f1(said: Predictions, truth: np.ndarray, classes: Iterable[int]) -> Estimate | None:
-    right = said.predicted == truth
+def _f1(predictions: Predictions, truth: np.ndarray, classes: Iterable[int]) -> Estimate | None:
+    right = predictions.predicted == truth
     return _average(
-        _ratio(right & (truth == c), 0.5 * (truth == c) + 0.5 * (said.predicted == c)) for c in classes
+        _ratio(right & (truth == c), 0.5 * (truth == c) + 0.5 * (predictions.predicted == c)) for c in classes
     )
 
 
-def f1(said: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _f1(said, truth, _all_classes(said))
+def f1(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
+    return _f1(predictions, truth, _all_classes(predictions))
 
 
-def f1_positive(said: Predictions, truth: np.ndarray) -> Estimate | None:
-    return None if said.positive is None else _f1(said, truth, [said.positive])
+def f1_positive(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
+    return None if predictions.positive is None else _f1(predictions, truth, [predictions.positive])
 
 
 def tallies(values: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -114,8 +114,8 @@ def _area(values: np.ndarray, members: np.ndarray) -> Estimate | None:
     return Estimate(value, influence, 2 / (1 / n_inside + 1 / n_outside))
 
 
-def auc(said: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _average(_area(said.ranking(c), truth == c) for c in _classes_of_interest(said))
+def auc(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
+    return _average(_area(predictions.ranking(c), truth == c) for c in _classes_of_interest(predictions))
 
 
 def _mean_precision(values: np.ndarray, members: np.ndarray) -> Estimate | None:
@@ -133,19 +133,23 @@ def _mean_precision(values: np.ndarray, members: np.ndarray) -> Estimate | None:
     )
 
 
-def average_precision(said: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _average(_mean_precision(said.ranking(c), truth == c) for c in _classes_of_interest(said))
+def average_precision(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
+    return _average(
+        _mean_precision(predictions.ranking(c), truth == c) for c in _classes_of_interest(predictions)
+    )
 
 
-def log_loss(said: Predictions, truth: np.ndarray) -> Estimate | None:
-    if said.probabilities is None:
+def log_loss(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
+    if predictions.probabilities is None:
         return None
-    return _mean(-np.log(np.maximum(said.probabilities[np.arange(len(truth)), truth], _LEAST_PROBABILITY)))
+    return _mean(
+        -np.log(np.maximum(predictions.probabilities[np.arange(len(truth)), truth], _LEAST_PROBABILITY))
+    )
 
 
-def brier(said: Predictions, truth: np.ndarray) -> Estimate | None:
+def brier(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
     """Halved for two classes, as scikit-learn's is."""
-    if (table := said.probabilities) is None:
+    if (table := predictions.probabilities) is None:
         return None
     squares = np.einsum("ij,ij->i", table, table) - 2 * table[np.arange(len(truth)), truth] + 1
     return _mean(squares / 2 if table.shape[1] == 2 else squares)
@@ -155,8 +159,11 @@ def _by_target(values: np.ndarray) -> np.ndarray:
     return values.reshape(len(values), -1).T
 
 
-def r2(said: Predictions, truth: np.ndarray) -> Estimate | None:
-    errors, spreads = _by_target(said.predicted - truth) ** 2, _by_target(truth - truth.mean(axis=0)) ** 2
+def r2(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
+    errors, spreads = (
+        _by_target(predictions.predicted - truth) ** 2,
+        _by_target(truth - truth.mean(axis=0)) ** 2,
+    )
     if not spreads.any(axis=1).all():
         return None
     shares = (_ratio(error, spread) for error, spread in zip(errors, spreads, strict=True))
@@ -170,15 +177,15 @@ def _root(square: Estimate) -> Estimate:
     return Estimate(root, square.influence / (2 * root or 1), square.trials)
 
 
-def rmse(said: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _average(_root(_mean(error**2)) for error in _by_target(said.predicted - truth))
+def rmse(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
+    return _average(_root(_mean(error**2)) for error in _by_target(predictions.predicted - truth))
 
 
-def mae(said: Predictions, truth: np.ndarray) -> Estimate:
-    return _mean(_by_target(np.abs(said.predicted - truth)).mean(axis=0))
+def mae(predictions: Predictions, truth: np.ndarray) -> Estimate:
+    return _mean(_by_target(np.abs(predictions.predicted - truth)).mean(axis=0))
 
 
-def coverage(said: Predictions, truth: np.ndarray) -> Estimate | None:
-    if said.lower is None or said.upper is None:
+def coverage(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
+    if predictions.lower is None or predictions.upper is None:
         return None
-    return _mean(_by_target((said.lower <= truth) & (truth <= said.upper)).mean(axis=0))
+    return _mean(_by_target((predictions.lower <= truth) & (truth <= predictions.upper)).mean(axis=0))

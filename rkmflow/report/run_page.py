@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rkmflow.experiments.evaluation import METRICS
 from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.scores.metrics import METRICS
 from rkmflow.report.fit_details import convergence, search_map
 from rkmflow.report.page import render
 from rkmflow.report.prediction_charts import prediction_charts

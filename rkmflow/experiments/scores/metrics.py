@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from rkmflow.experiments import estimates
-from rkmflow.experiments.estimates import Estimate
-from rkmflow.experiments.predictions import Predictions, class_places
+from rkmflow.experiments.scores import estimates
+from rkmflow.experiments.scores.estimates import Estimate
+from rkmflow.experiments.scores.predictions import Predictions, class_places
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from rkmflow.data.csv_output import write_csv
-from rkmflow.experiments.comparison import Comparison
-from rkmflow.experiments.comparison_tables import tables
+from rkmflow.experiments.comparison.runner import Comparison
+from rkmflow.experiments.comparison.sensitivity import surfaces
+from rkmflow.experiments.comparison.store import CellStore
+from rkmflow.experiments.comparison.tables import tables
 from rkmflow.experiments.provenance import Json, versions
-from rkmflow.experiments.sensitivity import surfaces
-from rkmflow.experiments.store import CellStore
 from rkmflow.files import atomic_write, write_text
 from rkmflow.report import exports
 from rkmflow.report.comparison_text import summary

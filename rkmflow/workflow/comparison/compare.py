@@ -6,15 +6,15 @@ from contextlib import nullcontext
 from typing import Any
 
 from rkmflow.errors import InputError
-from rkmflow.experiments.comparison import Comparison, run_comparison
-from rkmflow.experiments.comparison_plan import ComparisonPlan, Method, metric_named
-from rkmflow.experiments.contenders import as_list, parse_contenders
+from rkmflow.experiments.comparison.contenders import as_list, parse_contenders
+from rkmflow.experiments.comparison.plan import ComparisonPlan, Method, metric_named
+from rkmflow.experiments.comparison.runner import Comparison, run_comparison
+from rkmflow.experiments.comparison.sensitivity import over_grid
+from rkmflow.experiments.comparison.store import CellStore
 from rkmflow.experiments.provenance import Json, json_ready
-from rkmflow.experiments.sensitivity import over_grid
-from rkmflow.experiments.store import CellStore
 from rkmflow.parameters import integer, one_of
-from rkmflow.workflow.comparison_result import ComparisonResult
-from rkmflow.workflow.comparison_sources import parse_sources
+from rkmflow.workflow.comparison.result import ComparisonResult
+from rkmflow.workflow.comparison.sources import parse_sources
 from rkmflow.workflow.folder import RunFolder
 
 USUAL_MODELS = (

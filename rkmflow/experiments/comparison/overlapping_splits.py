@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from rkmflow.experiments.estimates import Estimate
-from rkmflow.experiments.evaluation import Metric
-from rkmflow.experiments.intervals import LEVEL, interval, variance
+from rkmflow.experiments.scores.estimates import Estimate
+from rkmflow.experiments.scores.intervals import LEVEL, interval, variance
+from rkmflow.experiments.scores.metrics import Metric
 
 _RANGES = {"proportion": (0.0, 1.0), "loss": (0.0, np.inf), "explained": (-np.inf, 1.0)}
 

@@ -7,9 +7,9 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import strata_of
 from rkmflow.errors import InputError
 from rkmflow.estimator.model import Model
-from rkmflow.experiments.columns import OriginalColumns, Probe, Swap, has_view, stacked
-from rkmflow.experiments.losses import label_matrix
-from rkmflow.experiments.screening import is_precomputed, relevance
+from rkmflow.experiments.explanations.columns import OriginalColumns, Probe, Swap, has_view, stacked
+from rkmflow.experiments.explanations.losses import label_matrix
+from rkmflow.experiments.explanations.screening import is_precomputed, relevance
 from rkmflow.parameters import integer
 from rkmflow.rows.blocks import Block, Matrix, dense, spans
 from rkmflow.rows.folds import stratified_sample

@@ -8,8 +8,8 @@ from typing import Self
 from rkmflow.advice import either, setting
 from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError
-from rkmflow.experiments.contenders import Contender, as_list
-from rkmflow.experiments.evaluation import METRICS
+from rkmflow.experiments.comparison.contenders import Contender, as_list
+from rkmflow.experiments.scores.metrics import METRICS
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, is_list, one_of
 from rkmflow.registry import choices
 from rkmflow.runtime.budget import memory_bytes

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-from rkmflow.experiments.estimates import Estimate
-from rkmflow.experiments.evaluation import METRICS, Metric, confusion_matrix, metrics_for, scores, trivial
-from rkmflow.experiments.predictions import Predictions
 from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.scores.estimates import Estimate
+from rkmflow.experiments.scores.metrics import METRICS, Metric, confusion_matrix, metrics_for, scores, trivial
+from rkmflow.experiments.scores.predictions import Predictions
 
 LEVEL = 0.95
 
@@ -95,7 +95,9 @@ def assess(
     results: Json = dict.fromkeys(names)
     intervals = {}
     for name in names:
-        found = [estimate for said in repeats if (estimate := METRICS[name].estimate(said, truth))]
+        found = [
+            estimate for predictions in repeats if (estimate := METRICS[name].estimate(predictions, truth))
+        ]
         if found:
             results[name] = float(np.mean([estimate.value for estimate in found]))
             if bounds := interval(METRICS[name], found, groups):

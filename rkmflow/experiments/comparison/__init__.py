@@ -1,0 +1,1 @@
+"""Comparisons: every model on every split of every dataset, and the tables of their scores."""

@@ -1,0 +1,1 @@
+"""What each original column and view does for a fitted model: importance and reasons."""

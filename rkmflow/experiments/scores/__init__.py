@@ -1,0 +1,1 @@
+"""Predictions of held-out rows, the metrics, and their intervals."""

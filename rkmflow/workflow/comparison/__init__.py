@@ -1,0 +1,1 @@
+"""`rkmflow.compare`: its datasets, the job and its result."""

@@ -51,10 +51,10 @@ _HOMES = {
     "solvers.checkpoint": ["checkpoints"],
     "solvers.eigen": ["Eigenproblem"],
     "solvers.system": ["BorderedSystem", "KernelSum", "Solution", "SolveReport"],
-    "workflow.comparing": ["compare"],
-    "workflow.comparison_result": ["ComparisonResult"],
+    "workflow.comparison.compare": ["compare"],
+    "workflow.comparison.result": ["ComparisonResult"],
     "workflow.run": ["Run"],
-    "workflow.training": ["train"],
+    "workflow.train": ["train"],
 }
 """The public names of each module. ``__init__.pyi`` repeats them for editors and type checkers."""
 _MODULES = {name: f"rkmflow.{module}" for module, names in _HOMES.items() for name in names}

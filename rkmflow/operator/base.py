@@ -38,7 +38,7 @@ class Prices(NamedTuple):
     latency: float = 0.0
     """The time lost in each step of a solver, to scheduling."""
     here: float = 1.0
-    """How many times dearer work is in this process, where it leaves a cluster idle."""
+    """How many times more expensive work is in this process, where it leaves a cluster idle."""
 
 
 class Operator:
@@ -119,19 +119,22 @@ class Operator:
         return Prices(value=2 * FLOP * self.n)
 
     @property
-    def mark(self) -> np.ndarray:
+    def fingerprint(self) -> np.ndarray:
         """A few numbers that tell this matrix from others of its size, to name a checkpoint by."""
         return np.zeros(0)
 
     def products_cost(self, count: float, columns: int = 1) -> float:
-        """Rough nanoseconds of one core for so many products, after :meth:`keep`."""
+        """Rough nanoseconds of one core for so many products, after :meth:`cache`."""
         return count * self.n**2 * (8 * READ_COST + 2 * FLOP * columns)
 
-    def keep(self, count: float = 20, columns: int = 1) -> None:
-        """Get ready for about ``count`` products."""
+    def cache(self, count: float = 20, columns: int = 1) -> None:
+        """Store what makes about ``count`` products quicker."""
+
+    def keep(self, count: float = 20) -> None:
+        self.cache(count)
 
     def release(self) -> None:
-        """Free what :meth:`keep` stored."""
+        """Free what :meth:`cache` stored."""
 
     def in_float32(self) -> "Operator | None":
         """A twin that is quicker because its values are rounded to single precision, if there is one."""

@@ -18,8 +18,8 @@ from rkmflow.operator.base import (
     TileFunction,
     slices,
 )
+from rkmflow.operator.caching import CachePlan, plan_cache
 from rkmflow.operator.features import Basis, BlockedFeatures
-from rkmflow.operator.keeping import Keeping, plan_keeping
 from rkmflow.operator.on_rows import RowOperator
 from rkmflow.operator.pairs import Pair, combine, length
 from rkmflow.operator.prepared import ready
@@ -30,8 +30,8 @@ from rkmflow.runtime.engine import Call, Held, Ref, together
 from rkmflow.runtime.progress import progress
 from rkmflow.runtime.workspace import Workspace
 
-DEAR = 3.0
-"""Nanoseconds per kernel value from which a block's tiles must fit in a task, to be kept."""
+EXPENSIVE = 3.0
+"""Nanoseconds per kernel value from which a block's tiles must fit in a task, to be cached."""
 
 
 def task_nanoseconds(workspace: Workspace) -> float:
@@ -43,7 +43,7 @@ def block_rows(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> in
     """The most rows per block: enough for a whole task, and few enough for the budget."""
     cost = kernel.cost
     size = max(1536, int(sqrt(task_nanoseconds(workspace) / cost)))
-    if cost > DEAR:
+    if cost > EXPENSIVE:
         size = min(size, isqrt(workspace.budget.per_task // 48))
     return min(size, rows.block_limit(workspace.budget))
 
@@ -70,24 +70,24 @@ def _rows_times(block: Block, kernel: SummedKernel, left: Block, vectors: np.nda
 
 
 class KernelOperator(RowOperator):
-    """K for stored rows. Its tiles are computed afresh in each pass, unless :meth:`keep` has stored them."""
+    """K for stored rows. Its tiles are computed afresh in each pass, unless :meth:`cache` has stored them."""
 
     def __init__(self, rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> None:
         super().__init__(rows, kernel, workspace)
         self.spans = spans(self.n, ceil(self.n / _block_count(rows, kernel, workspace)))
         self.rounded = False
         """Whether tiles are in float32."""
-        self.kept: dict[tuple[int, int], Held] = {}
+        self.cached: dict[tuple[int, int], Held] = {}
 
     @cached_property
     def blocks(self) -> list[Ref]:
         return self.kernel_rows.blocks(self.spans)
 
     def in_float32(self) -> "KernelOperator | None":
-        if self.kept or not self.kernel.allows_float32:
+        if self.cached or not self.kernel.allows_float32:
             return None
         twin = copy.copy(self)
-        twin.rounded, twin.kept, twin.blocks = True, {}, self.blocks
+        twin.rounded, twin.cached, twin.blocks = True, {}, self.blocks
         return twin
 
     def _pairs(self) -> Iterator[tuple[tuple[int, int], Pair]]:
@@ -97,14 +97,14 @@ class KernelOperator(RowOperator):
         return (((i, j), Pair(self.kernel, self.spans[i], self.spans[j], self.rounded)) for i, j in order)
 
     def _inputs(self, key: tuple[int, int]) -> list[Ref]:
-        return [self.kept[key]] if key in self.kept else [self.blocks[i] for i in sorted(set(key))]
+        return [self.cached[key]] if key in self.cached else [self.blocks[i] for i in sorted(set(key))]
 
     def _work_per_task(self) -> float:
         """In kernel values. A cluster deals out tasks by their number, so there two triangles go together
-        to match a square. Its kept tiles stay apart, as they may be on different workers."""
+        to match a square. Its cached tiles stay apart, as they may be on different workers."""
         engine = self.workspace.engine
         if engine.remote:
-            return 0 if self.kept else 0.9 * length(self.spans[0]) ** 2
+            return 0 if self.cached else 0.9 * length(self.spans[0]) ** 2
         return min(self.n**2 / 2 / (8 * engine.slots), task_nanoseconds(self.workspace) / self.cost)
 
     def _each_pair(
@@ -132,44 +132,44 @@ class KernelOperator(RowOperator):
         count = len(self.spans) * (len(self.spans) + 1) // 2
         return progress("kernel blocks", results, count) if self.n**2 * self.cost > 8e9 else results
 
-    def keeping(self, count: float, columns: int = 1) -> Keeping:
-        """What :meth:`keep` would store for so many products."""
+    def cache_plan(self, count: float, columns: int = 1) -> CachePlan:
+        """What :meth:`cache` would store for so many products."""
         fetching = 2 * self.rows.row_bytes * len(self.spans) / self.n * (0.5 if self.rows.spilled else 0.05)
         cost = self.cost * (0.5 if self.rounded else 1) + fetching
-        return plan_keeping(self.n**2 / 2, cost, 4 if self.rounded else 8, count, columns, self.workspace)
+        return plan_cache(self.n**2 / 2, cost, 4 if self.rounded else 8, count, columns, self.workspace)
 
     def products_cost(self, count: float, columns: int = 1) -> float:
-        share = len(self.kept) / (len(self.spans) * (len(self.spans) + 1) / 2)
+        share = len(self.cached) / (len(self.spans) * (len(self.spans) + 1) / 2)
         reading = super().products_cost(count, columns) / (4 if self.rounded else 2)
-        return share * reading + (1 - share) * self.keeping(count, columns).cost
+        return share * reading + (1 - share) * self.cache_plan(count, columns).cost
 
-    def keep(self, count: float = 20, columns: int = 1) -> None:
-        """Store the tiles that are dearer to compute than to read, ahead of so many products."""
-        in_memory, on_disk, _ = self.keeping(count, columns)
-        if self.kept or not in_memory + on_disk:
+    def cache(self, count: float = 20, columns: int = 1) -> None:
+        """Store the tiles that are more expensive to compute than to read, ahead of so many products."""
+        in_memory, on_disk, _ = self.cache_plan(count, columns)
+        if self.cached or not in_memory + on_disk:
             return
         # Tiles on the diagonal are whole squares, which the plan does not count.
         in_memory = max(in_memory, 0.8 * self.budget.room * self.budget.workers) if in_memory else 0
         on_disk *= 1.5
-        kept = {}
+        cached = {}
         for key, pair in self._pairs():
             size = pair.packed_bytes
             spill = size > in_memory
             if spill and size > min(on_disk, self.budget.per_task):
                 continue
-            kept[key] = Held(Call(pair.pack, self._inputs(key)), spill)
+            cached[key] = Held(Call(pair.pack, self._inputs(key)), spill)
             if spill:
                 on_disk -= size
             else:
                 in_memory -= size
-                self.budget.claim(kept[key], size, spread=True, force=True)
-        refs = list(kept.values())
+                self.budget.claim(cached[key], size, spread=True, force=True)
+        refs = list(cached.values())
         for wave in progress("kernel tiles", spans(len(refs), 32 * self.workspace.engine.slots)):
             self.workspace.engine.hold(refs[wave])
-        self.kept = kept
+        self.cached = cached
 
     def release(self) -> None:
-        self.kept = {}
+        self.cached = {}
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         product, size = np.zeros(vectors.shape), length(self.spans[-1])
@@ -226,7 +226,7 @@ class KernelOperator(RowOperator):
         features = BlockedFeatures(self.kernel_rows, basis)
         if near or weights is None:
             return StoredFeatures(features.array(), self)
-        features.keep(whitened=self.diagonal() @ weights > 1e8 or features.ill_conditioned(weights))
+        features.cache(whitened=self.diagonal() @ weights > 1e8 or features.ill_conditioned(weights))
         return features
 
     def dense(self) -> np.ndarray:

@@ -13,7 +13,7 @@ from scipy.linalg import blas, lapack
 
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import Features
-from rkmflow.operator.keeping import plan_keeping
+from rkmflow.operator.caching import plan_cache
 from rkmflow.operator.panels import PanelTask, added, mirror_upper, solved, total
 from rkmflow.operator.prepared import KernelRows, prepared_bytes
 from rkmflow.rows.blocks import Block, spans
@@ -23,9 +23,9 @@ from rkmflow.runtime.workspace import Workspace
 
 EPSILON = float(np.finfo(np.float64).eps)
 SMALL = 1e9
-"""Bytes up to which even a cheap kernel's panels are kept. Beyond, the gain is not worth the memory."""
-DEAR = 3.0
-"""Nanoseconds per kernel value from which larger panels are kept too."""
+"""Bytes up to which even a cheap kernel's panels are cached. Beyond, the gain is not worth the memory."""
+EXPENSIVE = 3.0
+"""Nanoseconds per kernel value from which larger panels are cached too."""
 
 
 def pivoted_cholesky(matrix: np.ndarray, smallest: float) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +66,7 @@ class Basis:
 
 
 class BlockedFeatures(Features):
-    """Phi for stored rows. Unless it is kept, it is computed afresh in each product and takes no memory."""
+    """Phi for stored rows. Unless it is cached, it is computed afresh in each product and takes no memory."""
 
     def __init__(self, kernel_rows: KernelRows, basis: Basis) -> None:
         self.kernel_rows, self.basis, self.workspace = kernel_rows, basis, kernel_rows.workspace
@@ -87,8 +87,8 @@ class BlockedFeatures(Features):
         self._blocks = self.kernel_rows.blocks(self.spans)
         self._shipped: dict[str, tuple[np.ndarray, list[Ref]]] = {}
 
-    def keep(self, whitened: bool = False) -> None:
-        """Store the panels if they are small or dear to compute.
+    def cache(self, whitened: bool = False) -> None:
+        """Store the panels if they are small or expensive to compute.
 
         ``whitened`` stores Phi itself in any case: products that apply T separately lose the digits that
         a very ill-conditioned system needs.
@@ -98,9 +98,11 @@ class BlockedFeatures(Features):
         self._panels = []
         budget, cost, size = self.workspace.budget, self.basis.kernel.cost, 8 * self.n * self.rank
         fits = size < budget.room * budget.workers
-        in_memory, on_disk, _ = plan_keeping(self.n * self.rank, cost, 8, 20, 1, self.workspace)
+        in_memory, on_disk, _ = plan_cache(self.n * self.rank, cost, 8, 20, 1, self.workspace)
         if not (
-            whitened or (fits and (cost > DEAR or size < SMALL)) or in_memory + on_disk >= size > in_memory
+            whitened
+            or (fits and (cost > EXPENSIVE or size < SMALL))
+            or in_memory + on_disk >= size > in_memory
         ):
             return
         self._split(self._strip)
@@ -115,7 +117,7 @@ class BlockedFeatures(Features):
         budget, engine = self.workspace.budget, self.workspace.engine
         room = max(budget.room * budget.workers, engine.free_bytes() / 2)
         if possible := not self._whitened and 8 * self.n * self.rank < room:
-            self.keep(whitened=True)
+            self.cache(whitened=True)
         return possible
 
     def _panel_calls(self, whitened: bool) -> Iterator[Call]:

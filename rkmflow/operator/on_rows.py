@@ -35,7 +35,7 @@ class RowOperator(Operator):
         return self.workspace.engine.slots
 
     @property
-    def mark(self) -> np.ndarray:
+    def fingerprint(self) -> np.ndarray:
         return np.array([*(kernel.sigma for kernel in self.kernel.kernels), *self.kernel.weights])
 
     @property

@@ -11,12 +11,12 @@ from rkmflow.operator.prepared import ready
 from rkmflow.rows.blocks import Block, cut
 
 STRIP, SMALL_PRODUCT, SHORT_SUM = 32, 1e6, 64
-DEAR_VALUE = 20.0
+EXPENSIVE_VALUE = 20.0
 """Nanoseconds per kernel value from which float32 products are made as exact as they can be."""
 
 Tile = tuple[slice, slice, np.ndarray]
 PairData = Block | np.ndarray
-"""A task gets two blocks of rows, one if they are the same, or the array of tiles that was kept."""
+"""A task gets two blocks of rows, one if they are the same, or the array of tiles that was cached."""
 
 
 def length(rows: slice) -> int:
@@ -103,15 +103,15 @@ class Pair:
     ) -> tuple[np.ndarray, np.ndarray]:
         """What this block adds to the product at its rows, and its mirror image at its columns."""
         if isinstance(data[0], np.ndarray):
-            return self._multiply_kept(data[0], by_left, by_right)
+            return self._multiply_cached(data[0], by_left, by_right)
         return self.kernel.multiply(*self._sides(data), by_right, by_left, self.symmetric, self.in_float32)
 
-    def _multiply_kept(
+    def _multiply_cached(
         self, packed: np.ndarray, by_left: np.ndarray, by_right: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         onto_rows, onto_columns = np.zeros(by_left.shape), np.zeros(by_right.shape)
         by_left, by_right = (np.ascontiguousarray(x, packed.dtype) for x in (by_left, by_right))
-        times = _in_short_sums if self.in_float32 and self.kernel.cost > DEAR_VALUE else _in_strips
+        times = _in_short_sums if self.in_float32 and self.kernel.cost > EXPENSIVE_VALUE else _in_strips
         for i, j, tile in self._unpack(packed):
             onto_rows[i] += times(tile, by_right[j])
             if not (self.symmetric and i == j):

@@ -33,7 +33,7 @@ def prepared_bytes(kernel: SummedKernel) -> float:
     return sum((12 if kernel.sparse[term.view] else 8) * kernel.entries[term.view] for term in kernel.terms)
 
 
-def _is_dear(kernel: SummedKernel) -> bool:
+def _is_expensive_to_prepare(kernel: SummedKernel) -> bool:
     """A composite kernel maps the columns for each of its terms, which can cost as much as a tile."""
     return any(isinstance(kernel.kernels[view], CompositeKernel) for view in kernel.active)
 
@@ -48,7 +48,9 @@ class KernelRows:
     def _whole(self) -> Block | None:
         row_bytes, budget = prepared_bytes(self.kernel), self.workspace.budget
         size = row_bytes * len(self.rows)
-        worthwhile = len(self.rows) > FEW_ROWS and (row_bytes <= NARROW_BYTES or _is_dear(self.kernel))
+        worthwhile = len(self.rows) > FEW_ROWS and (
+            row_bytes <= NARROW_BYTES or _is_expensive_to_prepare(self.kernel)
+        )
         if self.workspace.engine.remote or not worthwhile or size > budget.room / 4:
             return None
         budget.claim(self, size)
@@ -81,7 +83,7 @@ class FittedRows(KernelRows):
     """A fitted model's rows. They stay prepared for as long as they live, but are never saved so."""
 
     def _prepare_all(self) -> Block:
-        if self.rows.spilled or not _is_dear(self.kernel):
+        if self.rows.spilled or not _is_expensive_to_prepare(self.kernel):
             return super()._prepare_all()
         active = self.kernel.active
         kernels = [kernel if view in active else None for view, kernel in enumerate(self.kernel.kernels)]

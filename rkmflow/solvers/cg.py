@@ -8,7 +8,7 @@ import numpy as np
 from rkmflow.rows.blocks import spans
 from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.runtime.progress import progress
-from rkmflow.solvers.system import Solution, SolveReport
+from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
 
 ALLOWANCE = 30
 """The decision values' error may be this many times ``tol``, relative to their spread."""
@@ -22,7 +22,7 @@ HIGHEST_FLOOR = 1e-2
 """A relative residual above this is never excused as rounding."""
 BLOCK_COLUMNS = 64
 """The most columns that share their search directions."""
-DEAR_CHECK = 1e8
+EXPENSIVE_CHECK = 1e8
 """Nanoseconds of a float64 product from which it is worth sparing."""
 
 
@@ -79,8 +79,16 @@ class LinearSystem:
     def solution(self, iterate: Iterate, report: SolveReport) -> Solution:
         raise NotImplementedError
 
+    def fitted(self, iterate: Iterate) -> np.ndarray:
+        """The solution's values at the system's own rows."""
+        raise NotImplementedError
+
     def start(self) -> np.ndarray:
         return np.zeros(self.rhs.shape)
+
+    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate) -> Iterate:
+        """Become the system with these targets and weights on the same kernel, and give its warm start."""
+        raise NotImplementedError
 
     def residual(self, x: np.ndarray) -> np.ndarray:
         """In float64. It may first make a small correction to x."""
@@ -94,7 +102,7 @@ class LinearSystem:
         self.in_float32 = False
 
     def lower_floor(self) -> bool:
-        """Turn to dearer products that round less, if there are any."""
+        """Turn to more expensive products that round less, if there are any."""
         return False
 
     def strengthen(self, spent: int, remaining: float) -> bool:

@@ -217,7 +217,7 @@ class Eigensolver:
         improve = partial(davidson, count=count, width=width, guide=guide)
         rounded = kernel.in_float32() if kernel.products_cost(1, block) > FLOAT32_WORK else None
         if rounded is not None and guide is not None and self.max_iter > 1:
-            rounded.keep(6, block)
+            rounded.cache(6, block)
             _, start, _, history = improve(
                 _Symmetric(rounded, problem).multiply,
                 start,
@@ -226,7 +226,7 @@ class Eigensolver:
                 max_iter=min(self.max_iter - 1, 30),
             )
             rounded.release()
-        kernel.keep(2 if history else 8, block)
+        kernel.cache(2 if history else 8, block)
         ritz = improve(
             exact.multiply, start, tol=self.tol, floor=floor, max_iter=self.max_iter - len(history)
         )

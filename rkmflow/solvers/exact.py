@@ -7,14 +7,13 @@ from rkmflow.operator.base import DenseOperator, Operator
 from rkmflow.operator.features import EPSILON
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import one_blas_thread
-from rkmflow.solvers.cg import DEAR_CHECK, FLOAT32_GAIN, WIDER_ALLOWANCE, Iterate, LinearSystem
-from rkmflow.solvers.neighbours import NeighbourFactor
-from rkmflow.solvers.preconditioner import Inverse, cholesky, low_rank
+from rkmflow.solvers.cg import EXPENSIVE_CHECK, FLOAT32_GAIN, WIDER_ALLOWANCE, Iterate, LinearSystem
+from rkmflow.solvers.preconditioner import Inverse, are_alike, cholesky
 from rkmflow.solvers.strategy import Forecast, Strategy
 from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
 
 CHECKED_ROWS = 128
-"""Rows whose float64 residual stands for all, where a whole product is dear."""
+"""Rows whose float64 residual stands for all, where a whole product is expensive."""
 
 
 def root_mean_square(columns: np.ndarray) -> np.ndarray:
@@ -22,16 +21,24 @@ def root_mean_square(columns: np.ndarray) -> np.ndarray:
 
 
 class _Projected(LinearSystem):
+    """(K + D) alpha = targets - beta 1, with D = rho / weights, and alpha held on its plane."""
+
     def __init__(self, operator: Operator, system: BorderedSystem, weights: np.ndarray) -> None:
-        self.operator, self.rhs, self.total = operator, system.targets, system.totals
-        self.ridge = system.rho / weights
+        self.operator = operator
         self.trace = np.abs(operator.diagonal()).sum()
+        self._state(system, weights)
+
+    def _state(self, system: BorderedSystem, weights: np.ndarray) -> None:
+        self.rhs = system.targets
+        self.total = system.totals
+        self.ridge = system.rho / weights
         if not np.isfinite(self.trace) or not np.isfinite(self.rhs).all():
             raise InputError(
                 "The kernel values overflow or are not numbers. Scale the views, or change sigma."
             )
         # With constant targets, only the constraint sets the size of things.
-        forced = np.abs(self.total) * (self.trace / operator.n + self.ridge.min()) / operator.n
+        n = self.operator.n
+        forced = np.abs(self.total) * (self.trace / n + self.ridge.min()) / n
         scale = np.maximum(self.norm(self.rhs), 1e-4 * forced)
         self.scale = np.where(scale > 0, scale, 1.0)
 
@@ -65,6 +72,15 @@ class _Projected(LinearSystem):
         assert iterate.residual is not None
         return Solution(iterate.x, iterate.residual.mean(axis=0), report)
 
+    def _kernel_times(self, iterate: Iterate) -> np.ndarray:
+        """K alpha, which the residual gives without a product."""
+        assert iterate.residual is not None
+        return self.rhs - self.ridge[:, None] * iterate.x - iterate.residual
+
+    def fitted(self, iterate: Iterate) -> np.ndarray:
+        assert iterate.residual is not None
+        return self._kernel_times(iterate) + iterate.residual.mean(axis=0)
+
 
 class Factorised(_Projected):
     """The dense matrix and its Cholesky factor. CG only mends what rounding leaves."""
@@ -79,6 +95,12 @@ class Factorised(_Projected):
     def start(self) -> np.ndarray:
         with one_blas_thread():
             return self.precondition(self.rhs)[1]
+
+    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate) -> Iterate:
+        self._state(system, weights)
+        self.inverse = np.copy  # frees the old factor's memory
+        self.use(cholesky(self.operator, self.ridge))
+        return Iterate(self.start())
 
 
 class Preconditioned(_Projected):
@@ -100,34 +122,42 @@ class Preconditioned(_Projected):
         self._adopt(self.forecast.best())
 
     def _adopt(self, strategy: Strategy) -> None:
-        self.strategy, self.inverse = strategy, np.copy  # frees the old preconditioner's memory
+        self.strategy = strategy
         self.name = "direct" if strategy.factorises else "cg"
         self.in_float32 = strategy.precision != "float64"
         self.own_bytes = 8 * self.operator.n * (strategy.rank + strategy.neighbours or self.operator.n)
         self.float32_gain = np.inf if strategy.precision == "float32 alone" else FLOAT32_GAIN
-        if strategy.factorises:
-            self.rank = 0
-            self.use(cholesky(self._stepping(), self.ridge))
-            return
-        with one_blas_thread():
-            centres = self.forecast.centres(strategy.rank)
-            self.rank = len(centres.rows)
-            if strategy.neighbours:
-                values = self.twin if self.twin and self.in_float32 else self.operator
-                features = self.operator.features(*centres, None).array()
-                self.use(NeighbourFactor(values, features, self.ridge, strategy.neighbours, self.seed))
-            else:
-                self.use(low_rank(self.operator, centres, self.forecast.precision))
+        self._build()
+
+    def _build(self) -> None:
+        self.inverse = np.copy  # frees the old preconditioner's memory
+        if self.strategy.factorises:
+            self._stepping()  # cached tiles serve the factorisation too
+        values = self.twin if self.twin and self.in_float32 else self.operator
+        inverse, self.rank = self.forecast.build(self.strategy, values, self.ridge)
+        self._built_for = self.ridge
+        self.use(inverse)
         self._stepping()
 
+    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate) -> Iterate:
+        product = self._kernel_times(last)
+        on_the_plane = np.array_equal(self.total, system.totals)
+        self._state(system, weights)
+        if not are_alike(self._built_for, self.ridge):
+            self._build()
+        if not on_the_plane:
+            return Iterate(last.x.copy())
+        residual = self.rhs - self.ridge[:, None] * last.x - product
+        return Iterate(last.x.copy(), residual, self.norm(residual), measured=True)
+
     def _stepping(self) -> Operator:
-        """The operator for the steps, which is the only one to keep tiles."""
+        """The operator for the steps, which is the only one to cache tiles."""
         used, other = (
             (self.twin, self.operator) if self.twin and self.in_float32 else (self.operator, self.twin)
         )
         if other:
             other.release()
-        used.keep(self.strategy.steps + 1 + self.strategy.factorises, self.rhs.shape[1])
+        used.cache(self.strategy.steps + 1 + self.strategy.factorises, self.rhs.shape[1])
         return used
 
     def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
@@ -139,7 +169,7 @@ class Preconditioned(_Projected):
         if not self.in_float32 or iterate.residual is None:
             return False
         eased = self.strategy.precision == "float32 alone" and self.allowance < WIDER_ALLOWANCE
-        if not eased and self.operator.products_cost(1) < DEAR_CHECK:
+        if not eased and self.operator.products_cost(1) < EXPENSIVE_CHECK:
             return False
         x, rows = iterate.x, sample_rows(self.operator.n, CHECKED_ROWS, self.seed + 2)
         true = self.rhs[rows] - self.ridge[rows, None] * x[rows] - self.operator.multiply_rows(rows, x)

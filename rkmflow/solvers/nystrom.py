@@ -21,7 +21,8 @@ from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.rows.moments import block_moments
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import one_blas_thread
-from rkmflow.solvers.cg import DEAR_CHECK, WIDER_ALLOWANCE, Iterate, LinearSystem
+from rkmflow.solvers.cg import EXPENSIVE_CHECK, WIDER_ALLOWANCE, Iterate, LinearSystem
+from rkmflow.solvers.preconditioner import are_alike
 from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
 
 
@@ -50,21 +51,38 @@ class Reduced(LinearSystem):
     def __init__(
         self, operator: NystromOperator, system: BorderedSystem, weights: np.ndarray, seed: int, name: str
     ) -> None:
-        self.operator, self.phi = operator, operator.phi
-        self.weights, self.rho, self.seed, self.mass = weights, system.rho, seed, weights.sum()
-        self.name, self.rank, self.sample = name, operator.basis.rank, gram_sample(operator)
+        self.operator = operator
+        self.phi = operator.phi
+        self.seed = seed
+        self.name = name
+        self.rank = operator.basis.rank
+        self.sample = gram_sample(operator)
         self.own_bytes = 8 * self.rank**2
         # This norm is the error of the values itself, so a large system need not go far below their goal.
-        if operator.n * self.rank * operator.prices.value > DEAR_CHECK and not operator.exact:
+        if operator.n * self.rank * operator.prices.value > EXPENSIVE_CHECK and not operator.exact:
             self.allowance, self.leeway = WIDER_ALLOWANCE, WIDER_ALLOWANCE / 2
         with one_blas_thread():
             if not operator.exact:
-                self.phi.keep()
-            self.in_float32 = self.phi.allows_float32
-            spread = self._form_right_side(system)
+                self.phi.cache()
+        self.in_float32 = self.phi.allows_float32
+        self._state(system, weights, rebuild=True)
+
+    @one_blas_thread()
+    def _state(self, system: BorderedSystem, weights: np.ndarray, rebuild: bool) -> None:
+        self.weights = weights
+        self.mass = weights.sum()
+        self.rho = system.rho
+        spread = self._form_right_side(system)
+        if rebuild:
             self._build()
-            scale = np.maximum(spread, self.norm(self.rhs))
+        scale = np.maximum(spread, self.norm(self.rhs))
         self.scale = np.where(scale > 0, scale, 1.0)
+
+    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate) -> Iterate:
+        self._state(
+            system, weights, rebuild=system.rho != self.rho or not are_alike(self._built_for, weights)
+        )
+        return Iterate(last.x.copy())
 
     def _form_right_side(self, system: BorderedSystem) -> np.ndarray:
         """Returns the targets' standard deviations."""
@@ -85,7 +103,8 @@ class Reduced(LinearSystem):
 
     def _build(self) -> None:
         operator, phi, weights = self.operator, self.phi, self.weights / self.rho
-        self.factor = np.empty(0)
+        self.factor = np.empty(0)  # frees the old one's memory
+        self._built_for = self.weights
         if self.sample < 0.7 * operator.n:
             rows = sample_rows(operator.n, self.sample, self.seed + 1)
             phi, weights = operator.subset(rows).phi, weights[rows] * (weights.sum() / weights[rows].sum())
@@ -143,9 +162,15 @@ class Reduced(LinearSystem):
                 self._build()
         return pays
 
+    def _beta(self, u: np.ndarray) -> np.ndarray:
+        return self.targets.mean - self.forced - (self.mu.T @ u)[0] / self.mass
+
+    def fitted(self, iterate: Iterate) -> np.ndarray:
+        return self.phi.forward(iterate.x) + self._beta(iterate.x)
+
     def solution(self, iterate: Iterate, report: SolveReport) -> Solution:
         u, phi, targets, weights, rho = iterate.x, self.phi, self.targets.values, self.weights, self.rho
-        beta = self.targets.mean - self.forced - (self.mu.T @ u)[0] / self.mass
+        beta = self._beta(u)
         solution = NystromSolution(self.operator.basis.whitener @ u, beta, report)
         solution.find_alpha = lambda: weights[:, None] * (targets - phi.forward(u) - beta) / rho
         return solution

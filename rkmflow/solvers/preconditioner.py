@@ -20,6 +20,8 @@ Inverse = Callable[[np.ndarray], np.ndarray]
 
 POOL = 6
 """Candidate rows per centre. Fewer cost iterations; all rows give nothing more."""
+STALE_RATIO, FEW_ROWS = 2.0, 0.01
+"""A preconditioner is built again when the diagonal has moved by this factor, in more than these few rows."""
 
 
 class Centres(NamedTuple):
@@ -32,7 +34,14 @@ class Centres(NamedTuple):
         return Centres(self.rows[:count], np.asfortranarray(self.whitener[:count, :count]))
 
 
+def are_alike(old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether a preconditioner that was built for one diagonal still serves the other."""
+    low, high = np.quantile(new / old, [FEW_ROWS, 1 - FEW_ROWS])
+    return bool(max(high, 1) / min(low, 1) < STALE_RATIO)
+
+
 def precision_of(operator: Operator, ridge: np.ndarray) -> np.ndarray:
+    """D^-1, for a preconditioner."""
     # Woodbury subtracts numbers that agree to log10(|K| / D) digits, so D cannot be too small.
     return 1 / (ridge + 1e-14 * operator.diagonal().sum())
 
@@ -86,12 +95,6 @@ class Woodbury:
     def __call__(self, residual: np.ndarray) -> np.ndarray:
         scaled = self.precision * residual
         return scaled - self.precision * self.features.through(self.core, scaled)
-
-
-def low_rank(operator: Operator, centres: Centres, precision: np.ndarray) -> Inverse:
-    if not len(centres.rows):
-        return partial(np.multiply, precision[:, None])
-    return Woodbury(operator.features(*centres, precision), precision)
 
 
 def cholesky(operator: Operator, ridge: np.ndarray) -> Inverse:

@@ -102,6 +102,28 @@ class Attempt:
         if self.can_improve and (self.error > goal).any():
             self._advance(goal)
 
+    def fitted(self) -> np.ndarray:
+        """``K alpha + beta`` at the system's own rows, of shape (rows, k). Not after :meth:`release`."""
+        return self._formed().fitted(self._iterate)
+
+    def solve_again(self, system: BorderedSystem, weights: np.ndarray, tol: float | None = None) -> None:
+        """Solve for other targets, weights or rho on the same rows, starting from the present solution.
+
+        Cached tiles and low-rank features are reused, and so is the whole preconditioner if the weights have
+        moved little. ``tol`` replaces the solver's: the first steps of Newton's method need few digits.
+        """
+        reusable = self._form is not None
+        self.system = system
+        self.weights = weights
+        self.solver = replace(self.solver, tol=tol or self.solver.tol)
+        form = self._formed()
+        if reusable:
+            self._iterate = form.restate(system, weights, self._iterate)
+        else:
+            self._iterate = Iterate(self._iterate.x.copy())
+        self._checkpoint = None if isinstance(form, Factorised) else self._checkpoint_for(form)
+        self._advance(form.leeway * self.solver.tol * form.scale)
+
     def release(self) -> None:
         """Free the preconditioner and the tiles. They are made again if they are needed."""
         self._form, self._iterate.residual, self._iterate.measured = None, None, False
@@ -122,7 +144,9 @@ class Attempt:
 
     def _checkpoint_for(self, form: LinearSystem) -> Checkpoint:
         system, signs = self.system, self.system.targets > 0
-        return Checkpoint(form.rhs.shape, system.rho, system.rows, self.operator.mark, self.weights, signs)
+        return Checkpoint(
+            form.rhs.shape, system.rho, system.rows, self.operator.fingerprint, self.weights, signs
+        )
 
     def _advance(self, goal: np.ndarray) -> None:
         form, iterate, solver = self._formed(), self._iterate, self.solver

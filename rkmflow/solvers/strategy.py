@@ -5,18 +5,28 @@ Times are rough nanoseconds of one core. None is measured, so the same input alw
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from math import log, sqrt
 from typing import Literal
 
 import numpy as np
 
 from rkmflow.kernels.summed import FLOP
-from rkmflow.operator.base import READ_COST, Operator
-from rkmflow.operator.keeping import WRITE_COST
+from rkmflow.operator.base import READ_COST, Features, Operator
+from rkmflow.operator.caching import WRITE_COST
 from rkmflow.rows.view import sample_rows
-from rkmflow.solvers.cg import DEAR_CHECK, WIDER_ALLOWANCE
-from rkmflow.solvers.neighbours import factor_bytes, factor_costs
-from rkmflow.solvers.preconditioner import POOL, Centres, choose_centres, precision_of
+from rkmflow.runtime.engine import one_blas_thread
+from rkmflow.solvers.cg import EXPENSIVE_CHECK, WIDER_ALLOWANCE
+from rkmflow.solvers.neighbours import NeighbourFactor, factor_bytes, factor_costs
+from rkmflow.solvers.preconditioner import (
+    POOL,
+    Centres,
+    Inverse,
+    Woodbury,
+    cholesky,
+    choose_centres,
+    precision_of,
+)
 
 SURVEYED = 384
 """Rows on which the part of K that the centres leave is looked at."""
@@ -89,9 +99,15 @@ class Forecast:
         self, operator: Operator, ridge: np.ndarray, columns: int, tol: float, seed: int, *, options: set[str]
     ) -> None:
         """``options`` may hold "factorise" and "float32 alone"."""
-        self.operator, self.ridge, self.columns, self.tol = operator, ridge, columns, tol
-        self.seed, self.options, self.prices = seed, options, operator.prices
-        self.precision, self.twin = precision_of(operator, ridge), operator.in_float32()
+        self.operator = operator
+        self.columns = columns
+        self.tol = tol
+        self.seed = seed
+        self.options = options
+        self.prices = operator.prices
+        self.precision = precision_of(operator, ridge)
+        self.twin = operator.in_float32()
+        self._features: Features | None = None
         self.first_rank = self._drawn = first_rank(operator)
         self._centres = choose_centres(operator, self.precision, self.first_rank, seed)
         self._sparse_error = 1.0
@@ -101,6 +117,29 @@ class Forecast:
         if rank > self._drawn:
             self._centres, self._drawn = choose_centres(self.operator, self.precision, rank, self.seed), rank
         return self._centres.first(rank)
+
+    def build(self, strategy: Strategy, values: Operator, ridge: np.ndarray) -> tuple[Inverse, int]:
+        """The strategy's approximate inverse of ``values + diag(ridge)``, and its rank.
+
+        Low-rank features do not depend on the ridge, so a later call with the same rank reuses them.
+        """
+        self.precision = precision_of(self.operator, ridge)
+        if strategy.factorises:
+            self._features = None
+            return cholesky(values, ridge), 0
+        with one_blas_thread():
+            centres = self.centres(strategy.rank)
+            rank = len(centres.rows)
+            if strategy.neighbours:
+                self._features = None
+                low_rank = self.operator.features(*centres, None).array()
+                return NeighbourFactor(values, low_rank, ridge, strategy.neighbours, self.seed), rank
+            if not rank:
+                return partial(np.multiply, self.precision[:, None]), 0
+            if self._features is None or self._features.rank != rank:
+                self._features = None  # frees the old ones first
+                self._features = self.operator.features(*centres, self.precision)
+            return Woodbury(self._features, self.precision), rank
 
     def _survey(self) -> None:
         """CG's steps follow the spectrum of E = D^-1/2 (K - FF') D^-1/2. Its moments can be sampled."""
@@ -137,10 +176,10 @@ class Forecast:
         if self.twin and noise < 0.3 and self.operator.n > FACTORISE_FROM:
             yield "float32"
             passes = 8 * noise / (1 + self.unexplained) < WIDER_ALLOWANCE / 2 * self.tol
-            dear = self.prices.value > WIDE or (
+            expensive = self.prices.value > WIDE or (
                 self.prices.value > 3 and self.operator.products_cost(1) > 5e8
             )
-            if passes and dear and "float32 alone" in self.options:
+            if passes and expensive and "float32 alone" in self.options:
                 yield "float32 alone"
 
     def _products(self, steps: float, precision: Precision) -> float:
@@ -148,7 +187,7 @@ class Forecast:
         if precision == "float64" or not self.twin:
             return waiting + self.operator.products_cost(steps + 1, self.columns)
         check = self.operator.products_cost(1, self.columns) if precision == "float32" else 0
-        checks = check if check > DEAR_CHECK else 2 * check
+        checks = check if check > EXPENSIVE_CHECK else 2 * check
         return waiting + checks + self.twin.products_cost(steps + 1, self.columns)
 
     def _low_rank_costs(self, rank: int) -> tuple[float, float]:
@@ -214,7 +253,7 @@ class Forecast:
             self.hardness = 1.5 * self.hardness + 0.1
 
     def better(self, present: Strategy, spent: int, remaining: float) -> Strategy | None:
-        """A dearer preconditioner that would pay, now that the present one has shown its rate."""
+        """A more expensive preconditioner that would pay, now that the present one has shown its rate."""
         step = (present.cost - present.building) / present.steps
         remaining = min(remaining, 10.0 * max(spent, 100))
         slow = spent >= 100 and remaining > 100

@@ -236,7 +236,7 @@ def test_a_large_nystrom_system_needs_one_float64_pass(monkeypatch):
     views, y = ref.blobs(60_000, widths=[20])
     passes, residual = [], nystrom.Reduced.residual
     monkeypatch.setattr(features, "SMALL", 0)
-    monkeypatch.setattr(nystrom, "DEAR_CHECK", 0)
+    monkeypatch.setattr(nystrom, "EXPENSIVE_CHECK", 0)
     monkeypatch.setattr(
         nystrom.Reduced, "residual", lambda self, x: passes.append(x.any()) or residual(self, x)
     )

@@ -14,7 +14,7 @@ WORTHWHILE = 1.5
 """How many times quicker storing must make the work, to be worth the space."""
 
 
-class Keeping(NamedTuple):
+class CachePlan(NamedTuple):
     """The bytes to store in memory and on scratch disk, and the rough nanoseconds of all passes then."""
 
     in_memory: float
@@ -22,9 +22,9 @@ class Keeping(NamedTuple):
     cost: float
 
 
-def plan_keeping(
+def plan_cache(
     values: float, value_cost: float, itemsize: int, passes: float, columns: int, workspace: Workspace
-) -> Keeping:
+) -> CachePlan:
     """For so many passes that each multiply the same kernel values, from both sides, by some columns."""
     multiplying = passes * (columns - 1) * FLOP * itemsize / 2
     afresh = passes * value_cost + multiplying
@@ -39,4 +39,4 @@ def plan_keeping(
     if in_memory < values and 2 * WORTHWHILE * from_disk < afresh:
         on_disk = min(values - in_memory, workspace.engine.free_bytes() / 2 / itemsize)
     cost = in_memory * from_memory + on_disk * from_disk + (values - in_memory - on_disk) * afresh
-    return Keeping(in_memory * itemsize, on_disk * itemsize, cost)
+    return CachePlan(in_memory * itemsize, on_disk * itemsize, cost)

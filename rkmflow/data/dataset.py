@@ -27,6 +27,8 @@ from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 
+_PER_ROW = ("labels", "ids", "groups", "times", "weights")
+
 
 class MissingDataset(InputError):
     """A named dataset is not installed. The message says where to get it and where to put it."""
@@ -66,6 +68,14 @@ class Dataset:
         With no labels it becomes "none".
     precomputed : list of int
         The views, counted from 0, that their file declares to be kernel matrices.
+    times : (n,) array or None
+        When each row was observed, as dates or as numbers that rise with time.
+    time_stated : bool
+        Whether the caller asked for splits by time. If not, they are made only if the rows are in time order.
+    weights : (n,) array or None
+        How much each row counts, in fits and scores.
+    time_name, weight_name : str or None
+        The columns that those came from.
     groups_settled : bool
         Whether `rkmflow.data.splitting.grouped` has already joined groups, ids and copied rows.
     training : bool
@@ -95,6 +105,11 @@ class Dataset:
     target: str = "auto"
     groups_settled: bool = False
     precomputed: list[int] = field(default_factory=list)
+    times: np.ndarray | None = None
+    time_name: str | None = None
+    time_stated: bool = True
+    weights: np.ndarray | None = None
+    weight_name: str | None = None
 
     def __post_init__(self, training: bool) -> None:
         given = [self.views] if hasattr(self.views, "shape") else list(self.views)
@@ -115,7 +130,12 @@ class Dataset:
         self._set_target(self.target, training)
         self.ids = None if self.ids is None else np.asarray(self.ids)
         self.groups = None if self.groups is None else _check_groups(self.groups, self.name)
-        for what, values in (("labels", self.labels), ("ids", self.ids), ("groups", self.groups)):
+        self.times = None if self.times is None else _check_times(self.times, self.name)
+        self.weights = (
+            None if self.weights is None else _check_weights(self.weights, self.weight_name, self.name)
+        )
+        for what in _PER_ROW:
+            values = getattr(self, what)
             if values is not None and len(values) != self.n_rows:
                 raise InputError(
                     f"{self.name} has {self.n_rows} rows but {len(values)} {what}. Give one for each row."
@@ -192,9 +212,9 @@ class Dataset:
             raise InputError(f"Rows must be given in ascending order, from 0 to {self.n_rows - 1}.")
         part = copy.copy(self)
         part.views = [take_rows(view, rows) for view in self.views]
-        part.labels = None if self.labels is None else self.labels[rows]
-        part.ids = None if self.ids is None else self.ids[rows]
-        part.groups = None if self.groups is None else np.asarray(self.groups)[rows]
+        for name in _PER_ROW:
+            if (values := getattr(self, name)) is not None:
+                setattr(part, name, np.asarray(values)[rows])
         part.rows = rows if self.rows is None else self.rows[rows]
         part.test = None
         hashes = self._known_hashes()
@@ -252,6 +272,9 @@ class Dataset:
             digest.update(np.searchsorted(classes, self.labels).astype("<i4").tobytes())
         if self.groups is not None:
             digest.update(np.unique(self.groups, return_inverse=True)[1].astype("<i8").tobytes())
+        for values in (self.times if self.time_stated else None, self.weights):
+            if values is not None:
+                digest.update(values.astype("<f8").tobytes())
         if self.test is not None:
             digest.update(self.test.checksum().encode())
         return digest.hexdigest()
@@ -270,3 +293,29 @@ def _check_groups(values: ArrayLike, name: str) -> np.ndarray:
         groups[gaps] = [f"row {row + 1} of {name}" for row in gaps]
         return groups.astype(str)
     return groups
+
+
+def _check_times(values: ArrayLike, name: str) -> np.ndarray:
+    """One number for each row, with NaN for a blank. Dates become seconds."""
+    times = np.asarray(values)
+    if times.dtype.kind == "M":
+        times = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    if times.ndim != 1 or times.dtype.kind not in "iuf":
+        raise InputError(f"The times of {name} must be one date or number for each row.")
+    return times.astype(np.float64)
+
+
+def _check_weights(values: ArrayLike, column: str | None, name: str) -> np.ndarray:
+    where = f"The weights in '{column}' of {name}" if column else f"The weights of {name}"
+    weights = np.asarray(values)
+    if weights.ndim != 1 or weights.dtype.kind not in "biuf":
+        raise InputError(f"{where} must be one number for each row.")
+    bad = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+    if len(bad):
+        raise InputError(
+            f"{where} must be numbers from 0 upwards, but row {bad[0] + 1} has {weights[bad[0]]:g}. "
+            "Correct it, or give 0 to leave a row out."
+        )
+    if not weights.any():
+        raise InputError(f"{where} are all zero. Give some rows a weight above 0.")
+    return weights.astype(np.float64)

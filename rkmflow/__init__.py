@@ -7,7 +7,7 @@ come from plugins and are looked up by class name.
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "data.dataset": ["Dataset"],

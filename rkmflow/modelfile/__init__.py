@@ -2,14 +2,14 @@
 
 import json
 import os
+import sys
 import zipfile
-from importlib.metadata import version
 from typing import IO, Any
 
 from rkmflow.errors import ModelFileError, RKMFlowError
 from rkmflow.files import atomic_write
 
-FORMAT, VERSION = "rkmflow-model", 2
+FORMAT, VERSION = "rkmflow-model", 3
 MANIFEST = "manifest.json"
 
 
@@ -24,7 +24,7 @@ def write(model: Any, file: IO[bytes]) -> None:
         manifest = {
             "format": FORMAT,
             "version": VERSION,
-            "rkmflow": version("rkmflow"),
+            "rkmflow": sys.modules["rkmflow"].__version__,
             "scikit-learn": sklearn.__version__,
             "plugins": writer.plugins,
             "model": tree,

@@ -11,9 +11,9 @@ from scipy import sparse
 from sklearn.exceptions import InconsistentVersionWarning
 
 from rkmflow.errors import ModelFileError, PluginError
-from rkmflow.modelfile import version1
+from rkmflow.modelfile import version1, version2
 from rkmflow.modelfile.archive import Archive
-from rkmflow.modelfile.records import UNSET, State, build, framework_class
+from rkmflow.modelfile.records import UNSET, Saved, State, build, framework_class, optional
 from rkmflow.modelfile.trusted import load_estimator
 from rkmflow.registry import SAVED_KINDS, plugins
 from rkmflow.rows.blocks import matrix_bytes
@@ -26,12 +26,13 @@ from rkmflow.runtime.scratch import spill_if
 class Reader:
     def __init__(self, archive: Archive, manifest: dict[str, Any], memory: str | float | None) -> None:
         self.archive, self.manifest, self.memory = archive, manifest, memory
+        self.version = manifest["version"]
         self.budget = Budget(archive.budget)
 
     def model(self) -> Any:
         for group, name in self.manifest["plugins"]:  # a missing one is named before any rows are read
             self._plugin(group, name)
-        return self.decode(self.manifest["model"])
+        return self._built(self.decode(self.manifest["model"]))
 
     def _plugin(self, group: str, name: str) -> type:
         if group not in SAVED_KINDS:
@@ -77,7 +78,7 @@ class Reader:
                 generator.set_state(self.decode(body))
                 return generator
             case "object":
-                return self._object(*body)
+                return self._saved(*body)
             case "skops":
                 return self._estimator(body)
         raise ValueError(f"it has the unknown tag {tag!r}")
@@ -88,25 +89,46 @@ class Reader:
             view.chunks.append(spill_if(chunk, must_spill(self, matrix_bytes(chunk), self.budget)))
         return view
 
-    def _object(self, group: str, name: str, encoded: State, own: list[str] | None = None) -> Any:
-        kind = framework_class(name) if group == "framework" else self._plugin(group, name)
+    def _saved(self, group: str, name: str, encoded: State, own: list[str] | None = None) -> Saved:
         if "memory" in encoded and self.memory:
             encoded["memory"] = self.memory
         if group == "model" and "memory" in encoded:
             self.budget.total = memory_bytes(encoded["memory"])
-        state = {key: self.decode(item) for key, item in encoded.items()}
-        if self.manifest["version"] == 1:
-            return version1.migrated(group, name, kind, state)
-        if own is None:
+        saved = Saved(group, name, {key: self.decode(item) for key, item in encoded.items()}, own)
+        if self.version == 1:
+            version1.upgrade(saved)
+        return saved
+
+    def _built(self, value: Any) -> Any:
+        """The value with a live object in place of each saved one, from the innermost outwards."""
+        if type(value) in (list, tuple):
+            return type(value)(map(self._built, value))
+        if type(value) is dict:
+            return {key: self._built(item) for key, item in value.items()}
+        if isinstance(value, np.ndarray) and value.dtype == object:
+            return np.fromiter(map(self._built, value.flat), dtype=object).reshape(value.shape)
+        return self._object(value) if isinstance(value, Saved) else value
+
+    def _object(self, saved: Saved) -> Any:
+        saved.state = self._built(saved.state)
+        if self.version < 3:
+            version2.upgrade(saved)
+        is_framework = saved.group == "framework"
+        kind = framework_class(saved.name) if is_framework else self._plugin(saved.group, saved.name)
+        if self.version < 3:
+            saved.state = dict.fromkeys(optional(kind), UNSET) | saved.state
+        if self.version == 1:
+            saved.own = version1.own_attributes(saved, kind)
+        if saved.own is None:
             raise ValueError(f"its {kind.__name__} has no record")
-        return build(kind, state, own)
+        return build(kind, saved.state, saved.own)
 
     def _estimator(self, entry: str) -> Any:
         with self.archive.open(entry) as file:
             data = file.read()
         with zipfile.ZipFile(io.BytesIO(data)) as inner:
             self.archive.check_inflation(inner)
-            old = self.manifest["version"] == 1
+            old = self.version == 1
             saved_with = version1.scikit_learn_version(inner) if old else self.manifest["scikit-learn"]
         if saved_with in (None, sklearn.__version__):
             return load_estimator(data)

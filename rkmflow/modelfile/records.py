@@ -29,6 +29,18 @@ class RecordError(ValueError):
     """A file and a class disagree about what an object consists of."""
 
 
+@dataclasses.dataclass
+class Saved:
+    """An object as a file holds it, before it is built. A migration may change any of its fields."""
+
+    group: str
+    """Its kind of plugin, or "framework"."""
+    name: str
+    state: State
+    own: list[str] | None
+    """The attributes that its class does not declare. Format 1 did not say."""
+
+
 def declared(kind: type) -> list[str]:
     parameters = inspect.signature(kind).parameters.values()
     names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from rkmflow.errors import AlreadyFinished, InputError
 
-RECORD, VERSION = "run.json", 2
+RECORD, VERSION = "run.json", 3
 
 
 @dataclass

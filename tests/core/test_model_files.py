@@ -75,7 +75,7 @@ def test_a_file_names_plugins_and_no_import_path(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 2', '"version": 3', "newer rkmflow"),
+        ('"version": 3', '"version": 4', "newer rkmflow"),
         ('"tmvrkm"', '"their_model"', "needs the model plugin 'their_model'"),
         ('"tmvrkm"', '"os.system"', "needs the model plugin"),
         ('"summed_kernel"', '"subprocess.Popen"', "damaged"),

@@ -1,28 +1,31 @@
-"""The migration from format 1, which held each object's attributes as release 0.1.0 named them.
+"""The migration from format 1 to format 2. Format 1 held each object's attributes as 0.1.0 named them.
 
-Each step changes an object's attributes in place, after the objects inside it have been built.
+Each step changes an object's attributes in place. The objects inside it are still ``Saved``, in format 2.
 """
 
 import re
 import zipfile
-from typing import Any
 
-from rkmflow.modelfile.records import UNSET, State, build, declared, optional
+from rkmflow.modelfile.records import Saved, declared
 from rkmflow.modelfile.version1 import kernels, layouts, models, prepared, preprocessing, solvers
 
 STEPS = (kernels, models, solvers, preprocessing, layouts, prepared)
 
 
-def migrated(group: str, name: str, kind: type, state: State) -> Any:
+def upgrade(saved: Saved) -> None:
     for step in STEPS:
-        step.upgrade(group, name, state)
-    state = dict.fromkeys(optional(kind), UNSET) | state
-    # Format 1 did not say which attributes were a plugin's or a user's own. A class that declares its
-    # record knows them all, except for a note that a user may have put on a model.
-    own = state.keys() - set(declared(kind))
+        step.upgrade(saved.group, saved.name, saved.state)
+
+
+def own_attributes(saved: Saved, kind: type) -> list[str]:
+    """The attributes that are a plugin's or a user's own, which format 1 did not list.
+
+    A class that declares its record knows them all, except for a note that a user may have put on a model.
+    """
+    own = sorted(saved.state.keys() - set(declared(kind)))
     if "record" in vars(kind):
-        own = {key for key in own if group == "model" and not key.endswith("_")}
-    return build(kind, state, own)
+        return [key for key in own if saved.group == "model" and not key.endswith("_")]
+    return own
 
 
 def scikit_learn_version(estimator: zipfile.ZipFile) -> str | None:

@@ -8,5 +8,6 @@ def upgrade(group: str, name: str, state: State) -> None:
         state.setdefault("sigma", UNSET)  # a kernel that was given as a parameter had none of its own
     elif (group, name) == ("framework", "summed_kernel"):
         for kernel in state.get("kernels", ()):
-            if "sigma" not in vars(kernel):
-                raise RecordError(f"its fitted {type(kernel).__name__} lacks 'sigma'")
+            if kernel.state["sigma"] is UNSET:
+                keys = [key for key in kernel.state if key != "sigma"]
+                raise RecordError(f"its fitted {kernel.name} kernel lacks 'sigma', and has {keys}")

@@ -7,9 +7,9 @@ def upgrade(group: str, name: str, state: State) -> None:
     """The layout, by which a clone reads its rows, was only the preprocessor's."""
     if (group, name) != ("framework", "prepared_model") or "preprocessor" not in state:
         return
-    steps = state["preprocessor"].steps
+    steps = state["preprocessor"].state["steps"]
     state["layout"] = {
-        "schema": state["preprocessor"].schema,
+        "schema": state["preprocessor"].state["schema"],
         "scaling": [step["scaling"]["name"] for step in steps],
         "views": [_view_name(step["title"]) for step in steps],
     }

@@ -1,0 +1,8 @@
+- task=compare
+- data=file
+- data.path=table.csv
+- data.label=ill
+- data.drop=[stage,cost]
+- compare.models=[mvrkm,logistic]
+- compare.splits=1
+- search=none

@@ -1,0 +1,8 @@
+- data=file
+- data.path=table.csv
+- data.label=ill
+- data.drop=[stage,cost]
+- evaluate=cv
+- cv_repeats=1
+- cv_folds=3
+- search=none

@@ -1,0 +1,4 @@
+- task=predict
+- model_path=train/model.rkm
+- data=file
+- data.path=table.csv

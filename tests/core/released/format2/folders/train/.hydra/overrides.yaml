@@ -1,0 +1,4 @@
+- data=file
+- data.path=table.csv
+- data.label=ill
+- data.drop=[stage,cost]

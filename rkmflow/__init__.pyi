@@ -14,17 +14,17 @@ from rkmflow.errors import (
 from rkmflow.estimator.adapter import from_sklearn
 from rkmflow.estimator.bordered import BorderedClassifier, BorderedModel, BorderedRegressor
 from rkmflow.estimator.classifier import Classifier
-from rkmflow.estimator.clustering import KernelClusterer
-from rkmflow.estimator.held_out import HeldOut
+from rkmflow.estimator.clusterer import KernelClusterer
+from rkmflow.estimator.confidence.held_out import HeldOut
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.views import Views
 from rkmflow.estimator.kernel import KernelClassifier, KernelModel, KernelRegressor
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.problem import Problem, Weighting
 from rkmflow.estimator.regressor import Regressor
+from rkmflow.estimator.solving.problem import Problem, Weighting
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.target import ClassTarget, NoTarget, NumberTarget, Target
-from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.unsupervised import KernelTransformer
-from rkmflow.estimator.views import Views
+from rkmflow.estimator.transformer import KernelTransformer
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.hookspecs import hookimpl
 from rkmflow.kernels.base import CompositeKernel, Kernel

@@ -15,13 +15,13 @@ from sklearn.utils.validation import has_fit_parameter
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.classifier import Classifier
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.kernel import KernelModel
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.problem import Weighting, resolve_weighting
 from rkmflow.estimator.regressor import Regressor
+from rkmflow.estimator.solving.problem import Weighting, resolve_weighting
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.target import NumberTarget
-from rkmflow.estimator.training import TrainingData
 from rkmflow.registry import choices
 from rkmflow.rows.blocks import Block, Matrix, dense
 

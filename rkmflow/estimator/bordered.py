@@ -6,15 +6,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from rkmflow.estimator.expanded import ExpandedModel
-from rkmflow.estimator.held_out import HeldOut
+from rkmflow.estimator.confidence.held_out import HeldOut
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.precomputed import shortened
 from rkmflow.estimator.kernel import KernelClassifier, KernelRegressor
-from rkmflow.estimator.left_out import left_out
-from rkmflow.estimator.parts import Solving, alpha_by_row
-from rkmflow.estimator.precomputed import shortened
-from rkmflow.estimator.problem import Problem
+from rkmflow.estimator.solving.expansion import ExpandedModel
+from rkmflow.estimator.solving.left_out import left_out
+from rkmflow.estimator.solving.parts import Solving, alpha_by_row
+from rkmflow.estimator.solving.problem import Problem
 from rkmflow.estimator.space import Ladder, Space
-from rkmflow.estimator.training import TrainingData
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.operator.on_rows import RowOperator
@@ -124,7 +124,7 @@ class BorderedModel(ExpandedModel):
         sizes = self.system_sizes(problem)
         announce(operator, problem.solver, sizes, self.rho / problem.weights, data.target.n_columns)
         if self.schemes():
-            operator.keep(2)
+            operator.cache(2)
         problem, remaining = problem.reweighted(self.row_weights(problem))
         del operator
         rows = data.rows if remaining is None else data.rows.subset(remaining, data.workspace)

@@ -12,15 +12,15 @@ from sklearn.utils.metaestimators import available_if
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
-from rkmflow.estimator.calibration import Link, fit_link, known_link, probabilities, through, winners
+from rkmflow.estimator.confidence.calibration import Link, fit_link, known_link, probabilities, through
+from rkmflow.estimator.confidence.held_out import HeldOut
+from rkmflow.estimator.confidence.threshold import THRESHOLD, accuracy_is_no_guide, best_cut, is_uneven
 from rkmflow.estimator.configurable import YieldingProperty
-from rkmflow.estimator.held_out import HeldOut
-from rkmflow.estimator.labels import check_class_weight, class_factors, class_place, usual_positive
+from rkmflow.estimator.inputs.data import Queries, TrainingData
+from rkmflow.estimator.inputs.labels import check_class_weight, class_factors, class_place, usual_positive
+from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.model import SWITCH, Model
-from rkmflow.estimator.target import ClassTarget
-from rkmflow.estimator.threshold import THRESHOLD, accuracy_is_no_guide, best_cut, is_uneven
-from rkmflow.estimator.training import Queries, TrainingData
-from rkmflow.estimator.views import ViewsLike
+from rkmflow.estimator.target import ClassTarget, winners
 from rkmflow.parameters import POSITIVE, Rule, one_of
 
 _CLASS_WEIGHTS = Rule(

@@ -8,14 +8,14 @@ from sklearn.utils import Tags
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.classifier import Classifier
-from rkmflow.estimator.held_out import FOLDED_ROWS, HeldOut, refitted, trial_splits
-from rkmflow.estimator.kernel_fitting import adapted, aligned, learned
+from rkmflow.estimator.confidence.held_out import FOLDED_ROWS, HeldOut, refitted, trial_splits
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.precomputed import number_rows
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.precomputed import number_rows
-from rkmflow.estimator.problem import Problem, Weighting, resolve_weighting
 from rkmflow.estimator.regressor import Regressor
+from rkmflow.estimator.solving.kernel_fitting import adapted, aligned, learned
+from rkmflow.estimator.solving.problem import Problem, Weighting, resolve_weighting
 from rkmflow.estimator.space import Ladder, Space
-from rkmflow.estimator.training import TrainingData
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.naming import make_kernels
 from rkmflow.kernels.precomputed import Precomputed

@@ -12,14 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from rkmflow.errors import BudgetError, InputError
-from rkmflow.estimator import missing
+from rkmflow.estimator.confidence.held_out import HeldOut, refitted, trial_splits
 from rkmflow.estimator.configurable import YieldingProperty
-from rkmflow.estimator.held_out import HeldOut, refitted, trial_splits
-from rkmflow.estimator.reading import ViewReader
+from rkmflow.estimator.inputs.data import Queries, TrainingData, as_float
+from rkmflow.estimator.inputs.reading import ViewReader
+from rkmflow.estimator.inputs.views import ViewsLike, as_views, matched_to
+from rkmflow.estimator.missing_views import view_models as missing
 from rkmflow.estimator.space import Space
 from rkmflow.estimator.target import Target
-from rkmflow.estimator.training import Queries, TrainingData, as_float
-from rkmflow.estimator.views import ViewsLike, as_views, matched_to
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.parameters import BOOLEAN, one_of
 from rkmflow.rows.blocks import Block, spans
@@ -29,7 +29,7 @@ from rkmflow.runtime.progress import progress, trial_fits
 from rkmflow.runtime.workspace import Workspace
 
 if TYPE_CHECKING:
-    from rkmflow.estimator.problem import Weighting
+    from rkmflow.estimator.solving.problem import Weighting
 
 SWITCH = BOOLEAN | one_of("auto")
 

@@ -11,11 +11,11 @@ from sklearn.utils.metaestimators import available_if
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
-from rkmflow.estimator.held_out import HeldOut, as_columns
+from rkmflow.estimator.confidence.held_out import HeldOut, as_columns
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.model import SWITCH, Model
 from rkmflow.estimator.target import NumberTarget
-from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.views import ViewsLike
 from rkmflow.parameters import POSITIVE, Rule
 
 MOST_ERRORS = 2000

@@ -5,10 +5,16 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import log_softmax
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.labels import encode, label_array, number_array
+from rkmflow.estimator.inputs.labels import encode, label_array, number_array
 from rkmflow.rows.folds import number_strata
+
+
+def winners(decisions: np.ndarray) -> np.ndarray:
+    """The place in ``classes_`` of each row's predicted class."""
+    return (decisions > 0).astype(np.intp) if decisions.ndim == 1 else decisions.argmax(axis=1)
 
 
 class Target:
@@ -22,7 +28,27 @@ class Target:
     """
 
     kind: ClassVar[str]
-    """One of "classes", "numbers" and "none"."""
+    """Its name in ``data.target`` and in a model's ``target_kind``."""
+    task: ClassVar[str]
+    """What results.json calls learning it."""
+    metrics: ClassVar[tuple[str, ...]] = ()
+    """The names of the metrics that score it. The first is the usual one."""
+    baseline: ClassVar[str]
+    """The trivial model that scores are set beside, in words."""
+    scorer: ClassVar[str]
+    """The name of what :meth:`score` measures."""
+    needs_every_stratum: ClassVar[bool] = False
+    """Whether a model cannot be fitted on rows that lack one of the ``strata``."""
+
+    @classmethod
+    def named(cls, kind: str) -> type["Target"]:
+        """The subclass of this kind."""
+        family = [cls]
+        for member in family:
+            if vars(member).get("kind") == kind:
+                return member
+            family += member.__subclasses__()
+        raise InputError(f"There is no kind of target called {kind!r}.")
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -50,6 +76,18 @@ class Target:
         """The outcomes of some rows. Classes keep their numbers."""
         raise NotImplementedError
 
+    def score(self, values: np.ndarray, weights: np.ndarray) -> float:
+        """How good a model's values for these rows are. A search maximises it unless told otherwise."""
+        return -self.loss(values, weights)
+
+    def loss(self, values: np.ndarray, weights: np.ndarray) -> float:
+        """The weighted mean loss of a model's values for these rows, by which models are compared."""
+        raise NotImplementedError
+
+    def on_value_scale(self) -> np.ndarray:
+        """Shape (n, n_columns): what a perfect model's values would be. Blends are fitted to it."""
+        return self.matrix()
+
     def for_training(self) -> Self:
         """The target of a model that sees these rows alone. Raises if there is nothing to learn."""
         return self
@@ -70,7 +108,15 @@ class ClassTarget(Target):
     classes: np.ndarray
     labels: np.ndarray
 
-    kind: ClassVar[str] = "classes"
+    kind = "classes"
+    task = "classification"
+    metrics = (
+        *("accuracy", "balanced_accuracy", "f1", "auc"),
+        *("precision", "recall", "f1_positive", "average_precision", "log_loss", "brier"),
+    )
+    baseline = "always answering the commonest class"
+    scorer = "accuracy"
+    needs_every_stratum = True
 
     @classmethod
     def read(cls, y: ArrayLike | None) -> Self:
@@ -103,6 +149,16 @@ class ClassTarget(Target):
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, labels=self.labels[rows])
 
+    def score(self, values: np.ndarray, weights: np.ndarray) -> float:
+        """The accuracy of decision values."""
+        return float(np.average(winners(values) == self.labels, weights=weights))
+
+    def loss(self, values: np.ndarray, weights: np.ndarray) -> float:
+        """The log loss of values that are log odds."""
+        log_odds = np.outer(values, [0, 1]) if values.ndim == 1 else values
+        own_class = log_softmax(log_odds, axis=1)[np.arange(len(self)), self.labels]
+        return float(-np.average(own_class, weights=weights))
+
     def for_training(self) -> Self:
         """Classes that have no row are left out."""
         present, labels = encode(self.labels)
@@ -128,7 +184,11 @@ class NumberTarget(Target):
     values: np.ndarray
     flat: bool = False
 
-    kind: ClassVar[str] = "numbers"
+    kind = "numbers"
+    task = "regression"
+    metrics = ("r2", "rmse", "mae", "coverage")
+    baseline = "always answering the mean"
+    scorer = "r2"
 
     @classmethod
     def read(cls, y: ArrayLike | None) -> Self:
@@ -158,6 +218,21 @@ class NumberTarget(Target):
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, values=self.values[rows])
 
+    def score(self, values: np.ndarray, weights: np.ndarray) -> float:
+        """R2, as a mean over the targets."""
+        from sklearn.metrics import r2_score
+
+        return float(r2_score(self.values, values, sample_weight=weights))
+
+    def loss(self, values: np.ndarray, weights: np.ndarray) -> float:
+        """The squared error, as a share of each target's variance."""
+        variances = self.values.var(axis=0)
+        errors = np.average((values.reshape(self.values.shape) - self.values) ** 2, axis=0, weights=weights)
+        return float(np.mean(errors / np.where(variances > 0, variances, 1)))
+
+    def on_value_scale(self) -> np.ndarray:
+        return self.values
+
 
 @dataclass(eq=False)
 class NoTarget(Target):
@@ -165,7 +240,7 @@ class NoTarget(Target):
 
     count: int
 
-    kind: ClassVar[str] = "none"
+    kind = "none"
 
     def __len__(self) -> int:
         return self.count

@@ -19,9 +19,9 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import match_labels
 from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.data.readers import read_dataset
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.views import Views, as_views
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.views import Views, as_views
 from rkmflow.experiments.explanations.columns import OriginalColumns, view_names
 from rkmflow.experiments.explanations.reasons import reason_columns, typical_row
 from rkmflow.experiments.provenance import Json

@@ -13,9 +13,9 @@ from sklearn.base import clone
 from rkmflow.advice import either
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.preprocessing import Preprocessor
-from rkmflow.estimator.labels import class_place, usual_positive
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.labels import class_place, usual_positive
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.training import TrainingData
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready
 from rkmflow.parameters import BOOLEAN, Rule, integer, is_list, one_of

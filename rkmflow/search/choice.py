@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Space
-from rkmflow.estimator.training import TrainingData
 from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.search import learned, strategies
 from rkmflow.search.candidates import points

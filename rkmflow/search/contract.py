@@ -5,8 +5,8 @@ from functools import cache
 
 from rkmflow.estimator.bordered import BorderedClassifier, BorderedModel, BorderedRegressor
 from rkmflow.estimator.classifier import Classifier
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.training import TrainingData
 
 CALLED = {"systems", "margins", "vote", "schemes", "rho"}
 """The members that the fast path calls on each candidate, just as a fit does."""

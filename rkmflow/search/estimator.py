@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
-from rkmflow.estimator.frames import as_pandas
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.frames import as_pandas
+from rkmflow.estimator.inputs.views import ViewsLike, as_views, matched_to
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Space
-from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.views import ViewsLike, as_views, matched_to
 from rkmflow.parameters import BOOLEAN, integer
 from rkmflow.search import learned
 from rkmflow.search.candidates import Grid, Params, held_parameters, points, spaces, with_params

@@ -9,8 +9,8 @@ import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.bordered import BorderedModel
-from rkmflow.estimator.problem import Problem
-from rkmflow.estimator.training import TrainingData, as_float
+from rkmflow.estimator.inputs.data import TrainingData, as_float
+from rkmflow.estimator.solving.problem import Problem
 from rkmflow.kernels.builtin import RBF, Chi2, Laplacian, Matern
 from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.summed import SummedKernel

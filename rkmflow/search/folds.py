@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rkmflow.errors import InputError
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.target import Target
-from rkmflow.estimator.training import TrainingData
 from rkmflow.rows.blocks import Block
 from rkmflow.rows.folds import Fold, make_folds
 from rkmflow.rows.store import RowStore

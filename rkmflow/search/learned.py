@@ -7,10 +7,10 @@ import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.bordered import BorderedModel
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.kernel import KernelModel
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Ladder, Space
-from rkmflow.estimator.training import TrainingData
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.learning.kernel import Learned

@@ -8,9 +8,9 @@ import numpy as np
 
 from rkmflow.errors import BudgetError, InputError
 from rkmflow.estimator.bordered import BorderedModel
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.views import Views, ViewsLike
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.views import Views, ViewsLike
 from rkmflow.rows.blocks import Block, spans
 from rkmflow.rows.folds import Fold
 from rkmflow.rows.store import RowStore

@@ -12,9 +12,9 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metaestimators import available_if
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.calibration import winners
+from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.views import ViewsLike
+from rkmflow.estimator.target import winners
 from rkmflow.registry import choices
 from rkmflow.runtime.progress import inside_task
 

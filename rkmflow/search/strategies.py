@@ -6,9 +6,9 @@ from math import ceil, log2
 import numpy as np
 
 from rkmflow.estimator.bordered import BorderedModel
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Ladder, Space
-from rkmflow.estimator.training import TrainingData
 from rkmflow.rows.folds import Fold, stratified_sample
 from rkmflow.search import fast
 from rkmflow.search.candidates import Params, points, with_params

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rkmflow.errors import InputError
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.training import TrainingData
 from rkmflow.rows.blocks import Block
 from rkmflow.rows.folds import Fold
 from rkmflow.runtime.progress import progress

@@ -14,7 +14,7 @@ from rkmflow.errors import InputError
 from rkmflow.estimator.bordered import BorderedModel
 from rkmflow.estimator.kernel import KernelModel
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.problem import Weighting
+from rkmflow.estimator.solving.problem import Weighting
 from rkmflow.kernels.base import Kernel
 from rkmflow.testing.models import (
     can_be_searched,

@@ -12,9 +12,9 @@ from sklearn.base import clone, is_clusterer
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.bordered import BorderedModel
+from rkmflow.estimator.inputs.views import Views
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Ladder
-from rkmflow.estimator.views import Views
 from rkmflow.modelfile import load
 from rkmflow.search.estimator import RKMSearchCV
 from rkmflow.testing.samples import fit_copy, registered, require, require_close, sample, values_of

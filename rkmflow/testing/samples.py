@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from rkmflow.estimator.bordered import BorderedClassifier
+from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.problem import Problem, Weighting
-from rkmflow.estimator.views import ViewsLike
+from rkmflow.estimator.solving.problem import Problem, Weighting
 from rkmflow.hookspecs import hookimpl
 from rkmflow.kernels.base import Kernel
 from rkmflow.registry import plugins

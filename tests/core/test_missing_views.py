@@ -9,8 +9,8 @@ from sklearn.metrics import log_loss
 import dense_reference as ref
 import rkmflow
 from rkmflow import RKM, InputError, MvRKM, RKMRegressor, TMvRKM, from_sklearn
-from rkmflow.estimator import blend_numbers as blend
-from rkmflow.estimator.held_out import HeldOut
+from rkmflow.estimator.confidence.held_out import HeldOut
+from rkmflow.estimator.missing_views import numbers as blend
 
 
 def with_gaps(views, chance, seed=0):

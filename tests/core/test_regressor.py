@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rkmflow
 from rkmflow import InputError, RKMRegressor, from_sklearn
-from rkmflow.estimator import held_out
+from rkmflow.estimator.confidence import held_out
 
 
 def wave(n, seed=0):

@@ -15,8 +15,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import dense_reference as ref
 from rkmflow import RKM, InputError, MvRKM, RKMSearchCV, TMvRKM, load
-from rkmflow.estimator import held_out
-from rkmflow.estimator.threshold import best_cut
+from rkmflow.estimator.confidence import held_out
+from rkmflow.estimator.confidence.threshold import best_cut
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -13,8 +13,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from rkmflow.estimator.held_out import HeldOut, as_columns
-from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.confidence.held_out import HeldOut, as_columns
+from rkmflow.estimator.inputs.data import TrainingData
 
 RIDGE = 30.0
 """In rows: few rows cannot tell alike members apart, and then these share the weight."""

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NotRequired, TypedDict
 import numpy as np
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.blend_classes import ClassBlend, blended_classes, fit_class_blend
-from rkmflow.estimator.blend_numbers import NumberBlend, blended_numbers, fit_number_blend
-from rkmflow.estimator.held_out import HeldOut
-from rkmflow.estimator.training import Queries, TrainingData
+from rkmflow.estimator.confidence.held_out import HeldOut
+from rkmflow.estimator.inputs.data import Queries, TrainingData
+from rkmflow.estimator.missing_views.classes import ClassBlend, blended_classes, fit_class_blend
+from rkmflow.estimator.missing_views.numbers import NumberBlend, blended_numbers, fit_number_blend
 from rkmflow.rows.blocks import Block, Matrix
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.progress import progress

@@ -13,11 +13,11 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
-from rkmflow.estimator.expanded import ExpandedModel
-from rkmflow.estimator.precomputed import shortened
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.precomputed import shortened
+from rkmflow.estimator.inputs.views import ViewsLike
+from rkmflow.estimator.solving.expansion import ExpandedModel
 from rkmflow.estimator.space import Space
-from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.views import ViewsLike
 from rkmflow.kernels.base import Kernel
 from rkmflow.learning.kernel import Learned
 from rkmflow.operator.blocked import KernelOperator

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from rkmflow.estimator.problem import Problem
+from rkmflow.estimator.solving.problem import Problem
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.expansion import Support, evaluate, queries_at_once
 from rkmflow.operator.nystrom import NystromOperator, covering_sample

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.fit import learn_kernels

@@ -11,7 +11,9 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.partitions import (
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.views import ViewsLike
+from rkmflow.estimator.solving.partitions import (
     NEIGHBOUR_COUNTS,
     assigned,
     association,
@@ -21,9 +23,7 @@ from rkmflow.estimator.partitions import (
     score_directions,
     training_directions,
 )
-from rkmflow.estimator.training import TrainingData
-from rkmflow.estimator.unsupervised import Expandable, KernelTransformer
-from rkmflow.estimator.views import ViewsLike
+from rkmflow.estimator.transformer import Expandable, KernelTransformer
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import DenseOperator, Operator
 from rkmflow.operator.neighbours import NeighbourOperator, memberships, nearest

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.rows.folds import Fold, stratified_sample
 from rkmflow.rows.view import sample_rows

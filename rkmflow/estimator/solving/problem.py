@@ -8,9 +8,9 @@ import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.configurable import Configurable
-from rkmflow.estimator.labels import weight_array
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.labels import weight_array
 from rkmflow.estimator.target import ClassTarget, NumberTarget, Target
-from rkmflow.estimator.training import TrainingData
 from rkmflow.operator.base import Operator
 from rkmflow.registry import plugins
 from rkmflow.rows.folds import Fold, make_folds

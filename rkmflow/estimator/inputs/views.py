@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.frames import as_pandas, column_names, has_index, matched_rows
+from rkmflow.estimator.inputs.frames import as_pandas, column_names, has_index, matched_rows
 from rkmflow.rows.checks import check_row_counts
 
 View: TypeAlias = Any

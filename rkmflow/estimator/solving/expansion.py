@@ -10,8 +10,8 @@ import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.configurable import YieldingProperty
+from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.kernel import KernelModel
-from rkmflow.estimator.views import ViewsLike
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.expansion import Support, evaluate
 from rkmflow.operator.nystrom import is_linear

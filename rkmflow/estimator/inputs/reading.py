@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.configurable import Configurable
-from rkmflow.estimator.frames import as_pandas, check_columns, has_text_names
-from rkmflow.estimator.labels import group_codes, weight_array
+from rkmflow.estimator.inputs.data import Queries, TrainingData
+from rkmflow.estimator.inputs.frames import as_pandas, check_columns, has_text_names
+from rkmflow.estimator.inputs.labels import group_codes, weight_array
+from rkmflow.estimator.inputs.views import View, Views, ViewsLike, as_views, matched_to
 from rkmflow.estimator.target import ClassTarget, NoTarget, Target
-from rkmflow.estimator.training import Queries, TrainingData
-from rkmflow.estimator.views import View, Views, ViewsLike, as_views, matched_to
 from rkmflow.parameters import Rule, integer, is_list, one_of
 from rkmflow.rows.intake import join_views, store_views
 from rkmflow.rows.store import RowStore

@@ -15,9 +15,9 @@ from typing import TypedDict
 import numpy as np
 from scipy.special import log_softmax
 
-from rkmflow.estimator.calibration import fit_link, probabilities
-from rkmflow.estimator.held_out import HeldOut
-from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.confidence.calibration import fit_link, probabilities
+from rkmflow.estimator.confidence.held_out import HeldOut
+from rkmflow.estimator.inputs.data import TrainingData
 
 CONFUSION_SHARE = 0.3
 """A model ranks its runners-up poorly, and its usual confusions say more about them. Two classes

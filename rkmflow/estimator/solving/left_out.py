@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from rkmflow.estimator.held_out import HeldOut
-from rkmflow.estimator.problem import Problem
-from rkmflow.estimator.training import TrainingData
+from rkmflow.estimator.confidence.held_out import HeldOut
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.solving.problem import Problem
 from rkmflow.operator.base import Operator
 from rkmflow.solvers.leave_out import left_out_values
 from rkmflow.solvers.system import BorderedSystem, Part

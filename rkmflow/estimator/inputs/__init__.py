@@ -1,0 +1,1 @@
+"""What a model is given: views, labels and weights, checked and stored."""

@@ -1,0 +1,1 @@
+"""Training and predicting when rows lack some of their views."""

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import stats
 
 from rkmflow.experiments.comparison.overlapping_splits import mean_interval, paired_test
+from rkmflow.experiments.scores.estimates import mean
 from rkmflow.experiments.scores.metrics import METRICS
-from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.rows.folds import hold_out, make_folds
 
 Learner = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -58,7 +58,7 @@ def simulate(learner: Learner, n: int, gap: float, protocol: str, trials: int) -
         views, y = draw(n, gap, random)
         first, second = (
             [
-                ACCURACY.estimate(Predictions(learner(X[train], y[train], X[test])), y[test])
+                mean(learner(X[train], y[train], X[test]) == y[test])
                 for train, test in splits_of(y, protocol, 3 * trial)
             ]
             for X in views

@@ -10,8 +10,8 @@ import argparse
 import numpy as np
 
 import rkmflow
+from rkmflow.experiments.scores.kinds import predict_all
 from rkmflow.experiments.scores.metrics import scores
-from rkmflow.experiments.scores.predictions import predict_all
 
 CASES = {
     "200 rows, two classes": (200, 1, "classes"),

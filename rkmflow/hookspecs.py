@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
-    from rkmflow import Classifier, Dataset, Kernel, Weighting
+    from rkmflow import Dataset, Kernel, Model, Weighting
 
 hookspec = pluggy.HookspecMarker("rkmflow")
 hookimpl = pluggy.HookimplMarker("rkmflow")
 
 
 @hookspec
-def rkmflow_models() -> Mapping[str, type[Classifier]]:
-    """Classifiers, for ``model=NAME``. Their parameters become ``model.PARAMETER``."""
+def rkmflow_models() -> Mapping[str, type[Model]]:
+    """Models, for ``model=NAME``. Their parameters become ``model.PARAMETER``."""
     raise NotImplementedError
 
 

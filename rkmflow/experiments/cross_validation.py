@@ -9,7 +9,8 @@ import numpy as np
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import strata_of
 from rkmflow.experiments.explanations.importance import Importance, averaged, measure_importance
-from rkmflow.experiments.scores.predictions import Predictions, joined, predict_all
+from rkmflow.experiments.scores.kinds import predict_all
+from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.experiments.training import Recipe, fit_recipe
 from rkmflow.rows.folds import make_folds
 from rkmflow.runtime.progress import progress, trial_fits
@@ -68,7 +69,7 @@ def cross_validate(
     places = [np.intersect1d(order, scored, return_indices=True)[1] for order in orders]
     return HeldOutRows(
         dataset.take(scored),
-        [joined(parts).take(own) for parts, own in zip(predictions, places, strict=True)],
+        [parts[0].joined(parts).take(own) for parts, own in zip(predictions, places, strict=True)],
         {name: np.concatenate([extra[name] for extra in extras])[places[0]] for name in extras[0]},
         averaged(importances) if importances else None,
     )

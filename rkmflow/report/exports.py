@@ -11,7 +11,7 @@ from rkmflow.experiments.comparison.runner import Comparison
 from rkmflow.experiments.comparison.sensitivity import Surface
 from rkmflow.experiments.comparison.tables import Entry, ScoreTable
 from rkmflow.experiments.provenance import Json, json_ready
-from rkmflow.experiments.scores.metrics import metrics_for
+from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.report import protocol
 from rkmflow.report.numbers import beside, in_percent, metric_title, score
 
@@ -62,9 +62,8 @@ def sheets(
 
 def _cell_rows(comparison: Comparison) -> list[Json]:
     scored = {name for _, outcome in comparison.outcomes for name in outcome.scores}
-    metrics = dict.fromkeys(
-        [*(name for name in metrics_for(comparison.target) if name in scored), comparison.plan.metric]
-    )
+    suitable = KINDS[comparison.target].metrics
+    metrics = dict.fromkeys([*(name for name in suitable if name in scored), comparison.plan.metric])
     rows = []
     for cell, result in comparison.results:
         row = {"dataset": cell.dataset, "model": cell.contender.title, "noise": cell.noise, "seed": cell.seed}

@@ -1,6 +1,6 @@
 """The charts that are drawn from a run's predictions, given as the columns of predictions.csv."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rkmflow.experiments.provenance import Json
-from rkmflow.experiments.scores.predictions import class_places
+from rkmflow.experiments.scores.classes import class_places
 from rkmflow.report.charts import COLOURS, ORDERED_COLOURS, Axis, Chart, Series
 from rkmflow.report.numbers import short
 
@@ -24,14 +24,14 @@ _CHOSEN = "the model's threshold"
 
 
 def prediction_charts(results: Json, columns: Columns) -> list[Chart]:
-    if "score_1" in columns:
-        return list(_score_plots(results, columns))
-    if results.get("task") == "regression":
-        return list(_residual_plots(results, columns))
-    if "label" not in columns or not results.get("classes"):
-        return []
+    """The charts that suit the run's task. There are none without predictions."""
+    return list(BY_TASK[results["task"]].draw(results, columns)) if columns else []
+
+
+def _class_charts(results: Json, columns: Columns) -> Iterator[Chart]:
     predictions = _class_predictions(results, columns)
-    return [*_ranking_curves(predictions), *_calibration(predictions)]
+    yield from _ranking_curves(predictions)
+    yield from _calibration(predictions)
 
 
 def _some_rows(count: int, most: int = MOST_DOTS) -> np.ndarray:
@@ -184,6 +184,8 @@ def _sampled(rows: np.ndarray, columns: Columns) -> str:
 
 
 def _score_plots(results: Json, columns: Columns) -> Iterator[Chart]:
+    if "score_1" not in columns:
+        return
     rows = _some_rows(len(columns["score_1"]))
     shares = results.get("explained") or []
 
@@ -224,3 +226,16 @@ def _coloured(values: np.ndarray) -> list[tuple[str, str, np.ndarray]]:
     largest = np.sort(np.argsort(-counts, kind="stable")[: len(COLOURS) - 1])
     rest = f"{len(names) - len(largest)} others", "#c4c9d1", ~np.isin(codes, largest)
     return [rest, *((str(names[code]), COLOURS[i], codes == code) for i, code in enumerate(largest))]
+
+
+class Section(NamedTuple):
+    heading: str
+    draw: Callable[[Json, Columns], Iterator[Chart]]
+
+
+BY_TASK = {
+    "classification": Section("Thresholds and probabilities", _class_charts),
+    "regression": Section("Errors", _residual_plots),
+    "components": Section("Where the rows lie", _score_plots),
+    "clusters": Section("Where the rows lie", _score_plots),
+}

@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.experiments.scores.metrics import METRICS
 from rkmflow.report.fit_details import convergence, search_map
 from rkmflow.report.page import render
-from rkmflow.report.prediction_charts import prediction_charts
+from rkmflow.report.prediction_charts import BY_TASK, prediction_charts
 
 MOST_CLASSES = 20
 """With more, the page lists the commonest mistakes in place of the confusion matrix."""
+_BASELINES = {kind.task: kind.baseline for kind in KINDS.values()}
 
 
 class Score(NamedTuple):
@@ -47,6 +49,8 @@ def training_page(results: Json, predictions: Mapping[str, ArrayLike] | None = N
         headline=scores.get(results.get("metric", "")) or next(iter(scores.values()), None),
         mistakes=_commonest_mistakes(results),
         plots=prediction_charts(results, columns),
+        plots_heading=BY_TASK[results["task"]].heading,
+        trivial=_BASELINES.get(results["task"]),
         convergence=convergence(results.get("solves") or []),
         heat=search_map((results.get("search") or {}).get("candidates") or []),
     )

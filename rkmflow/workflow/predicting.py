@@ -8,15 +8,17 @@ import numpy as np
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import match_labels
 from rkmflow.errors import InputError
+from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.cross_validation import HeldOutRows
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json
-from rkmflow.experiments.scores.predictions import Predictions, predict_all, prediction_columns
+from rkmflow.experiments.scores.kinds import predict_all
+from rkmflow.experiments.scores.predictions import Predictions, prediction_columns
 from rkmflow.experiments.seen_rows import trained_on
 from rkmflow.rows.groups import merge_groups
 from rkmflow.runtime.progress import log
-from rkmflow.workflow.results import TASKS, class_results, score_results
+from rkmflow.workflow.results import score_results, target_results
 from rkmflow.workflow.unlabelled import unlabelled_output
 
 
@@ -30,15 +32,15 @@ def predict_rows(
         raise InputError("Reasons need the model.rkm of a training run. This model was saved by itself.")
     dataset = copy.copy(load("none", prepared.preprocessor.schema if prepared else None))
     log.info("%s", dataset.describe())
-    if dataset.labels is not None and model.target_kind == "classes":
-        dataset.labels = match_labels(dataset.labels, model.classes_, dataset.name)  # type: ignore[attr-defined]
+    if dataset.labels is not None and isinstance(model, Classifier):
+        dataset.labels = match_labels(dataset.labels, model.classes_, dataset.name)
     results = {"dataset": dataset.name, "label": dataset.label_name, "n_test": dataset.n_rows}
     views = prepared.preprocessor.transform(dataset) if prepared else dataset.views
     if model.target_kind == "none":
         columns, found = unlabelled_output(model, dataset, lambda: views)
         return results | found, columns
     predictions = predict_all(model, views)
-    results |= {"task": TASKS[model.target_kind]} | class_results(model)
+    results |= target_results(model)
     columns = prediction_columns(predictions, dataset)
     if prepared and reasons:
         columns |= prepared.reason_columns(views, reasons)

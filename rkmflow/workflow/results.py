@@ -5,7 +5,6 @@ from dataclasses import asdict
 import numpy as np
 
 from rkmflow.data.dataset import Dataset
-from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.cross_validation import HeldOutRows
 from rkmflow.experiments.explanations.columns import view_names
@@ -13,16 +12,12 @@ from rkmflow.experiments.explanations.importance import importance_results
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.intervals import assess
-from rkmflow.experiments.scores.metrics import metrics_for
-from rkmflow.experiments.scores.predictions import INTERVAL_LEVEL
+from rkmflow.experiments.scores.kinds import KINDS
+from rkmflow.experiments.scores.metrics import METRICS
 from rkmflow.experiments.training import Trained
 from rkmflow.rows.view import sample_rows
 from rkmflow.workflow.inputs import plugin_name
 from rkmflow.workflow.options import StudyOptions
-
-TASKS = {"classes": "classification", "numbers": "regression"}
-UNEVEN = 0.8
-"""Where one class has this share of the rows, accuracy says little, and balanced accuracy leads."""
 
 
 def data_results(dataset: Dataset) -> Json:
@@ -54,7 +49,6 @@ def model_results(trained: Trained, train: Dataset, test: Dataset | None) -> Jso
     results = {
         "model": plugin_name(model),
         "model_class": type(model).__name__,
-        "task": TASKS.get(model.target_kind),
         "n_train": train.n_rows,
         "n_test": 0,
         "view_names": names if model.multiview else [" + ".join(names)],
@@ -68,20 +62,14 @@ def model_results(trained: Trained, train: Dataset, test: Dataset | None) -> Jso
         "preprocessing": preprocessor.describe(),
         "seconds": trained.seconds,
     }
-    return results | class_results(model)
+    return results | target_results(model)
 
 
-def class_results(model: Model) -> Json:
-    if not isinstance(model, Classifier):
+def target_results(model: Model) -> Json:
+    """The task, and what the model knows of its target, such as the classes. Empty if it has none."""
+    if (kind := KINDS.get(model.target_kind)) is None:
         return {}
-    if model.positive_place_ is None:
-        return {"classes": model.classes_}
-    return {
-        "classes": model.classes_,
-        "positive": model.classes_[model.positive_place_],
-        "threshold": model.cut_probability_,
-        "threshold_note": model.threshold_note_,
-    }
+    return {"task": kind.task} | kind.model_facts(model)
 
 
 def _view_shares(prepared: PreparedModel, test: Dataset) -> np.ndarray | None:
@@ -103,14 +91,10 @@ def score_results(
     """The scores, their intervals and baselines, and which one leads."""
     rows, first = held_out.dataset, held_out.repeats[0]
     results = assess(held_out.repeats, rows.labels, rows.groups, training_labels)
-    by_scorer = {metric.scorer or name: name for name, metric in metrics_for(first.target).items()}
+    by_scorer = {METRICS[name].scorer or name: name for name in first.metrics}
     aimed_at = (by_scorer | {"f1": "f1_positive"}).get(scoring or "")
-    if first.target == "numbers":
-        usual = "r2" if results["r2"] is not None else "rmse"
-    else:
-        usual = "balanced_accuracy" if results["baseline"]["accuracy"] >= UNEVEN else "accuracy"
-    results |= {"n_test": rows.n_rows, "metric": usual if results.get(aimed_at or "") is None else aimed_at}
-    return results | ({} if first.lower is None else {"interval_level": INTERVAL_LEVEL})
+    leading = first.leading_metric(results) if results.get(aimed_at or "") is None else aimed_at
+    return results | first.details(rows) | {"n_test": rows.n_rows, "metric": leading}
 
 
 def held_out_results(

@@ -14,7 +14,8 @@ from rkmflow.experiments.cross_validation import HeldOutRows, cross_validate, va
 from rkmflow.experiments.explanations.importance import measure_importance
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready, versions
-from rkmflow.experiments.scores.predictions import predict_all, prediction_columns, row_columns
+from rkmflow.experiments.scores.kinds import predict_all
+from rkmflow.experiments.scores.predictions import prediction_columns, row_columns
 from rkmflow.experiments.training import Observer, Recipe, Trained, fit_recipe, timed
 from rkmflow.modelfile import write
 from rkmflow.rows.blocks import Block

@@ -1,15 +1,11 @@
 """A run's results as a few lines of text."""
 
 from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.experiments.scores.metrics import METRICS
 from rkmflow.report.numbers import counted, short
 
 _COLUMNS_SHOWN, _VIEWS_SHOWN, _SIZES_SHOWN = 5, 10, 12
-_SHOWN = {
-    "two classes": ("accuracy", "balanced_accuracy", "f1", "auc", "precision", "recall"),
-    "classification": ("accuracy", "balanced_accuracy", "f1", "auc"),
-    "regression": ("r2", "rmse", "mae", "coverage"),
-}
 
 
 def search_line(search: Json) -> str:
@@ -47,15 +43,19 @@ def _heading(results: Json) -> str:
         sizes += f", {results['cv']['repeats']} times" * (results["cv"]["repeats"] > 1)
         sizes += f" (without {rows - scored:,} that a class could not spare)" * (scored < rows)
     else:
-        sizes = f"trained on all {rows:,} rows" + ", and not scored" * (results["task"] in _SHOWN)
+        sizes = f"trained on all {rows:,} rows"
+        if any(results["task"] == kind.task for kind in KINDS.values()):
+            sizes += ", and not scored"
     return f"{results['model_class']} on {results['dataset']}{label}: {sizes}"
 
 
 def _scores(results: Json) -> list[str]:
     if "metric" not in results:
         return []
-    shown = _SHOWN["two classes" if "positive" in results else results["task"]]
-    names = [name for name in dict.fromkeys([results["metric"], *shown]) if results[name] is not None]
+    shown = [name for name, metric in METRICS.items() if metric.in_summary]
+    if "positive" in results:
+        shown += ["precision", "recall"]
+    names = [name for name in dict.fromkeys([results["metric"], *shown]) if results.get(name) is not None]
     titles = {name: _title(name, results) for name in names}
     width = max(map(len, titles.values()))
     lines = []

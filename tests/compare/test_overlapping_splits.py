@@ -5,16 +5,15 @@ import pytest
 from scipy import stats
 
 from rkmflow.experiments.comparison.overlapping_splits import corrected_t_test, mean_interval, paired_test
-from rkmflow.experiments.scores.estimates import Estimate
+from rkmflow.experiments.scores.estimates import Estimate, mean
 from rkmflow.experiments.scores.metrics import METRICS
-from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.rows.folds import hold_out
 
 ACCURACY = METRICS["accuracy"]
 
 
 def accuracy(right):
-    return ACCURACY.estimate(Predictions(np.asarray(right, int)), np.ones(len(right), int))
+    return mean(np.asarray(right, bool))
 
 
 def test_without_the_rows_it_is_nadeau_and_bengios_test():

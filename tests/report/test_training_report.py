@@ -24,6 +24,7 @@ def results(**changes):
     solve = {"solver": "cg", "iterations": 4, "residual": 1e-7, "converged": True, "rank": 50}
     return {
         "model": "tmvrkm",
+        "task": "classification",
         "dataset": "mine",
         "accuracy": 0.85,
         "balanced_accuracy": 0.84,

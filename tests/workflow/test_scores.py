@@ -8,9 +8,10 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 
 from rkmflow import InputError
+from rkmflow.experiments.scores.classes import ClassPredictions
 from rkmflow.experiments.scores.intervals import assess
-from rkmflow.experiments.scores.metrics import METRICS, metrics_for, scores
-from rkmflow.experiments.scores.predictions import Predictions
+from rkmflow.experiments.scores.metrics import METRICS, scores
+from rkmflow.experiments.scores.numbers import NumberPredictions
 
 
 def classified(count, n_classes, seed=0):
@@ -19,12 +20,14 @@ def classified(count, n_classes, seed=0):
     values = (random.normal(size=(count, n_classes)) + np.eye(n_classes)[truth]).round(1)  # with ties
     decisions = values if n_classes > 2 else values[:, 1] - values[:, 0]
     positive = 0 if n_classes == 2 else None
-    return Predictions(values.argmax(1), np.arange(n_classes), decisions, softmax(values, 1), positive), truth
+    return ClassPredictions(
+        values.argmax(1), np.arange(n_classes), decisions, softmax(values, 1), positive
+    ), truth
 
 
 def references(said, truth):
     """Each metric as a function of the rows' weights."""
-    if said.classes is None:
+    if isinstance(said, NumberPredictions):
         pair = truth, said.predicted
         return {
             "r2": partial(metrics.r2_score, *pair),
@@ -51,7 +54,7 @@ def references(said, truth):
 def regressed(shape):
     random = np.random.default_rng(0)
     truth = random.normal(size=shape) * 3 + 5
-    return Predictions(truth + random.normal(size=shape)), truth
+    return NumberPredictions(truth + random.normal(size=shape)), truth
 
 
 @pytest.mark.parametrize(
@@ -91,11 +94,11 @@ def draw(random, target, n_groups, size):
     noise = 0.9 * random.normal(size=n_groups)[groups] + 0.44 * random.normal(size=len(groups))
     if target == "numbers":
         truth = 2 * random.normal(size=n_groups)[groups]
-        return Predictions(truth + noise), truth, groups
+        return NumberPredictions(truth + noise), truth, groups
     truth = (random.random(n_groups) < 0.3).astype(int)[groups]
     odds = 2 * (2 * truth - 1 + noise) - 0.85
     table = np.column_stack([expit(-odds), expit(odds)])
-    return Predictions((odds > 0).astype(int), np.arange(2), odds, table, 1), truth, groups
+    return ClassPredictions((odds > 0).astype(int), np.arange(2), odds, table, 1), truth, groups
 
 
 @pytest.mark.parametrize(
@@ -104,7 +107,7 @@ def draw(random, target, n_groups, size):
 def test_intervals_hold_the_true_score_95_times_in_100(target, n_groups, size):
     random = np.random.default_rng(0)
     true = scores(*draw(random, target, 200_000, 1)[:2])
-    names = [name for name in metrics_for(target) if true[name] is not None]
+    names = [name for name in true if true[name] is not None]
     held, by_row = dict.fromkeys(names, 0), 0
     for _ in range(trials := 250):
         said, truth, groups = draw(random, target, n_groups, size)
@@ -119,7 +122,7 @@ def test_intervals_hold_the_true_score_95_times_in_100(target, n_groups, size):
 
 def test_a_perfect_score_is_not_certain_and_groups_say_how_uncertain():
     truth = np.arange(120) % 2
-    said = Predictions(truth, np.arange(2), truth - 0.5, positive=1)
+    said = ClassPredictions(truth, np.arange(2), truth - 0.5, positive=1)
     by_row = assess([said], truth)["intervals"]
     by_group = assess([said], truth, np.arange(120) % 10)["intervals"]
     assert by_row["accuracy"] == pytest.approx([0.968, 1], abs=1e-3) and by_group["accuracy"][0] < 0.75

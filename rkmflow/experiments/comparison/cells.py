@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from dask.base import tokenize
+from sklearn.base import is_classifier
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import class_counts
@@ -17,12 +18,13 @@ from rkmflow.errors import BudgetError, ClusterError, RKMFlowError
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.comparison.contenders import Contender
 from rkmflow.experiments.comparison.noise import flip_labels
-from rkmflow.experiments.comparison.plan import USUAL_METRIC, Method
+from rkmflow.experiments.comparison.plan import Method
 from rkmflow.experiments.cross_validation import cv_splits
 from rkmflow.experiments.provenance import Json, json_ready
 from rkmflow.experiments.scores.intervals import group_totals
-from rkmflow.experiments.scores.metrics import METRICS, scores, trivial
-from rkmflow.experiments.scores.predictions import Predictions, predict_all
+from rkmflow.experiments.scores.kinds import KINDS, predict_all
+from rkmflow.experiments.scores.metrics import METRICS, scores
+from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.experiments.training import Recipe, fit_recipe
 from rkmflow.rows.blocks import Block
 from rkmflow.rows.folds import Fold
@@ -30,7 +32,7 @@ from rkmflow.runtime.progress import log
 from rkmflow.search.candidates import spaces
 from rkmflow.search.scoring import Scoring
 
-EDITION = 2
+EDITION = 3
 """Raise it when the same settings come to mean another split, search or model: no stored cell outlives it."""
 MOST_UNITS = 1000
 """Test rows or groups are pooled into at most so many independent units, whose influences are stored."""
@@ -193,20 +195,20 @@ def _aim(metric: str, train: Dataset) -> str | None:
     """The scorer for the search: the nearest to the metric that needs no candidate to be calibrated."""
     if metric in _OF_RANKING or _needs_probabilities(metric):
         return "roc_auc" if _n_classes(train) == 2 else None
-    if metric == USUAL_METRIC[train.target]:
+    if metric == KINDS[train.target].metrics[0]:
         return None
     return METRICS[metric].scorer if metric in METRICS else metric
 
 
 def _scored(predictions: Predictions, metric: str, train: Dataset, test: Dataset) -> dict[str, Any]:
-    found = scores(predictions, test.labels)
+    found = scores(predictions, test.labels, KINDS[train.target].metrics)
     scored: dict[str, Any] = {"scores": {name: value for name, value in found.items() if value is not None}}
     if metric in METRICS and (
         estimate := METRICS[metric].estimate(predictions, predictions.truth(test.labels))
     ):
         units = group_totals(estimate.influence, test.groups)
         scored |= {
-            "baseline": scores(trivial(predictions, np.asarray(train.labels)), test.labels, [metric])[metric],
+            "baseline": scores(predictions.trivial(np.asarray(train.labels)), test.labels, [metric])[metric],
             "influences": np.bincount(np.arange(len(units)) % MOST_UNITS, units),
             "trials": estimate.trials * len(units) / test.n_rows,
         }
@@ -218,7 +220,7 @@ def _by_scorer(name: str, model: Model, queries: Block, train: Dataset, test: Da
     from sklearn.dummy import DummyClassifier, DummyRegressor
     from sklearn.metrics import get_scorer
 
-    constant = DummyClassifier() if train.target == "classes" else DummyRegressor()
+    constant = DummyClassifier() if is_classifier(model) else DummyRegressor()
     constant.fit(np.zeros((train.n_rows, 1)), train.labels)
     scorer = get_scorer(name)
     return scorer(model, queries, test.labels), scorer(constant, np.zeros((test.n_rows, 1)), test.labels)

@@ -8,13 +8,14 @@ from typing import Self
 from rkmflow.advice import either, setting
 from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError
+from rkmflow.estimator.target import ClassTarget
 from rkmflow.experiments.comparison.contenders import Contender, as_list
+from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.experiments.scores.metrics import METRICS
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, is_list, one_of
 from rkmflow.registry import choices
 from rkmflow.runtime.budget import memory_bytes
 
-USUAL_METRIC = {"classes": "accuracy", "numbers": "r2"}
 _COMPARABLE = [name for name in METRICS if name != "coverage"]  # for which more is not better
 _FRACTION = Rule("a fraction between 0 and 1", lambda x: POSITIVE.accepts(x) and x < 1)
 _NOISE = Rule(
@@ -47,7 +48,7 @@ class DatasetSource:
 
     title: str
     load: Callable[[str], Dataset]
-    """Takes the kind of label to read: "classes", "numbers" or "auto"."""
+    """Takes the kind of target to read, or "auto"."""
     note: str | None = None
     provisional_title: bool = False
     """Whether the dataset's own name takes the title's place once it is loaded."""
@@ -121,12 +122,14 @@ class ComparisonPlan:
 
     @property
     def target(self) -> str:
-        """What the labels must be read as: "classes" or "numbers", or "auto" if either would do."""
-        if self.metric in METRICS:
-            return METRICS[self.metric].target
+        """The kind of target that the labels must be read as, or "auto" if several would do."""
         if any(self.noise) or self.published:
-            return "classes"
-        kinds = set(USUAL_METRIC).intersection(*(c.target_kinds for c in self.contenders if not c.optional))
+            return ClassTarget.kind
+        kinds = set(KINDS)
+        if self.metric in METRICS:
+            kinds = {kind for kind in kinds if self.metric in KINDS[kind].metrics}
+        if len(kinds) > 1:
+            kinds = kinds.intersection(*(own.target_kinds for own in self.contenders if not own.optional))
         return kinds.pop() if len(kinds) == 1 else "auto"
 
     def suited_to(self, target: str) -> Self:
@@ -139,7 +142,7 @@ class ComparisonPlan:
             # A default model gives way to its counterpart, if the list has that too.
             if not (contender.optional and suited.model in others):
                 contenders.append(suited)
-        metric = USUAL_METRIC[target] if self.metric == "auto" else self.metric
+        metric = KINDS[target].metrics[0] if self.metric == "auto" else self.metric
         return replace(self, contenders=contenders, method=replace(self.method, metric=metric))
 
     def only(self, titles: str | Sequence[str] | None) -> Self:

@@ -13,10 +13,12 @@ from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import check_trainable, grouped
 from rkmflow.errors import InputError, RKMFlowError
+from rkmflow.estimator.target import ClassTarget
 from rkmflow.experiments.comparison.cells import Cell, CellScores, Failure, attempt, outer_folds
 from rkmflow.experiments.comparison.papers import Published, published
 from rkmflow.experiments.comparison.plan import ComparisonPlan, DatasetSource
 from rkmflow.experiments.comparison.store import CellStore
+from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.runtime.budget import SMALLEST
 from rkmflow.runtime.engine import Call, Engine, ship
 from rkmflow.runtime.progress import log, progress
@@ -54,7 +56,12 @@ class Comparison:
     results: list[tuple[Cell, Result]] = field(default_factory=list)
     reused: int = 0
     """How many of the results an earlier run had stored."""
-    target: str = "classes"
+    target: str = ClassTarget.kind
+
+    @property
+    def baseline(self) -> str:
+        """The trivial model, in words."""
+        return KINDS[self.target].baseline
 
     @property
     def failures(self) -> list[tuple[Cell, Failure]]:

@@ -15,17 +15,15 @@ from rkmflow.experiments.explanations.column_search import (
     rows_and_draws,
 )
 from rkmflow.experiments.explanations.columns import OriginalColumns, Probe, Swap, has_view, row_bytes
-from rkmflow.experiments.explanations.losses import LossMeter, balanced_sample, label_matrix
+from rkmflow.experiments.explanations.losses import LossMeter, balanced_sample
 from rkmflow.experiments.explanations.screening import (
     is_precomputed,
-    mean_area,
     one_column_answers,
     relevance,
 )
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json
-from rkmflow.experiments.scores.estimates import r2
-from rkmflow.experiments.scores.predictions import Predictions, class_places
+from rkmflow.experiments.scores.kinds import KINDS, predictions_class
 from rkmflow.runtime.budget import memory_bytes
 
 MOST_ROWS = 1500
@@ -60,19 +58,20 @@ def affordable_rows(n_train: int, width: float) -> int:
 def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, seed: int = 0) -> Importance:
     """The model was fitted on ``train``. Losses and scores all come from a sample of ``test``."""
     model, columns = prepared.model, prepared.columns()
-    classes = getattr(model, "classes_", None)
+    kind = predictions_class(model)
     each_row = row_bytes(columns.in_memory(train.take(np.arange(min(train.n_rows, 8)))))
-    outputs = 1 if classes is None else len(classes)
+    outputs = len(getattr(model, "classes_", [None]))
     budget = affordable_rows(train.n_rows, each_row / 8 + outputs)
     rows_that_fit = memory_bytes(model.memory) / _COPIES / (each_row + 8 * MOST_DRAWS * outputs)
     size = int(max(min(MOST_ROWS, rows_that_fit, budget * _SHARES["one look"]), FEWEST_ROWS))
 
     sample = train.take(balanced_sample(strata_of(train), size, seed))
-    known, known_targets = columns.in_memory(sample), label_matrix(model, np.asarray(sample.labels))
+    known = columns.in_memory(sample)
+    known_targets = kind.label_matrix(model, np.asarray(sample.labels))
     strata = strata_of(test)
     rows = balanced_sample(strata, size, seed)
     block, labels = columns.in_memory(test.take(rows)), np.asarray(test.labels)[rows]
-    truth, targets = labels if classes is None else class_places(classes, labels), label_matrix(model, labels)
+    targets = kind.label_matrix(model, labels)
     probe, groups = Probe(model, columns, block, seed), None if test.groups is None else test.groups[rows]
     meter = LossMeter(probe, targets, strata[rows], np.bincount(strata), groups, seed)
 
@@ -92,13 +91,13 @@ def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, s
         own, seen, asked = columns.sources[v] == column, has_view(known[v]), probe.present[v]
         if seen.any() and asked.any():
             answers = one_column_answers(known[v][seen][:, own], known_targets[seen], block[v][asked][:, own])
-            alone[column] = _score(answers, truth[asked], classes)
-    view_alone = [_view_alone(meter, v, truth, classes) for v in range(len(block))]
+            alone[column] = kind.score_alone(model, answers, labels[asked])
+    view_alone = [_view_alone(meter, v, labels) for v in range(len(block))]
     view_lost, view_variances, _ = np.transpose(view_losses)
     return Importance(lost, variances, alone, view_lost, view_variances, np.array(view_alone))
 
 
-def _view_alone(meter: LossMeter, view: int, truth: np.ndarray, classes: np.ndarray | None) -> float:
+def _view_alone(meter: LossMeter, view: int, labels: np.ndarray) -> float:
     """The model's score when all rows get the same other views, averaged over a few choices of those."""
     probe = meter.probe
     rows = np.flatnonzero(probe.present[view])
@@ -106,18 +105,11 @@ def _view_alone(meter: LossMeter, view: int, truth: np.ndarray, classes: np.ndar
         return np.nan
     answers = meter.intact[rows]
     if len(others := np.setdiff1d(np.arange(len(probe.columns)), probe.columns.of_view(view))):
-        backgrounds = np.random.default_rng(meter.seed).choice(len(truth), _BACKGROUNDS)
+        backgrounds = np.random.default_rng(meter.seed).choice(len(labels), _BACKGROUNDS)
         swaps = (Swap(rows, np.full(len(rows), row), others) for row in backgrounds)
         partial = np.mean(list(probe.answers(swaps)), axis=0)
         answers = partial - partial.mean(axis=0) + answers.mean(axis=0)
-    return _score(answers, truth[rows], classes)
-
-
-def _score(answers: np.ndarray, truth: np.ndarray, classes: np.ndarray | None) -> float:
-    if classes is not None:
-        return mean_area(answers, truth[:, None] == ([1] if len(classes) == 2 else np.arange(len(classes))))
-    estimate = r2(Predictions(answers.reshape(truth.shape)), truth)
-    return np.nan if estimate is None else estimate.value
+    return predictions_class(probe.model).score_alone(probe.model, answers, labels[rows])
 
 
 def averaged(folds: Sequence[Importance]) -> Importance:
@@ -154,6 +146,6 @@ def importance_results(found: Importance, columns: OriginalColumns, target: str)
         "view_importance": named(found.view_lost, views, columns.view_names),
         "view_importance_errors": named(np.sqrt(found.view_variances), views, columns.view_names),
         "view_alone": named(found.view_alone, views, columns.view_names),
-        "alone_metric": "auc" if target == "classes" else "r2",
+        "alone_metric": KINDS[target].alone_metric,
         "importance_note": note,
     }

@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rkmflow.estimator.model import Model
 from rkmflow.experiments.explanations.columns import Probe, Swap
 from rkmflow.experiments.scores.intervals import group_totals, variance
-from rkmflow.experiments.scores.predictions import class_places
+from rkmflow.experiments.scores.kinds import predictions_class
 from rkmflow.rows.folds import stratified_sample
 
 
@@ -29,14 +28,6 @@ class Loss(NamedTuple):
 def balanced_sample(strata: np.ndarray, size: int, seed: int) -> np.ndarray:
     """Half of it is shared equally among the strata, so that a rare class is seen well."""
     return stratified_sample(strata, size, seed, least=max(1, size // (2 * len(np.unique(strata)))))
-
-
-def label_matrix(model: Model, labels: np.ndarray) -> np.ndarray:
-    """The labels with one column for each of the fitted model's outputs."""
-    if (classes := getattr(model, "classes_", None)) is None:
-        return labels.reshape(len(labels), -1).astype(np.float64)
-    columns = [1] if len(classes) == 2 else np.arange(len(classes))
-    return (class_places(classes, labels)[:, None] == columns).astype(np.float64)
 
 
 class LossMeter:
@@ -56,14 +47,14 @@ class LossMeter:
         self.weights = weights = self._weights(np.arange(len(strata)))
         deviations = targets - weights @ targets
         spreads = weights @ deviations**2
-        if probe.model.target_kind == "classes":
+        if predictions_class(probe.model).in_label_units:  # each target counts alike, whatever its units
+            self._scale = np.sqrt([_quotient(1, spread * len(spreads)) for spread in spreads])
+            self._errors = (self.intact - targets) * self._scale
+        else:
             centred = self.intact - weights @ self.intact
             slope = max(_quotient((weights @ (centred * deviations)).sum(), (weights @ centred**2).sum()), 0)
             unit = np.sqrt(_quotient(1, spreads.sum()))
             self._scale, self._errors = slope * unit, (slope * centred - deviations) * unit
-        else:  # each target counts alike, whatever its units
-            self._scale = np.sqrt([_quotient(1, spread * len(spreads)) for spread in spreads])
-            self._errors = (self.intact - targets) * self._scale
 
     def _weights(self, rows: np.ndarray) -> np.ndarray:
         """What each row of a sample stands for among all held-out rows."""

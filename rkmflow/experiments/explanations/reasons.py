@@ -8,8 +8,8 @@ from rkmflow.data.splitting import strata_of
 from rkmflow.errors import InputError
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.explanations.columns import OriginalColumns, Probe, Swap, has_view, stacked
-from rkmflow.experiments.explanations.losses import label_matrix
 from rkmflow.experiments.explanations.screening import is_precomputed, relevance
+from rkmflow.experiments.scores.kinds import predictions_class
 from rkmflow.parameters import integer
 from rkmflow.rows.blocks import Block, Matrix, dense, spans
 from rkmflow.rows.folds import stratified_sample
@@ -28,7 +28,8 @@ def typical_row(
     size = int(np.clip(4 * _CELLS_AT_ONCE // sum(map(len, columns.sources)), 50, _SAMPLE_ROWS))
     sample = train.take(stratified_sample(strata_of(train), size, seed=0))
     block = columns.in_memory(sample)
-    guesses = relevance(model, columns, block, label_matrix(model, np.asarray(sample.labels)))
+    targets = predictions_class(model).label_matrix(model, np.asarray(sample.labels))
+    guesses = relevance(model, columns, block, targets)
     for v in range(len(block)):
         guesses[columns.of_view(v)] *= not is_precomputed(model, v)
     return [_typical(view, sources) for view, sources in zip(block, columns.sources, strict=True)], guesses
@@ -71,7 +72,7 @@ def reason_columns(
     size = int(np.clip(_CELLS_AT_ONCE // sum(map(len, typical)), 1, 1000))
     for rows in progress("finding reasons", spans(count, size)):
         table = _effects(model, columns, typical, guesses, columns.rows_of(views, rows))
-        sizes = table if model.target_kind == "classes" else np.abs(table)
+        sizes = table if predictions_class(model).reasons_support else np.abs(table)
         places[rows] = np.argsort(-sizes, axis=1, kind="stable")[:, :top]
         found = np.take_along_axis(sizes, places[rows], axis=1) > 0
         effects[rows] = np.where(found, np.take_along_axis(table, places[rows], axis=1), np.nan)
@@ -115,7 +116,7 @@ def _effects(
 def _directions(model: Model, answers: np.ndarray) -> np.ndarray:
     """For each row, the combination of the model's outputs that its reasons are about."""
     outputs = np.arange(answers.shape[1])
-    if model.target_kind == "numbers":
+    if not predictions_class(model).reasons_support:
         return np.broadcast_to(outputs == 0, answers.shape)
     if len(outputs) == 1:
         return np.where(answers > 0, 1, -1)

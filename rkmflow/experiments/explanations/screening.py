@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import rankdata
 
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.explanations.columns import OriginalColumns, has_view
@@ -74,11 +73,3 @@ def one_column_answers(known: Matrix, targets: np.ndarray, new: Matrix) -> np.nd
     )  # as if each bin had one average row
     np.add.at(sums, bins[0], targets)
     return (sums / (np.bincount(bins[0], minlength=len(sums))[:, None] + 1))[bins[1]]
-
-
-def mean_area(values: np.ndarray, members: np.ndarray) -> float:
-    """The mean AUC of the columns, all at once by their rank sums. NaN if no column has both kinds of row."""
-    inside = members.sum(axis=0)
-    pairs = inside * (len(members) - inside)
-    won = (rankdata(values, axis=0) * members).sum(axis=0) - inside * (inside + 1) / 2
-    return float(np.mean(won[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan

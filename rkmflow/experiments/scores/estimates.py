@@ -1,4 +1,4 @@
-"""The formulas of the metrics. Each gives its value and every row's influence on it.
+"""Estimates: a metric's value together with every row's influence on it.
 
 A row's influence is the derivative of the value by that row's weight. To first order the value's error is
 the sum of the influences, so they give its standard error with no resampling, for rows or for groups.
@@ -9,10 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rkmflow.experiments.scores.predictions import Predictions
-
-_LEAST_PROBABILITY = 1e-15
-
 
 class Estimate(NamedTuple):
     value: float
@@ -21,19 +17,22 @@ class Estimate(NamedTuple):
     """How many rows it rests on. For a proportion of 0 or 1, nothing else says how sure it is."""
 
 
-def _mean(values: np.ndarray) -> Estimate:
+def mean(values: np.ndarray) -> Estimate:
+    """The mean over the rows."""
     value = float(values.mean())
     return Estimate(value, (values - value) / len(values), len(values))
 
 
-def _ratio(numerators: np.ndarray, denominators: np.ndarray) -> Estimate | None:
+def ratio(numerators: np.ndarray, denominators: np.ndarray) -> Estimate | None:
+    """The ratio of two sums over the rows, or None if the second is zero."""
     if not (total := float(denominators.sum())):
         return None
     value = float(numerators.sum()) / total
     return Estimate(value, (numerators - value * denominators) / total, total)
 
 
-def _average(estimates: Iterable[Estimate | None]) -> Estimate | None:
+def average(estimates: Iterable[Estimate | None]) -> Estimate | None:
+    """The mean of those estimates that are defined, all on the same rows."""
     count, value, rarity = 0, 0.0, 0.0
     influence = np.zeros(1)
     for estimate in filter(None, estimates):
@@ -44,66 +43,23 @@ def _average(estimates: Iterable[Estimate | None]) -> Estimate | None:
     return Estimate(value / count, influence / count, count**2 / rarity) if count else None
 
 
-def _all_classes(predictions: Predictions) -> range:
-    return range(0 if predictions.classes is None else len(predictions.classes))
+def root(square: Estimate) -> Estimate:
+    """The square root of an estimate."""
+    value = float(np.sqrt(square.value))
+    return Estimate(value, square.influence / (2 * value or 1), square.trials)
 
 
-def _classes_of_interest(predictions: Predictions) -> Iterable[int]:
-    return _all_classes(predictions) if predictions.positive is None else [predictions.positive]
-
-
-def accuracy(predictions: Predictions, truth: np.ndarray) -> Estimate:
-    return _mean(predictions.predicted == truth)
-
-
-def _recall(predictions: Predictions, truth: np.ndarray, classes: Iterable[int]) -> Estimate | None:
-    right = predictions.predicted == truth
-    return _average(_ratio(right & (truth == c), truth == c) for c in classes)
-
-
-def balanced_accuracy(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _recall(predictions, truth, _all_classes(predictions))
-
-
-def recall(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _recall(predictions, truth, _classes_of_interest(predictions))
-
-
-def precision(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    """A class that occurs and is never predicted counts as 0."""
-    right = predictions.predicted == truth
-    return _average(
-        _ratio(right & (truth == c), predictions.predicted == c) or _ratio(np.zeros(len(truth)), truth == c)
-        for c in _classes_of_interest(predictions)
-    )
-
-
-def _f1(predictions: Predictions, truth: np.ndarray, classes: Iterable[int]) -> Estimate | None:
-    right = predictions.predicted == truth
-    return _average(
-        _ratio(right & (truth == c), 0.5 * (truth == c) + 0.5 * (predictions.predicted == c)) for c in classes
-    )
-
-
-def f1(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _f1(predictions, truth, _all_classes(predictions))
-
-
-def f1_positive(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    return None if predictions.positive is None else _f1(predictions, truth, [predictions.positive])
-
-
-def tallies(values: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _tallies(values: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's level among the distinct values, ascending, and the members and others at each level."""
     levels = np.unique(values, return_inverse=True)[1]
     return levels, np.bincount(levels, members), np.bincount(levels, ~members)
 
 
-def _area(values: np.ndarray, members: np.ndarray) -> Estimate | None:
-    """The influences are DeLong's: the share of the other side that each row is ranked rightly against."""
+def area_under_roc(values: np.ndarray, members: np.ndarray) -> Estimate | None:
+    """The AUC, with DeLong's influences: the share of the other side that a row is ranked rightly against."""
     if members.all() or not members.any():
         return None
-    levels, inside, outside = tallies(values, members)
+    levels, inside, outside = _tallies(values, members)
     n_inside, n_outside = inside.sum(), outside.sum()
     others_below = (outside.cumsum() - outside / 2) / n_outside
     members_above = 1 - (inside.cumsum() - inside / 2) / n_inside
@@ -114,14 +70,11 @@ def _area(values: np.ndarray, members: np.ndarray) -> Estimate | None:
     return Estimate(value, influence, 2 / (1 / n_inside + 1 / n_outside))
 
 
-def auc(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _average(_area(predictions.ranking(c), truth == c) for c in _classes_of_interest(predictions))
-
-
-def _mean_precision(values: np.ndarray, members: np.ndarray) -> Estimate | None:
+def mean_precision(values: np.ndarray, members: np.ndarray) -> Estimate | None:
+    """The average precision: the mean, over the members, of the precision at each one's value."""
     if not members.any():
         return None
-    levels, inside, outside = tallies(-values, members)
+    levels, inside, outside = _tallies(-values, members)
     flagged = (inside + outside).cumsum()
     precisions = inside.cumsum() / flagged
     value = float(inside @ precisions / inside.sum())
@@ -131,61 +84,3 @@ def _mean_precision(values: np.ndarray, members: np.ndarray) -> Estimate | None:
     return Estimate(
         value, np.where(members, as_member[levels], as_other[levels]) / inside.sum(), inside.sum()
     )
-
-
-def average_precision(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _average(
-        _mean_precision(predictions.ranking(c), truth == c) for c in _classes_of_interest(predictions)
-    )
-
-
-def log_loss(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    if predictions.probabilities is None:
-        return None
-    return _mean(
-        -np.log(np.maximum(predictions.probabilities[np.arange(len(truth)), truth], _LEAST_PROBABILITY))
-    )
-
-
-def brier(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    """Halved for two classes, as scikit-learn's is."""
-    if (table := predictions.probabilities) is None:
-        return None
-    squares = np.einsum("ij,ij->i", table, table) - 2 * table[np.arange(len(truth)), truth] + 1
-    return _mean(squares / 2 if table.shape[1] == 2 else squares)
-
-
-def _by_target(values: np.ndarray) -> np.ndarray:
-    return values.reshape(len(values), -1).T
-
-
-def r2(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    errors, spreads = (
-        _by_target(predictions.predicted - truth) ** 2,
-        _by_target(truth - truth.mean(axis=0)) ** 2,
-    )
-    if not spreads.any(axis=1).all():
-        return None
-    shares = (_ratio(error, spread) for error, spread in zip(errors, spreads, strict=True))
-    unexplained = _average(shares)
-    assert unexplained is not None
-    return Estimate(1 - unexplained.value, -unexplained.influence, len(truth))
-
-
-def _root(square: Estimate) -> Estimate:
-    root = float(np.sqrt(square.value))
-    return Estimate(root, square.influence / (2 * root or 1), square.trials)
-
-
-def rmse(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    return _average(_root(_mean(error**2)) for error in _by_target(predictions.predicted - truth))
-
-
-def mae(predictions: Predictions, truth: np.ndarray) -> Estimate:
-    return _mean(_by_target(np.abs(predictions.predicted - truth)).mean(axis=0))
-
-
-def coverage(predictions: Predictions, truth: np.ndarray) -> Estimate | None:
-    if predictions.lower is None or predictions.upper is None:
-        return None
-    return _mean(_by_target((predictions.lower <= truth) & (truth <= predictions.upper)).mean(axis=0))

@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.estimates import Estimate
-from rkmflow.experiments.scores.metrics import METRICS, Metric, confusion_matrix, metrics_for, scores, trivial
+from rkmflow.experiments.scores.metrics import METRICS, Metric, scores
 from rkmflow.experiments.scores.predictions import Predictions
 
 LEVEL = 0.95
@@ -88,7 +88,7 @@ def assess(
     """
     first = repeats[0]
     assert labels is not None
-    names = list(metrics_for(first.target) if names is None else names)
+    names = list(first.metrics if names is None else names)
     truth = first.truth(labels)
     if groups is not None and len(np.unique(groups)) == len(groups):
         groups = None  # spares each metric a sort
@@ -102,10 +102,8 @@ def assess(
             results[name] = float(np.mean([estimate.value for estimate in found]))
             if bounds := interval(METRICS[name], found, groups):
                 intervals[name] = list(bounds)
-    constant = trivial(first, labels if training_labels is None else training_labels)
+    constant = first.trivial(labels if training_labels is None else training_labels)
     baseline = scores(constant, labels, [name for name in names if results[name] is not None])
     results["intervals"] = intervals
     results["baseline"] = {name: value for name, value in baseline.items() if value is not None}
-    if first.classes is not None:
-        results |= {"confusion_matrix": confusion_matrix(first, labels), "classes": first.classes}
     return results

@@ -2,129 +2,109 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.labels import class_counts, match_labels
-from rkmflow.estimator.calibration import winners
-from rkmflow.estimator.classifier import Classifier
-from rkmflow.estimator.model import Model
-from rkmflow.estimator.regressor import Regressor
+from rkmflow.estimator.target import Target
+from rkmflow.experiments.provenance import Json
 from rkmflow.rows.blocks import Block
 
-INTERVAL_LEVEL = 0.9
-"""The share of new rows' numbers that ``lower`` and ``upper`` should hold."""
-_PER_ROW = ("predicted", "decisions", "probabilities", "lower", "upper")
+Columns = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Predictions:
+    """The base of the predictions for each kind of target.
+
+    A subclass has one method for each of its target's ``metrics``. That takes :meth:`truth`, and returns an
+    ``Estimate``, or None where the metric is not defined.
+    """
+
     predicted: np.ndarray
-    """Each row's place in ``classes``; or numbers, of shape (n,) or (n, targets)."""
-    classes: np.ndarray | None = None
-    """None when numbers are predicted."""
-    decisions: np.ndarray | None = None
-    probabilities: np.ndarray | None = None
-    positive: int | None = None
-    """With two classes, the place of the one that precision and recall speak of."""
-    lower: np.ndarray | None = None
-    upper: np.ndarray | None = None
+
+    target: ClassVar[type[Target]]
+    task: ClassVar[str]
+    metrics: ClassVar[tuple[str, ...]]
+    baseline: ClassVar[str]
+    """What :meth:`trivial` does, in words."""
+    per_row: ClassVar[tuple[str, ...]] = ("predicted",)
+    """The fields that have an entry for each row."""
+    alone_metric: ClassVar[str]
+    """The metric of :meth:`score_alone`."""
+    in_label_units: ClassVar[bool] = False
+    """Whether the model's values estimate :meth:`label_matrix` itself. If not, they only rise with it."""
+    reasons_support: ClassVar[bool] = False
+    """Whether reasons must speak for the chosen class. If not, they move the first value either way."""
+
+    @classmethod
+    def of(cls, model: Any, views: Block) -> Self:
+        """Everything that a fitted model can say of these preprocessed rows, from one pass."""
+        raise NotImplementedError
+
+    @classmethod
+    def model_facts(cls, model: Any) -> Json:
+        """What results.json says of the fitted model's target."""
+        return {}
+
+    @classmethod
+    def label_matrix(cls, model: Any, labels: np.ndarray) -> np.ndarray:
+        """The labels as numbers, with one column for each of the fitted model's values."""
+        return labels.reshape(len(labels), -1).astype(np.float64)
+
+    @classmethod
+    def score_alone(cls, model: Any, values: np.ndarray, labels: np.ndarray) -> float:
+        """The score of bare values, such as those of one column's model. NaN where it is not defined."""
+        raise NotImplementedError
+
+    def truth(self, labels: np.ndarray | None) -> np.ndarray:
+        """The labels in the form that the metrics take."""
+        return np.asarray(labels)
+
+    def trivial(self, training_labels: np.ndarray) -> Self:
+        """The baseline: what the training labels alone would say of these rows."""
+        raise NotImplementedError
+
+    def columns(self, dataset: Dataset) -> Columns:
+        """The columns of predictions.csv, without those that identify the rows."""
+        raise NotImplementedError
+
+    def details(self, dataset: Dataset) -> Json:
+        """What results.json holds for these labelled rows, besides the metrics."""
+        return {}
+
+    def leading_metric(self, results: Json) -> str:
+        """The metric that heads the summary, unless the search aimed at another."""
+        defined = (name for name in self.metrics if results[name] is not None)
+        return next(defined, self.metrics[0])
 
     def __len__(self) -> int:
         return len(self.predicted)
 
-    @property
-    def target(self) -> str:
-        return "numbers" if self.classes is None else "classes"
-
-    def truth(self, labels: np.ndarray | None) -> np.ndarray:
-        """The labels in the form of ``predicted``."""
-        assert labels is not None
-        if self.classes is None:
-            return np.asarray(labels, np.float64).reshape(self.predicted.shape)
-        return class_places(self.classes, labels)
-
-    def ranking(self, place: int) -> np.ndarray:
-        """Values that rise with the evidence for one class."""
-        assert self.decisions is not None
-        if self.decisions.ndim == 2:
-            # A row's values may all be high together, which only the probabilities take out.
-            return (self.decisions if self.probabilities is None else self.probabilities)[:, place]
-        return self.decisions if place == 1 else -self.decisions
-
     def take(self, rows: np.ndarray) -> Self:
-        held = {name: getattr(self, name) for name in _PER_ROW}
+        held = {name: getattr(self, name) for name in self.per_row}
         return replace(self, **{name: values[rows] for name, values in held.items() if values is not None})
 
-
-def joined(parts: Sequence[Predictions]) -> Predictions:
-    """One after another. What some part lacks, the whole lacks."""
-    fields: dict[str, np.ndarray | None] = {}
-    for name in _PER_ROW:
-        pieces = [getattr(part, name) for part in parts]
-        fields[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)
-    return replace(parts[0], **fields)  # type: ignore[arg-type]
-
-
-def predict_all(model: Model, views: Block) -> Predictions:
-    """Everything that a classifier or regressor can say of these preprocessed rows, from one pass."""
-    if isinstance(model, Regressor):
-        predicted = model.predict(views)
-        if not hasattr(model, "predict_interval"):
-            return Predictions(predicted)
-        bounds = model.interval_of(predicted, INTERVAL_LEVEL)
-        return Predictions(predicted, lower=bounds[..., 0], upper=bounds[..., 1])
-    assert isinstance(model, Classifier)
-    decisions, classes = model.decision_function(views), model.classes_
-    return Predictions(
-        winners(decisions),
-        classes,
-        decisions,
-        model.probabilities_of(decisions) if hasattr(model, "predict_proba") else None,
-        model.positive_place_,
-    )
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The parts, one after another. A field that some part lacks, the whole lacks."""
+        fields: dict[str, Any] = {}
+        for name in cls.per_row:
+            pieces = [getattr(part, name) for part in parts]
+            fields[name] = None if any(piece is None for piece in pieces) else np.concatenate(pieces)
+        return replace(parts[0], **fields)
 
 
-def class_places(classes: np.ndarray, labels: np.ndarray, name: str = "The data to score") -> np.ndarray:
-    """Each label's place in ``classes``. A class that is not among them is refused."""
-    present = class_counts(labels)[0]
-    if not np.array_equal(present, classes):
-        places = np.searchsorted(classes, match_labels(present, classes, name))
-        return places.astype(np.int32)[np.searchsorted(present, labels)]
-    return np.searchsorted(classes, labels).astype(np.int32)
-
-
-def row_columns(dataset: Dataset) -> dict[str, np.ndarray]:
+def row_columns(dataset: Dataset) -> Columns:
     """What identifies each row: its position in the data, from 0, and its id if it has one."""
     return {"row": dataset.row_numbers} | ({} if dataset.ids is None else {"id": dataset.ids})
 
 
-def prediction_columns(predictions: Predictions, dataset: Dataset) -> dict[str, np.ndarray]:
+def prediction_columns(predictions: Predictions, dataset: Dataset) -> Columns:
     """The columns of predictions.csv."""
-    columns = row_columns(dataset)
-    if (classes := predictions.classes) is None:
-        labels = None if dataset.labels is None else predictions.truth(dataset.labels)
-        tables = {
-            "prediction": predictions.predicted,
-            "label": labels,
-            "lower": predictions.lower,
-            "upper": predictions.upper,
-        }
-        for name, table in tables.items():
-            if table is not None:
-                columns |= {name: table} if table.ndim == 1 else numbered_columns(name, table)
-        return columns
-    columns["prediction"] = classes[predictions.predicted]
-    if dataset.labels is not None:
-        columns["label"] = dataset.labels
-    if predictions.decisions is not None and predictions.decisions.ndim == 1:
-        columns["decision"] = predictions.decisions
-    if predictions.probabilities is not None:
-        columns |= {f"probability_{name}": predictions.probabilities[:, c] for c, name in enumerate(classes)}
-    return columns
+    return row_columns(dataset) | predictions.columns(dataset)
 
 
-def numbered_columns(name: str, table: np.ndarray) -> dict[str, np.ndarray]:
+def numbered_columns(name: str, table: np.ndarray) -> Columns:
     return {f"{name}_{j + 1}": column for j, column in enumerate(table.T)}

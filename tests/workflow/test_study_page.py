@@ -1,4 +1,4 @@
-"""The code and commands of docs/guide/start.md, in order."""
+"""The code and commands of the guide's study, in order."""
 
 import json
 import re
@@ -9,13 +9,14 @@ import pandas as pd
 
 from command import rkmflow
 
-PAGE = Path(__file__).parents[2] / "docs/guide/start.md"
+GUIDE = Path(__file__).parents[2] / "docs/guide"
+PAGES = "".join((GUIDE / name).read_text("utf-8") for name in ("start.md", "shipping.md"))
 
 
 def test_the_study_runs_and_finds_the_truth(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names, printed = {}, []
-    for language, text in re.findall(r"```(python|sh)\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL):
+    for language, text in re.findall(r"```(python|sh)\n(.*?)```", PAGES, re.DOTALL):
         if language == "python":
             exec(text, names)
         else:
@@ -23,7 +24,7 @@ def test_the_study_runs_and_finds_the_truth(tmp_path, monkeypatch):
             assert done.returncode == 0, done.stderr
             printed.append(done.stdout)
     assert "label 'relapse'" in printed[0] and "150 groups" in printed[0]
-    assert "not scored" in printed[1]
+    assert "not scored" in printed[-1]
     results = json.loads(Path("study/results.json").read_text("utf-8"))
     assert results["n_train"] == results["n_test"] == 300 and results["auc"] > 0.8
     assert set(list(results["importance"])[:3]) == {"age", "gene0", "gene1"}

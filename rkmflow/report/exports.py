@@ -6,12 +6,12 @@ from dataclasses import asdict
 
 import numpy as np
 
+from rkmflow.estimator.target import Target
 from rkmflow.experiments.comparison.cells import CellScores
 from rkmflow.experiments.comparison.runner import Comparison
 from rkmflow.experiments.comparison.sensitivity import Surface
 from rkmflow.experiments.comparison.tables import Entry, ScoreTable
 from rkmflow.experiments.provenance import Json, json_ready
-from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.report import protocol
 from rkmflow.report.numbers import beside, in_percent, metric_title, score
 
@@ -62,7 +62,7 @@ def sheets(
 
 def _cell_rows(comparison: Comparison) -> list[Json]:
     scored = {name for _, outcome in comparison.outcomes for name in outcome.scores}
-    suitable = KINDS[comparison.target].metrics
+    suitable = Target.named(comparison.target).metrics
     metrics = dict.fromkeys([*(name for name in suitable if name in scored), comparison.plan.metric])
     rows = []
     for cell, result in comparison.results:

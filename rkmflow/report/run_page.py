@@ -15,7 +15,7 @@ from rkmflow.report.prediction_charts import BY_TASK, prediction_charts
 
 MOST_CLASSES = 20
 """With more, the page lists the commonest mistakes in place of the confusion matrix."""
-_BASELINES = {kind.task: kind.baseline for kind in KINDS.values()}
+_BASELINES = {kind.target.task: kind.target.baseline for kind in KINDS.values()}
 
 
 class Score(NamedTuple):

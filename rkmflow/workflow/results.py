@@ -69,7 +69,7 @@ def target_results(model: Model) -> Json:
     """The task, and what the model knows of its target, such as the classes. Empty if it has none."""
     if (kind := KINDS.get(model.target_kind)) is None:
         return {}
-    return {"task": kind.task} | kind.model_facts(model)
+    return {"task": kind.target.task} | kind.model_facts(model)
 
 
 def _view_shares(prepared: PreparedModel, test: Dataset) -> np.ndarray | None:
@@ -91,7 +91,7 @@ def score_results(
     """The scores, their intervals and baselines, and which one leads."""
     rows, first = held_out.dataset, held_out.repeats[0]
     results = assess(held_out.repeats, rows.labels, rows.groups, training_labels)
-    by_scorer = {METRICS[name].scorer or name: name for name in first.metrics}
+    by_scorer = {METRICS[name].scorer or name: name for name in first.target.metrics}
     aimed_at = (by_scorer | {"f1": "f1_positive"}).get(scoring or "")
     leading = first.leading_metric(results) if results.get(aimed_at or "") is None else aimed_at
     return results | first.details(rows) | {"n_test": rows.n_rows, "metric": leading}

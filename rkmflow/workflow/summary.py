@@ -44,7 +44,7 @@ def _heading(results: Json) -> str:
         sizes += f" (without {rows - scored:,} that a class could not spare)" * (scored < rows)
     else:
         sizes = f"trained on all {rows:,} rows"
-        if any(results["task"] == kind.task for kind in KINDS.values()):
+        if any(results["task"] == kind.target.task for kind in KINDS.values()):
             sizes += ", and not scored"
     return f"{results['model_class']} on {results['dataset']}{label}: {sizes}"
 

@@ -16,13 +16,14 @@ from rkmflow.data.labels import class_counts
 from rkmflow.data.splitting import split
 from rkmflow.errors import BudgetError, ClusterError, RKMFlowError
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.target import Target
 from rkmflow.experiments.comparison.contenders import Contender
 from rkmflow.experiments.comparison.noise import flip_labels
 from rkmflow.experiments.comparison.plan import Method
 from rkmflow.experiments.cross_validation import cv_splits
 from rkmflow.experiments.provenance import Json, json_ready
 from rkmflow.experiments.scores.intervals import group_totals
-from rkmflow.experiments.scores.kinds import KINDS, predict_all
+from rkmflow.experiments.scores.kinds import predict_all
 from rkmflow.experiments.scores.metrics import METRICS, scores
 from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.experiments.training import Recipe, fit_recipe
@@ -195,13 +196,13 @@ def _aim(metric: str, train: Dataset) -> str | None:
     """The scorer for the search: the nearest to the metric that needs no candidate to be calibrated."""
     if metric in _OF_RANKING or _needs_probabilities(metric):
         return "roc_auc" if _n_classes(train) == 2 else None
-    if metric == KINDS[train.target].metrics[0]:
+    if metric == Target.named(train.target).metrics[0]:
         return None
     return METRICS[metric].scorer if metric in METRICS else metric
 
 
 def _scored(predictions: Predictions, metric: str, train: Dataset, test: Dataset) -> dict[str, Any]:
-    found = scores(predictions, test.labels, KINDS[train.target].metrics)
+    found = scores(predictions, test.labels, Target.named(train.target).metrics)
     scored: dict[str, Any] = {"scores": {name: value for name, value in found.items() if value is not None}}
     if metric in METRICS and (
         estimate := METRICS[metric].estimate(predictions, predictions.truth(test.labels))

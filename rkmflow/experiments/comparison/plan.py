@@ -8,7 +8,7 @@ from typing import Self
 from rkmflow.advice import either, setting
 from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError
-from rkmflow.estimator.target import ClassTarget
+from rkmflow.estimator.target import ClassTarget, Target
 from rkmflow.experiments.comparison.contenders import Contender, as_list
 from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.experiments.scores.metrics import METRICS
@@ -127,7 +127,7 @@ class ComparisonPlan:
             return ClassTarget.kind
         kinds = set(KINDS)
         if self.metric in METRICS:
-            kinds = {kind for kind in kinds if self.metric in KINDS[kind].metrics}
+            kinds = {kind for kind in kinds if self.metric in Target.named(kind).metrics}
         if len(kinds) > 1:
             kinds = kinds.intersection(*(own.target_kinds for own in self.contenders if not own.optional))
         return kinds.pop() if len(kinds) == 1 else "auto"
@@ -142,7 +142,7 @@ class ComparisonPlan:
             # A default model gives way to its counterpart, if the list has that too.
             if not (contender.optional and suited.model in others):
                 contenders.append(suited)
-        metric = KINDS[target].metrics[0] if self.metric == "auto" else self.metric
+        metric = Target.named(target).metrics[0] if self.metric == "auto" else self.metric
         return replace(self, contenders=contenders, method=replace(self.method, metric=metric))
 
     def only(self, titles: str | Sequence[str] | None) -> Self:

@@ -13,12 +13,11 @@ from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import check_trainable, grouped
 from rkmflow.errors import InputError, RKMFlowError
-from rkmflow.estimator.target import ClassTarget
+from rkmflow.estimator.target import ClassTarget, Target
 from rkmflow.experiments.comparison.cells import Cell, CellScores, Failure, attempt, outer_folds
 from rkmflow.experiments.comparison.papers import Published, published
 from rkmflow.experiments.comparison.plan import ComparisonPlan, DatasetSource
 from rkmflow.experiments.comparison.store import CellStore
-from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.runtime.budget import SMALLEST
 from rkmflow.runtime.engine import Call, Engine, ship
 from rkmflow.runtime.progress import log, progress
@@ -61,7 +60,7 @@ class Comparison:
     @property
     def baseline(self) -> str:
         """The trivial model, in words."""
-        return KINDS[self.target].baseline
+        return Target.named(self.target).baseline
 
     @property
     def failures(self) -> list[tuple[Cell, Failure]]:

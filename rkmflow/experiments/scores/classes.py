@@ -9,9 +9,8 @@ from scipy.stats import rankdata
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import class_counts, match_labels
-from rkmflow.estimator.calibration import winners
 from rkmflow.estimator.classifier import Classifier
-from rkmflow.estimator.target import ClassTarget
+from rkmflow.estimator.target import ClassTarget, winners
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.estimates import (
     Estimate,
@@ -44,12 +43,6 @@ class ClassPredictions(Predictions):
     """With two classes, the place of the one that precision and recall speak of."""
 
     target = ClassTarget
-    task = "classification"
-    metrics = (
-        *("accuracy", "balanced_accuracy", "f1", "auc"),
-        *("precision", "recall", "f1_positive", "average_precision", "log_loss", "brier"),
-    )
-    baseline = "always answering the commonest class"
     per_row = ("predicted", "decisions", "probabilities")
     alone_metric = "auc"
     reasons_support = True

@@ -88,7 +88,7 @@ def assess(
     """
     first = repeats[0]
     assert labels is not None
-    names = list(first.metrics if names is None else names)
+    names = list(first.target.metrics if names is None else names)
     truth = first.truth(labels)
     if groups is not None and len(np.unique(groups)) == len(groups):
         groups = None  # spares each metric a sort

@@ -56,7 +56,7 @@ def scores(
     """The named metrics, by default all of the target's. One that is not defined here is None."""
     truth = predictions.truth(labels)
     found = {}
-    for name in predictions.metrics if names is None else names:
+    for name in predictions.target.metrics if names is None else names:
         estimate = METRICS[name].estimate(predictions, truth)
         found[name] = None if estimate is None else estimate.value
     return found

@@ -29,9 +29,6 @@ class NumberPredictions(Predictions):
     upper: np.ndarray | None = None
 
     target = NumberTarget
-    task = "regression"
-    metrics = ("r2", "rmse", "mae", "coverage")
-    baseline = "always answering the mean"
     per_row = ("predicted", "lower", "upper")
     alone_metric = "r2"
     in_label_units = True

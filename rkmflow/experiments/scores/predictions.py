@@ -25,10 +25,6 @@ class Predictions:
     predicted: np.ndarray
 
     target: ClassVar[type[Target]]
-    task: ClassVar[str]
-    metrics: ClassVar[tuple[str, ...]]
-    baseline: ClassVar[str]
-    """What :meth:`trivial` does, in words."""
     per_row: ClassVar[tuple[str, ...]] = ("predicted",)
     """The fields that have an entry for each row."""
     alone_metric: ClassVar[str]
@@ -76,8 +72,8 @@ class Predictions:
 
     def leading_metric(self, results: Json) -> str:
         """The metric that heads the summary, unless the search aimed at another."""
-        defined = (name for name in self.metrics if results[name] is not None)
-        return next(defined, self.metrics[0])
+        defined = (name for name in self.target.metrics if results[name] is not None)
+        return next(defined, self.target.metrics[0])
 
     def __len__(self) -> int:
         return len(self.predicted)

@@ -11,6 +11,8 @@ from sklearn.model_selection import train_test_split
 
 import rkmflow
 
+COPY_OF_AUS = "checkerboard_Data"
+
 
 @dataclass(frozen=True)
 class Suite:
@@ -68,7 +70,7 @@ def set_names(suite: str) -> list[str]:
         return ["awa"]
     if suite == "small":
         with files("rkmflow.experiments.comparison").joinpath("published/tmvrkm_uci.csv").open() as file:
-            return sorted(row["dataset"] for row in csv.DictReader(file))
+            return sorted({row["dataset"] for row in csv.DictReader(file)} - {COPY_OF_AUS})
     paths = sorted(_folder(suite).glob("*.npz"))
     return [path.stem for path in paths if len(np.load(path)["y"]) >= SUITES[suite].least_rows]
 

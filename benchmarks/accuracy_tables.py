@@ -5,12 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from accuracy_sets import set_names
+from accuracy_sets import COPY_OF_AUS, set_names
 
 
 def development_sets(suite: str) -> set[str]:
     """Every other set in alphabetical order, chosen before any was tried, and two that were used later."""
     names = set_names({"large": "tables", "large_regression": "regression"}.get(suite, suite))
+    if suite == "small":  # the copy had a place when the sets were chosen
+        names = sorted([*names, COPY_OF_AUS])
     return {*names[::2], "reuters1200", "oocytes_trisopterus_nucleus_2f"}
 
 

@@ -31,9 +31,7 @@ compare:
     - uci:breast_cancer_wisc
     - uci:brwisconsin
     - uci:bupa
-    - data: uci
-      name: checkerboard_Data
-      note: Not a checkerboard. The public file of this name appears to be aus, so a copy of aus stands here.
+    # The paper also lists checkerboard_Data, whose public file is a copy of aus.
     - uci:chess_krvkp
     - uci:cleve
     - uci:cmc

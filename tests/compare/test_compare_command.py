@@ -111,11 +111,12 @@ def experiment(name):
 @pytest.mark.parametrize("name", CREDITS)
 def test_experiments_cover_their_published_tables(name):
     plan, keys = experiment(name), published(name).accuracies
-    assert [source.title for source in plan.sources] == list(dict.fromkeys(key[1] for key in keys))
+    distinct = list(dict.fromkeys(key[1] for key in keys if key[1] != "checkerboard_Data"))
+    assert [source.title for source in plan.sources] == distinct
     assert [c.title for c in plan.contenders if c.ranked] == list(dict.fromkeys(key[2] for key in keys))
     assert all(source.load.args[1].get("url") is None for source in plan.sources)
     marked = {source.title for source in plan.sources if source.note}
-    assert marked == {"checkerboard_Data", "congressional_voting"} & {key[1] for key in keys}
+    assert marked == {"congressional_voting"} & {key[1] for key in keys}
 
 
 def test_an_awa_pair_has_240_images_of_each_class(real_data, monkeypatch):

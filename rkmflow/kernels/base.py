@@ -30,6 +30,8 @@ class Kernel:
         Whether negative values are refused. A run never centres such a view.
     unscaled : bool
         Whether a run hands over the view's numbers as they are, with no scaling.
+    reads_schema : bool
+        Whether a run hands over categories as codes and text as hashed words. Other kernels get numbers.
     column_cost : float
         Rough nanoseconds per column and kernel value, for planning. The default is a matrix product's.
 
@@ -53,6 +55,7 @@ class Kernel:
     has_width: ClassVar[bool] = True
     nonnegative: ClassVar[bool] = False
     unscaled: ClassVar[bool] = False
+    reads_schema: ClassVar[bool] = False
     column_cost: ClassVar[float] = 0.03
     record: ClassVar[tuple[str, ...]] = ("sigma",)
 
@@ -66,6 +69,10 @@ class Kernel:
     def prepare(self, rows: Matrix) -> Matrix:
         """Work that is done once per block instead of once per tile. Keeps one row per row."""
         return rows
+
+    def prepared_size(self, entries: float, is_sparse: bool) -> tuple[float, bool]:
+        """The values stored in a prepared row, and whether it is sparse, from the same two for the view."""
+        return entries, is_sparse
 
     def tile(self, left: Matrix, right: Matrix) -> np.ndarray:
         """A new array of the kernel values between two sets of prepared rows."""

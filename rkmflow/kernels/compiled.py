@@ -45,6 +45,13 @@ def compiled_formula(kernel: Kernel) -> str | None:
     return STANDARD_FORMULAS.get(type(kernel).profile) or formula_of(kernel.profile)
 
 
+def _table_row(packed: Packed, start: int, formula: int) -> tuple[int, ...]:
+    """How the loop is to compute a term whose columns begin at ``start``."""
+    stop = start + packed.width
+    first_pair = stop - 2 * packed.categories
+    return packed.route, start, first_pair - packed.unused, formula, packed.plain, first_pair, stop
+
+
 class _Sweep:
     """One run of the loop: any number of terms that it computes alone, or one with ``Route.SHARED``."""
 
@@ -55,17 +62,11 @@ class _Sweep:
         formulas = sorted({*STANDARD_FORMULAS.values(), *(formula for _, formula, _ in members)})
         self.loop = loop.tile_loop("\n".join(formulas), dtype.name)
         packs = [packed for *_, packed in members]
-        stops = accumulate(packed.width for packed in packs)
+        starts = accumulate((packed.width for packed in packs), initial=0)
         self.table = np.array(
             [
-                (
-                    packed.route,
-                    stop - packed.width,
-                    stop - packed.unused,
-                    formulas.index(formula),
-                    packed.plain,
-                )
-                for (_, formula, packed), stop in zip(members, stops, strict=True)
+                _table_row(packed, start, formulas.index(formula))
+                for (_, formula, packed), start in zip(members, starts, strict=False)
             ]
         )
         self.factors = np.array([(packed.rate, term.weight) for term, _, packed in members], dtype)

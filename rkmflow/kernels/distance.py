@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from rkmflow.kernels.base import Kernel
-from rkmflow.kernels.metrics import METRICS, Metric
+from rkmflow.kernels.metrics import METRICS, Metric, category_distances, split_categories
 from rkmflow.rows.blocks import Matrix, ViewSummary
 
 FARTHEST = 1e30
@@ -22,6 +22,9 @@ class DistanceKernel(Kernel):
     ----------
     metric : {"sqeuclidean", "manhattan", "chi2"} or None
         The distance between prepared rows.
+    categories : int
+        How many categories end each prepared row, as pairs of columns: a level's code, and its cost.
+        Where two rows' codes differ, both costs add to their distance.
 
     Examples
     --------
@@ -36,6 +39,7 @@ class DistanceKernel(Kernel):
     """
 
     metric: ClassVar[Metric | None] = None
+    categories: int = 0
 
     @property
     def rate(self) -> float:
@@ -54,7 +58,14 @@ class DistanceKernel(Kernel):
         """A new array of the distances between two sets of prepared rows."""
         if self.metric is None:
             raise NotImplementedError(f"{type(self).__name__} needs a metric, or a distances method.")
-        return METRICS[self.metric](left, right)
+        if not self.categories:
+            return METRICS[self.metric](left, right)
+        left, left_pairs = split_categories(left, self.categories)
+        right, right_pairs = split_categories(right, self.categories)
+        distances = category_distances(left_pairs, right_pairs)
+        if left.shape[1]:
+            distances += METRICS[self.metric](left, right)
+        return distances
 
     def from_distances(self, distances: np.ndarray) -> np.ndarray:
         """A new array of the kernel values at these distances."""

@@ -49,6 +49,13 @@ def subtract_overlap(builder: ir.IRBuilder, sums: ir.Value, x: ir.Value, z: ir.V
     return _standard("fmuladd", builder, _constant(x.type, -2.0), OPERATIONS["minimum"](builder, x, z), sums)
 
 
+def add_where_unequal(
+    builder: ir.IRBuilder, sums: ir.Value, x: ir.Value, z: ir.Value, amounts: ir.Value
+) -> ir.Value:
+    """sums + amounts in the lanes where x differs from z, and sums elsewhere."""
+    return builder.select(builder.fcmp_ordered("==", x, z), sums, builder.fadd(sums, amounts))
+
+
 def _places(start: int, stop: int) -> ir.Constant:
     return ir.VectorType(ir.IntType(32), stop - start)(list(range(start, stop)))
 

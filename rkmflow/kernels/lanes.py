@@ -14,7 +14,14 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from rkmflow.kernels.instructions import AVX512, OPERATIONS, add_up, profile_of, subtract_overlap
+from rkmflow.kernels.instructions import (
+    AVX512,
+    OPERATIONS,
+    add_up,
+    add_where_unequal,
+    profile_of,
+    subtract_overlap,
+)
 
 LANE_BYTES = 256 if AVX512 else 64
 """Four of these fill half of the processor's vector registers."""
@@ -121,6 +128,16 @@ def keep_rolled(_: Any) -> Typed:
 def less_overlap(_: Any, sums: Lanes, x: Lanes, z: Lanes) -> Typed:
     """sums - 2 min(x, z)"""
     return sums(sums, x, z), lambda context, builder, signature, inputs: subtract_overlap(builder, *inputs)
+
+
+@intrinsic
+def plus_where_unequal(_: Any, sums: Lanes, x: Lanes, z: Lanes, amounts: Lanes) -> Typed:
+    """sums + amounts (x != z)"""
+
+    def write(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> ir.Value:
+        return add_where_unequal(builder, *arguments)
+
+    return sums(sums, x, z, amounts), write
 
 
 def _define(function: Callable[..., object], name: str, arity: int) -> None:

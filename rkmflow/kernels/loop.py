@@ -21,6 +21,7 @@ from rkmflow.kernels.lanes import (
     less_overlap,
     load,
     load_listed,
+    plus_where_unequal,
     store,
     total,
     zeros,
@@ -128,6 +129,13 @@ def _listed_gaps(sums: Any, left: Array, i: int, panel: Array, k: int) -> Any:
     return sums + (abs(fill(left, i, k + 1) - z) - abs(z))
 
 
+@_summing(stride=2, adds=True)
+def _categories(sums: Any, left: Array, i: int, panel: Array, k: int) -> Any:
+    """Both levels' costs, where their codes differ."""
+    costs = fill(left, i, k + 1) + load(panel, k + 1, 0)
+    return plus_where_unequal(sums, fill(left, i, k), load(panel, k, 0), costs)
+
+
 @_stage
 def _distances(term: Array, shared: Array, work: Work) -> None:
     route, first, last, listed = term[0], term[1], term[2], term[1] + term[4]
@@ -152,6 +160,10 @@ def _distances(term: Array, shared: Array, work: Work) -> None:
             for j in columns:
                 row, place = i - rows.start, j - columns.start
                 store(out, row, place, load(out, row, place) - load(shared, i, j))
+
+    first_pair, stop = term[5], term[6]
+    if first_pair < stop:
+        _categories(first_pair, stop, work)
 
 
 @_stage

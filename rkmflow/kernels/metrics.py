@@ -39,7 +39,14 @@ def manhattan(left: Matrix, right: Matrix) -> np.ndarray:
 
     if not sparse.issparse(left):
         return cdist(left, right, "cityblock")
-    return manhattan_distances(left, right)
+    return manhattan_distances(_with_short_indices(left), _with_short_indices(right))
+
+
+def _with_short_indices(rows: Matrix) -> Matrix:
+    """The same sparse rows with 32-bit indices, which are all that scikit-learn's loop takes."""
+    return sparse.csr_array(
+        (rows.data, rows.indices.astype(np.int32), rows.indptr.astype(np.int32)), rows.shape
+    )
 
 
 def chi2(left: Matrix, right: Matrix) -> np.ndarray:
@@ -56,6 +63,28 @@ def chi2(left: Matrix, right: Matrix) -> np.ndarray:
         strip = shared[start : start + 512]
         values -= additive_chi2_kernel(left[:, strip].toarray(), right[:, strip].toarray())
     return values
+
+
+def split_categories(rows: Matrix, count: int) -> tuple[Matrix, np.ndarray]:
+    """Prepared rows as their ordinary columns, and the pairs (code, cost) of their ``count`` categories."""
+    first_pair = rows.shape[1] - 2 * count
+    return rows[:, :first_pair], dense(rows[:, first_pair:])
+
+
+def category_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Between rows of pairs (code, cost): the sum of both costs, over the pairs whose codes differ.
+
+    It is the distance between indicator columns whose steps are the costs, without those columns.
+
+    >>> category_distances(np.array([[1, 0.5]]), np.array([[1, 0.5], [2, 0.25]])).tolist()
+    [[0.0, 0.75]]
+    """
+    distances = np.zeros((len(left), len(right)), np.result_type(left, np.float32))
+    for code in range(0, left.shape[1], 2):
+        costs = np.add.outer(left[:, code + 1], right[:, code + 1])
+        costs *= np.not_equal.outer(left[:, code], right[:, code])
+        distances += costs
+    return distances
 
 
 METRICS = {"sqeuclidean": squared_euclidean, "manhattan": manhattan, "chi2": chi2}

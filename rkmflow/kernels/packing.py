@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.kernels.distance import DistanceKernel
-from rkmflow.kernels.metrics import squared_norms
+from rkmflow.kernels.metrics import split_categories, squared_norms
 from rkmflow.rows.blocks import Matrix, dense
 
 WIDE = 512
@@ -18,6 +18,8 @@ LISTING_COST, FEWEST_TO_LIST = 3, 700
 """The plain columns that cost as much as a listed one, and the right rows that repay making the lists."""
 LARGEST = {4: 1e9, 8: 1e50}
 """By the bytes of a number: the largest value, rate or inverse rate at which no step can overflow."""
+LARGEST_CODE = {4: 2.0**24, 8: 2.0**53}
+"""Beyond this, rounding would make two codes equal."""
 SAFE_SIZE = {4: 64.0, 8: 1e4}
 """The largest rate * size for which size(x) + size(z) - shared(x, z) keeps enough digits."""
 
@@ -55,7 +57,9 @@ class Packed:
     plain: int = 0
     """For a listed route, the first columns, which go by differences."""
     unused: int = 0
-    """The last columns of the left side, which are there only to match the right side's width."""
+    """The last ordinary columns of the left side, which are there only to match the right side's width."""
+    categories: int = 0
+    """The pairs (code, cost) that follow the ordinary columns."""
 
     @property
     def width(self) -> int:
@@ -69,6 +73,26 @@ def pack(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -
     largest = LARGEST[dtype.itemsize]
     if not 1 / largest < kernel.rate < largest:
         return None
+    if not kernel.categories:
+        return _pack_ordinary(kernel, left, right, dtype)
+    left, left_pairs = split_categories(left, kernel.categories)
+    right, right_pairs = split_categories(right, kernel.categories)
+    if left.shape[1]:
+        packed = _pack_ordinary(kernel, left, right, dtype)
+    else:
+        packed = Packed(Route.SQUARES, kernel.rate, [], [])
+    if packed is None or not _within(LARGEST_CODE[dtype.itemsize], left_pairs, right_pairs):
+        return None
+    # A route that finds half of the distance has twice the rate, so it takes half of each cost.
+    factors = np.tile([1, kernel.rate / packed.rate], kernel.categories)
+    packed.left.append(left_pairs * factors)
+    packed.right.append(right_pairs * factors)
+    packed.categories = kernel.categories
+    return packed
+
+
+def _pack_ordinary(kernel: DistanceKernel, left: Matrix, right: Matrix, dtype: np.dtype) -> Packed | None:
+    largest = LARGEST[dtype.itemsize]
     if sparse.issparse(left):
         if not _is_better_dense(left, right):
             return _pack_sparse(kernel, left, right, dtype)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
+from scipy.sparse import issparse
 
 from rkmflow.kernels.backend import Backend, Products, Term, multiply_tiles, normal_of_strips
 from rkmflow.kernels.base import Kernel
@@ -18,6 +19,7 @@ FLOP = 0.015
 COMPILED_COST = {"sqeuclidean": 0.021, "manhattan": 0.042, "chi2": 0.09}
 """Nanoseconds per column and kernel value in the compiled loop."""
 NUMPY_PROFILE_COST = 5.0
+NUMPY_CATEGORY_COST = 2.0
 FEW_VECTORS = 12
 """For more, BLAS on strips beats the loop at a product there and back."""
 WORTH_COMPILING = 1.5e6
@@ -51,7 +53,11 @@ class SummedKernel:
     @property
     def allows_float32(self) -> bool:
         """Whether ``in_float32`` makes tiles and products quicker."""
-        return all(compiled_formula(kernel) and not self.sparse[v] for v, _, kernel in self.terms)
+        return all(compiled_formula(term.kernel) and not self._size(term)[1] for term in self.terms)
+
+    def _size(self, term: Term) -> tuple[float, bool]:
+        """The values stored in each of a term's prepared rows, and whether those are sparse."""
+        return term.kernel.prepared_size(self.entries[term.view], self.sparse[term.view])
 
     @property
     def cost(self) -> float:
@@ -59,8 +65,8 @@ class SummedKernel:
         return sum(map(self._term_cost, self.terms))
 
     def _term_cost(self, term: Term) -> float:
-        view, _, kernel = term
-        entries, is_sparse = self.entries[view], self.sparse[view]
+        kernel = term.kernel
+        entries, is_sparse = self._size(term)
         if not (isinstance(kernel, DistanceKernel) and kernel.metric and compiled_formula(kernel)):
             return (8 if is_sparse else 2) + entries * kernel.column_cost * (2 if is_sparse else 1)
         return 2.5 + 0.06 * entries if is_sparse else 0.4 + entries * COMPILED_COST[kernel.metric]
@@ -105,14 +111,16 @@ class SummedKernel:
         if min(rows, columns) <= 2:  # laying out the other side would cost more than the values
             return Backend
         saving = 0.0
-        for view, _, kernel in self._compiled_terms():
-            by_products = getattr(kernel, "metric", None) == "sqeuclidean"  # as quick in NumPy
-            saving += NUMPY_PROFILE_COST + (0 if by_products else self.entries[view] * kernel.column_cost)
+        for term in self._compiled_terms():
+            kernel = cast(DistanceKernel, term.kernel)
+            saving += NUMPY_PROFILE_COST + NUMPY_CATEGORY_COST * kernel.categories
+            if kernel.metric != "sqeuclidean":  # which is a matrix product, and as quick in NumPy
+                saving += self._size(term)[0] * kernel.column_cost
         return Compiled if saving and (in_float32 or rows * columns * saving > WORTH_COMPILING) else Backend
 
     def _whole(self, left: Block, right: Block, in_float32: bool) -> Backend | None:
         """A back end for the blocks as they are, unless they are better taken a tile at a time."""
-        if any(self.sparse[v] or x.shape[-1] > WIDE for (v, *_), x in zip(self.terms, left, strict=True)):
+        if any(issparse(rows) or rows.shape[-1] > WIDE for rows in left):
             return None
         backend = self._backend_for(left, right, in_float32)(self.terms, left, right, _precision(in_float32))
         return backend if backend.in_one_pass else None

@@ -14,7 +14,8 @@ from rkmflow.errors import InputError
 MAX_CLASSES = 1000
 FEW_CLASSES = 20
 TARGETS = ("auto", "classes", "numbers", "none")
-_PIECE = 2**19
+_PIECE = 2**19  # labels that are sorted at once
+_FEWEST_OTHER_VALUES = 3
 
 
 def class_counts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -84,6 +85,24 @@ def why_not_names(different: int, rows: int) -> str | None:
         return f"look like identifiers: they take more than {MAX_CLASSES} values, the limit on classes"
     many = different > max(FEW_CLASSES, rows / 2)
     return f"look like identifiers: {different} different values in {rows} rows" if many else None
+
+
+def suspected_marker(labels: np.ndarray) -> float | None:
+    """A whole number that recurs far outside all the other labels, as a code for "not measured" does.
+
+    >>> suspected_marker(np.array([2.1, -200, 3.4, 0.7, -200, 1.5]))
+    -200.0
+    """
+    if labels.dtype.kind not in "if":
+        return None
+    values, counts = np.unique(labels[:_PIECE], return_counts=True)
+    if len(values) <= _FEWEST_OTHER_VALUES:
+        return None
+    for value, count, others in ((values[0], counts[0], values[1:]), (values[-1], counts[-1], values[:-1])):
+        is_far = np.abs(others - value).min() > np.ptp(others)
+        if is_far and count > 1 and value != 0 and value % 1 == 0:
+            return float(value)
+    return None
 
 
 def check_labels(values: ArrayLike, where: str, target: str = "auto") -> tuple[np.ndarray, str]:

@@ -73,7 +73,7 @@ def test_uuids_name_the_rows_and_prose_does_not():
 
 
 def test_string_views_are_text():
-    data = read_dataset(with_column(pa.array(["p", "q"] * (N // 2), pa.string_view())))
+    data = read_dataset(with_column(pa.array(["p", "q", "q", "p"] * (N // 4), pa.string_view())))
     assert_array_equal(numbers(data)[:2, 2:], np.eye(2))
 
 

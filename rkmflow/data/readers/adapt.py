@@ -6,7 +6,7 @@ The new files may lack labels and whole views, and may be in another format than
 import dataclasses
 from collections.abc import Iterable
 
-from rkmflow.data.readers import identifiers, label_columns, matrices
+from rkmflow.data.readers import grouping, identifiers, label_columns, matrices
 from rkmflow.data.readers.cells import is_number
 from rkmflow.data.readers.counterparts import counterparts
 from rkmflow.data.readers.infer import find_separate_labels
@@ -16,7 +16,7 @@ from rkmflow.data.readers.opening import DataFile, with_role, with_tables
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.selection import select_places
 from rkmflow.data.readers.table import RawTable
-from rkmflow.data.readers.turning import turn_new_tables
+from rkmflow.data.readers.transposing import transpose_new_tables
 from rkmflow.data.wording import fold, listing
 from rkmflow.errors import InputError
 
@@ -37,7 +37,7 @@ def as_in_training(options: Options, layout: Layout) -> Options:
 
 def adapt_layout(files: list[DataFile], layout: Layout, options: Options) -> None:
     """Give each new file a layout of its own, with the views of ``layout`` that it holds."""
-    turn_new_tables(files, layout, options)
+    transpose_new_tables(files, layout, options)
     trained = counterparts(with_role(files, "views"), layout)
     for file, table in with_tables(list(trained)):
         _name_columns(file, table, trained[file])
@@ -45,7 +45,7 @@ def adapt_layout(files: list[DataFile], layout: Layout, options: Options) -> Non
             table.add_zeros(trained[file].padding)
     groups = options.groups if options.groups is not None else layout.first("groups")
     if groups is not None:
-        identifiers.name_groups(files, groups)
+        grouping.name_groups(files, groups)
     labels = as_list(layout.first("label"))
     spared: set[str] = set()
     for file, table in with_tables([file for file in files if file.role != "groups"]):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.labels import simple_array, unlabelled
+from rkmflow.data.labels import simple_array, suspected_marker, unlabelled
 from rkmflow.data.readers.cells import as_strings
 from rkmflow.data.readers.file_labels import join_labels, read_labels
 from rkmflow.data.readers.layout import Layout
@@ -52,6 +52,8 @@ def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dat
     dataset = _without_unlabelled(dataset, purpose, needed=purpose != "predict" and layout.target != "none")
     if purpose != "predict":
         dataset = _without_blank_rows(dataset)
+    if training and dataset.labels is not None:
+        dataset.notes += _marker_notes(dataset.labels)
     if as_words and dataset.labels is not None and dataset.labels.dtype.kind != "U":
         dataset.labels = np.array([as_text(label) for label in dataset.labels.tolist()])
     return dataclasses.replace(dataset, target=layout.target, training=training)  # which checks the labels
@@ -72,6 +74,15 @@ def _without_unlabelled(dataset: Dataset, purpose: Purpose, *, needed: bool) -> 
     return dataset.take(~gaps)
 
 
+def _marker_notes(labels: np.ndarray) -> list[str]:
+    if (marker := suspected_marker(labels)) is None:
+        return []
+    return [
+        f"{np.count_nonzero(labels == marker):,} labels are {marker:g}, far from all the others; if that "
+        f"marks a missing value, set {option('missing', [int(marker)])}"
+    ]
+
+
 def _without_blank_rows(dataset: Dataset) -> Dataset:
     """A row that lacks every one of several views has nothing to be judged by."""
     if len(dataset.views) == 1 or any(map(stays_on_disk, dataset.views)):
@@ -88,7 +99,7 @@ def _height(file: DataFile, labels: np.ndarray | None) -> int:
     if file.role != "views":
         return len(labels if labels is not None else file.variables[file.stem])
     heights = {
-        str(view.variable): shape_of(file.variables, str(view.variable), view.turned)[0]
+        str(view.variable): shape_of(file.variables, str(view.variable), view.transposed)[0]
         for view in file.layout.views
     }
     heights |= {} if labels is None else {"its labels": len(labels)}

@@ -38,6 +38,7 @@ _POINT = re.compile(
 )
 _WHOLE = re.compile(r"^(-?\d+)[.,]0$")
 _UNTIDY = r"""[^ -~]|^[ '"]| $|  |^(?i:true|false)$|[.,]0$"""
+_TRUTH_DIGITS = {"False": "0", "True": "1"}
 _SWAP = str.maketrans(",.", ".,")
 _DECORATED = re.compile(r"[(<>~$€£¥+\- ]*\d[\d.,' ]*(?:[%$€£)\- ]*|( ?[^\W\d_]{1,3}| ?°[CF]?))")
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{2,4})([ T]\d\d?:.*)?|\d\d?:\d\d:\d\d.*")
@@ -230,6 +231,8 @@ def _numbers_or_text(
         return column
 
     texts, gaps = column.texts.to_pylist(), notation.gaps_in_numbers
+    if kind == "numbers":
+        texts = [_TRUTH_DIGITS.get(text, text) for text in texts]
     numbers = [
         np.nan if text in gaps or text.lower() in gaps else number(text, notation.decimal) for text in texts
     ]

@@ -34,7 +34,7 @@ def read_labels(file: DataFile, as_words: bool | None = None) -> np.ndarray | No
 def _labels(file: DataFile, as_words: bool | None) -> np.ndarray | None:
     layout, keys = file.layout, as_list(file.layout.label)
     if layout.label_position is not None:
-        matrix = matrix_of(file.variables, str(layout.views[0].variable), layout.views[0].turned)
+        matrix = matrix_of(file.variables, str(layout.views[0].variable), layout.views[0].transposed)
         blocks = lazy.blocks(matrix_columns(matrix, as_list(layout.label_position)))
         return simple_array(np.concatenate([dense(block) for block in blocks]))
     if not keys:

@@ -1,4 +1,4 @@
-"""Columns that are not features, and among them the ones that name the rows and that group them."""
+"""Columns that are not features, and among them the one that names the rows."""
 
 from collections.abc import Collection
 
@@ -8,12 +8,9 @@ import pyarrow.compute as pc
 from rkmflow.data.coded import MAX_CATEGORIES
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import TypedColumn
-from rkmflow.data.readers.opening import DataFile, with_tables
-from rkmflow.data.readers.options import ColumnKey, Options, as_list
+from rkmflow.data.readers.opening import DataFile
+from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.table import RawTable
-from rkmflow.data.readers.variables import contents, lookup
-from rkmflow.data.wording import option
-from rkmflow.errors import InputError
 
 EMPTY = "it is empty"
 IDENTIFIER = "it is an identifier"
@@ -21,11 +18,10 @@ COUNTS = "it numbers the rows"
 DATES = "it holds dates or times"
 _DIFFERENT = "nearly every value is different"
 _CODES = "it looks like an identifier"
-_GROUPS = "it groups the rows"
-ID_REASONS = (IDENTIFIER, COUNTS, _DIFFERENT, _CODES, _GROUPS)
+GROUPS = "it groups the rows"
+ID_REASONS = (IDENTIFIER, COUNTS, _DIFFERENT, _CODES, GROUPS)
 ENOUGH_ROWS = 10  # fewer rows can look like a count, or be all different, by chance
 _LONGEST_ID = 255
-_FEWEST_GROUPS = 4
 
 
 def set_aside(file: DataFile, table: RawTable, options: Options, spared: Collection[str] = ()) -> None:
@@ -38,47 +34,14 @@ def set_aside(file: DataFile, table: RawTable, options: Options, spared: Collect
     if file.layout.id is not None:
         file.left_out[file.layout.id] = IDENTIFIER
     passed = {*spared, *file.left_out, *as_list(table.label), *map(table.find, as_list(options.label))}
-    # In a table that was turned, only a first row of numbers can have been a header.
-    candidates = table.columns[: table.row_names is None] if file.turned else table.columns
+    # In a table that was transposed, only a first row of numbers can have been a header.
+    candidates = table.columns[: table.row_names is None] if file.transposed else table.columns
     for name in candidates:
         if name not in passed and (reason := _why_not_feature(table, name)) and not names.is_label(name):
             file.left_out[name] = reason
     keys = [name for name, reason in file.left_out.items() if reason in ID_REASONS]
     keys.sort(key=lambda name: (not names.is_id(name), file.left_out[name] == COUNTS))
     file.layout.id = file.layout.id or next((name for name in keys if _names_rows(table, name)), None)
-
-
-def name_groups(files: list[DataFile], key: ColumnKey) -> bool:
-    """Take the column or variable that ``key`` names as the groups, in every file that has it."""
-    for file in files:
-        file.layout.groups = file.table.find(key) if file.table else lookup(file.variables, str(key))
-        if file.table and file.layout.groups:
-            file.left_out[file.layout.groups] = _GROUPS
-    return any(file.layout.groups for file in files)
-
-
-def require_groups(files: list[DataFile], key: ColumnKey) -> None:
-    if not name_groups(files, key):
-        if files[0].table:
-            files[0].table.require(key, "groups")
-        raise InputError(
-            f"{option('groups')} names {key!r}, which is not in {files[0].name}. It has "
-            f"{contents(files[0].variables)}."
-        )
-
-
-def find_groups(files: list[DataFile]) -> None:
-    """An id that repeats groups the rows. Of several, a person's is taken, or else the finest."""
-    repeating = []
-    for file, table in with_tables(files):
-        for name, reason in file.left_out.items():
-            if reason == IDENTIFIER and not names.is_row_number(name):
-                column = table.column(name)
-                if _FEWEST_GROUPS <= (count := column.distinct) < len(column.present):
-                    repeating.append((names.is_subject(name), count, file, name))
-    if repeating:
-        *_, file, name = max(repeating, key=lambda found: found[:2])
-        file.layout.groups, file.left_out[name] = name, _GROUPS
 
 
 def has_distinct_values(table: RawTable, name: str) -> bool:

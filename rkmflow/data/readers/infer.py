@@ -6,8 +6,9 @@ import numpy as np
 
 from rkmflow.advice import setting
 from rkmflow.data.coded import check_categories
-from rkmflow.data.readers import identifiers, label_columns, matrices
+from rkmflow.data.readers import grouping, identifiers, label_columns, matrices, names
 from rkmflow.data.readers.file_labels import read_labels
+from rkmflow.data.readers.label_copies import set_aside_copies
 from rkmflow.data.readers.label_variables import find_labels, label_places
 from rkmflow.data.readers.layout import Layout, ViewLayout
 from rkmflow.data.readers.matching import match_by_id
@@ -15,7 +16,7 @@ from rkmflow.data.readers.opening import DataFile, with_role, with_tables
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.selection import pick, select_columns
 from rkmflow.data.readers.table import RawTable, with_gaps
-from rkmflow.data.readers.turning import turn_training_tables
+from rkmflow.data.readers.transposing import transpose_training_tables
 from rkmflow.data.readers.variables import contents, is_symmetric, lookup
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
@@ -30,16 +31,20 @@ def infer_layout(files: list[DataFile], options: Options) -> Layout:
         raise InputError(
             f"{option('views')} divides one file into views. With several files, each is one view."
         )
-    turn_training_tables(files, options)
+    transpose_training_tables(files, options)
     _find_identifiers(files, options)
     _find_labels(files, options)
 
+    n_rows = labels = None
     labelled = next((file for file in files if file.layout.label is not None), None)
-    n_rows = None
-    if labelled and (labels := read_labels(labelled)) is not None:
-        n_rows = len(labels)
-        for file, table in with_tables(data) if labels.ndim == 1 else ():
-            label_columns.set_aside_copies(file, table, with_gaps(labels, labelled.rows))
+    if labelled and (own_labels := read_labels(labelled)) is not None:
+        n_rows = len(own_labels)
+        labels = with_gaps(own_labels, labelled.rows)
+    has_groups = options.groups is not None or bool(with_role(files, "groups"))
+    grouping.settle_repeating_ids(files, labels, find_groups=not has_groups)
+    if labelled:
+        for file, table in with_tables(data):
+            set_aside_copies(file, table, labels, str(labelled.layout.label))
     for file, table in with_tables(data):
         _find_views(file, table, options)
     matrices.find_views(files, n_rows, options)
@@ -64,14 +69,14 @@ def _find_identifiers(files: list[DataFile], options: Options) -> None:
         file.left_out[name] = option("drop")
     categorical = _picked(tables, options.categorical, "categorical")
     if options.groups is not None:
-        identifiers.require_groups(files, options.groups)
+        grouping.require_groups(files, options.groups)
     for file, table in tables:
         spared = [name for own, name in categorical if own is file]
-        table.kinds |= dict.fromkeys(spared, "text")
+        places = [name for name in table.columns if names.is_place(name) and not names.is_id(name)]
+        numbered = [name for name in places if not table.sample(name).is_fractional]
+        table.kinds |= dict.fromkeys(spared + numbered, "text")
         identifiers.set_aside(file, table, options, spared)
     match_by_id(files, options)
-    if options.groups is None and not with_role(files, "groups"):
-        identifiers.find_groups(files)
 
 
 def _picked(tables: list[tuple[DataFile, RawTable]], keys: object, name: str) -> list[tuple[DataFile, str]]:
@@ -165,13 +170,16 @@ def _find_labels(files: list[DataFile], options: Options) -> None:
     for file in stores:
         if not found() and len(file.variables) > 1:
             file.layout.label = in_variables(file, None, guess=True)
-    if not found() and (unturned := [file for file, _ in tables if not file.turned]):
-        label_columns.take_by_position(unturned, options.target)
+    if not found() and (upright := [file for file, _ in tables if not file.transposed]):
+        label_columns.take_by_position(upright, options.target)
 
 
 def _find_views(file: DataFile, table: RawTable, options: Options) -> None:
     if not (features := file.features):
-        raise InputError(f"{file.name} has no feature columns besides its label and identifiers.")
+        reasons = listing(f"{name} ({reason})" for name, reason in file.left_out.items())
+        raise InputError(
+            f"{file.name} has no feature columns besides its label. Left out: {reasons or 'none'}."
+        )
     if options.views is None:
         groups = {file.stem: _in_order_of_samples(file, table, features)}
     else:
@@ -190,11 +198,13 @@ def _find_views(file: DataFile, table: RawTable, options: Options) -> None:
         for name in texts:
             check_categories(name, table.column(name).distinct, file.name)
         layout.views.append(
-            ViewLayout(title, len(columns), 0, columns, {name: [] for name in texts}, turned=file.turned)
+            ViewLayout(
+                title, len(columns), 0, columns, {name: [] for name in texts}, transposed=file.transposed
+            )
         )
     layout.columns = [name for name in table.columns if name not in layout.padding]
     layout.named, layout.decimal = table.named, table.notation.decimal
-    if file.turned or table.n_rows < identifiers.ENOUGH_ROWS:
+    if file.transposed or table.n_rows < identifiers.ENOUGH_ROWS:
         return
     numeric = (name for name in features if name in used and not table.sample(name).is_text)
     if doubtful := [name for name in numeric if identifiers.has_distinct_values(table, name)]:

@@ -25,7 +25,7 @@ _MOST_KEYS = 20  # a table with more columns that never repeat is one of large c
 
 @dataclass(frozen=True, eq=False)
 class RowKey:
-    """A column that could name a file's rows; or, with no ``column``, a frame's index or a turned header."""
+    """A column that could name a file's rows. With no ``column``, it is an index or a transposed header."""
 
     file: DataFile
     column: str | None
@@ -82,7 +82,7 @@ def candidate_keys(file: DataFile, options: Options, spared: Collection[str]) ->
     evident = [name for name, reason in file.left_out.items() if reason in ID_REASONS]
     dates = [name for name, reason in file.left_out.items() if reason == DATES]
     labels = {*map(table.find, as_list(options.label)), *as_list(table.label), *spared}
-    rest = (name for name in dates + file.features[: 1 if file.turned else None] if name not in labels)
+    rest = (name for name in dates + file.features[: 1 if file.transposed else None] if name not in labels)
     unique = (name for name in rest if has_distinct_values(table, name) and not names.suggests_label(name))
     others = list(itertools.islice(unique, _MOST_KEYS + 1))
     others = others[:1] if len(others) > _MOST_KEYS else others

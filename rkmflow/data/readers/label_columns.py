@@ -50,7 +50,7 @@ def named_label(
     if not found and target == "auto":  # a measurement can be the label too, if it stands where labels do
         found = [name for name in usual if name in (columns[0], columns[-1]) and name != coordinate]
         found = [name for name in found if not table.holds_text(name)]
-    if not all(_repeats(table, name, table.column(found[0]).as_array()) for name in found[1:]):
+    if not all(repeats(table, name, table.column(found[0]).as_array()) for name in found[1:]):
         if target == "none":
             return None
         raise InputError(
@@ -90,32 +90,59 @@ def placed_label(table: RawTable, columns: list[str], target: str) -> str | None
             f"{listing(columns) or 'identifiers'}. If its fields were not told apart, set "
             f"{option('delimiter')}; if the labels are elsewhere, {option('labels')}."
         )
+    raise _which_label(table, columns)
+
+
+def _which_label(table: RawTable, columns: list[str]) -> InputError:
+    """The question to ask where the label is in doubt, with the likeliest column as its example."""
     first, *inner, last = columns
-    few = [name for name in inner[:_COMPARED] if classes_of(table, name)]
-    example = first if classes_of(table, first) else last
-    raise InputError(
+    question = (
         f"Which column of {table.name} is the label? The last, '{last}', {_holds(table, last)}; the first, "
-        f"'{first}', {_holds(table, first)}. {f'Others with few values: {listing(few)}. ' if few else ''}Say "
-        f"which, as in {option('label', example if table.named else table.places[example])}, or give a file "
-        f"of labels with {option('labels')}."
+        f"'{first}', {_holds(table, first)}."
+    )
+    if _is_one_series(table, columns) and table.columns[0] != first and table.holds_text(table.columns[0]):
+        return InputError(
+            f"{question} Its columns are named alike, as samples are. If they are the samples, give a file "
+            f"of their labels with {option('labels')}; if not, name the label with {option('label')}."
+        )
+    named = [name for name in inner if names.mentions_result(name)]
+    few = [name for name in inner[:_COMPARED] if name not in named and classes_of(table, name)]
+    if others := named + few:
+        question += f" Others that could be: {listing(others)}."
+    start = _End.of(table, first, [])
+    first_is_likely = start.words or len(start.classes) == 2 or (start.classes and not table.named)
+    likeliest = [name for name in (last, first, *named) if names.mentions_label(name)]
+    likeliest.append(first if first_is_likely and not names.is_background(first) else last)
+    example = likeliest[0] if table.named else table.places[likeliest[0]]
+    return InputError(
+        f"{question} Say which, as in {option('label', example)}, or give a file of labels with "
+        f"{option('labels')}."
     )
 
 
+def _is_one_series(table: RawTable, columns: list[str]) -> bool:
+    """Whether the columns are named like F1, F2 and F3."""
+    families = {names.family(name) for name in columns}
+    return table.named and len(columns) > 2 and len(families) == 1 and None not in families
+
+
 def _plain_end(table: RawTable, columns: list[str], target: str) -> str | None:
+    """The first or last of these columns if it is plainly the label, and else None."""
     first, *inner, last = columns
-    series = {names.family(name) for name in (*inner, last)}
-    # F1, F2, F3: the last of a series of names is one more feature, unless every column is named so.
-    stem = names.family(last) if table.named and inner else None
-    in_series = stem is not None and stem == names.family(inner[-1])
-    anonymous = not table.named or (in_series and series == {names.family(first)})
-    if in_series and not anonymous:
+    anonymous = not table.named or _is_one_series(table, columns)
+    ends_a_series = (
+        bool(inner) and names.family(last) is not None and names.family(last) == names.family(inner[-1])
+    )
+    if ends_a_series and not anonymous:  # then the last is one more feature
         suits = not table.holds_text(first) if target == "numbers" else classes_of(table, first)
-        return first if len(series) == 1 and suits and not names.is_background(first) else None
+        rest_are_alike = len({names.family(name) for name in columns[1:]}) == 1
+        return first if rest_are_alike and suits and not names.is_background(first) else None
     if target == "numbers":
         return None if table.holds_text(last) or names.mentions_label(first) else last
 
     others = [classes_of(table, name) for name in inner[:_COMPARED]]
-    start, end = _End.of(table, first, others), _End.of(table, last, others)
+    start = _End.of(table, first, others)
+    end = _End.of(table, last, others)
     if not end.classes:
         return first if start.classes and not table.named and not any(others) else None
     if not anonymous and names.mentions_result(last):
@@ -127,10 +154,21 @@ def _plain_end(table: RawTable, columns: list[str], target: str) -> str | None:
         return first if end.words or anonymous else None
     if anonymous:
         return last if _stands_out(table, start, end, others) else None
-    # Beside categories in words, numbers are the label only if they say yes or no.
-    rivals = [name for name in columns[: _COMPARED + 1] if name != last and not names.is_background(name)]
+    return None if _has_rival(table, columns, start, end) else last
+
+
+def _has_rival(table: RawTable, columns: list[str], start: _End, end: _End) -> bool:
+    """Whether another column is as likely a label as the last one, whose name says nothing."""
+    rivals = [name for name in columns[:-1][: _COMPARED + 1] if not names.is_background(name)]
     rivals = [name for name in rivals if _End.of(table, name, []).words]
-    return last if end.words or not rivals or (len(end.classes) == 2 and rivals != [first]) else None
+    if not rivals:
+        return False
+    if not end.words:  # beside categories in words, numbers are the label only if they say yes or no
+        return len(end.classes) > 2 or rivals == [start.name]
+    if names.is_background(end.name):
+        return True
+    first_says_yes_or_no = len(start.classes) == 2 < len(end.classes)
+    return start.name in rivals and (names.mentions_result(start.name) or first_says_yes_or_no)
 
 
 class _End(NamedTuple):
@@ -191,27 +229,10 @@ def _end_of_several(tables: list[tuple[DataFile, RawTable]], target: str) -> tup
     )
 
 
-def set_aside_copies(file: DataFile, table: RawTable, labels: np.ndarray) -> None:
-    """A copy of the labels among the features would give the answer away."""
-    columns, label = file.features, file.layout.label
-    alike = [name for name in columns if names.suggests_label(name) or name == f"{label}.1"]
-    for name in dict.fromkeys(alike + ([] if label else columns[-1:] + columns[:1])):
-        if not _repeats(table, name, labels, file.rows, renamed=name in alike):
-            continue
-        if file.layout.label:
-            file.left_out[name] = "it repeats the label"
-        else:
-            file.layout.label = name
-
-
-def _repeats(
-    table: RawTable, name: str, labels: np.ndarray, rows: np.ndarray | None = None, *, renamed: bool = True
-) -> bool:
-    """Whether a column has these labels or, if they may be ``renamed``, the same classes."""
-    values = with_gaps(table.column(name).as_array(), rows)
-    return same_labels(values, labels) or (
-        renamed and bool(classes_of(table, name)) and same_classes(values, labels)
-    )
+def repeats(table: RawTable, name: str, labels: np.ndarray) -> bool:
+    """Whether a column has these labels, or the same classes under other names."""
+    values = table.column(name).as_array()
+    return same_labels(values, labels) or (bool(classes_of(table, name)) and same_classes(values, labels))
 
 
 def classes_of(table: RawTable, name: str) -> set[str]:

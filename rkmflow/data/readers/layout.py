@@ -20,7 +20,7 @@ class ViewLayout:
     columns: list[str] | None = None
     categories: dict[str, list[str]] = field(default_factory=dict)  # each text column's known values
     variable: str | None = None
-    turned: bool = False
+    transposed: bool = False
     places: list[int] | None = None  # the matrix's columns, if not all; found anew for each file
 
 
@@ -105,5 +105,5 @@ _PER_VIEW = {
     "widths": "width",
     "columns": "columns",
     "variables": "variable",
-    "turned": "turned",
+    "turned": "transposed",
 }

@@ -11,9 +11,8 @@ from rkmflow.data.readers.layout import FileLayout, ViewLayout
 from rkmflow.data.readers.opening import DataFile, with_role
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.selection import select_places
-from rkmflow.data.readers.turning import asked_turns
+from rkmflow.data.readers.transposing import asked_transposes
 from rkmflow.data.readers.variables import (
-    COLUMN_NAMES,
     Variables,
     contents,
     is_numeric,
@@ -42,16 +41,17 @@ def find_views(files: list[DataFile], n_rows: int | None, options: Options) -> N
             )
     if not stores:
         return
-    by_file = asked_turns(files, options)
-    asked = [by_file[file] for file, _ in found] if by_file else options.turns(len(found))
+    by_file = asked_transposes(files, options)
+    asked = [by_file[file] for file, _ in found] if by_file else options.transposes(len(found))
     # Ids, or blank rows, may make the labels more or fewer than a matrix has samples.
     heights = [file.table.n_rows for file in files if file.table and file.matched and file.role == "views"]
-    turns = _turns(found, heights[0] if heights else n_rows, asked)
-    for (file, name), turned in zip(found, turns, strict=True):
-        view = ViewLayout(name, shape_of(file.variables, name, turned)[1], variable=name, turned=turned)
-        genes = list(map(str, file.variables.get(COLUMN_NAMES, ())))
-        if (name == "X" or name.startswith("layers/")) and len(set(genes)) == view.width:
-            view.columns = genes
+    flags = _transposes(found, heights[0] if heights else n_rows, asked)
+    for (file, name), transposed in zip(found, flags, strict=True):
+        view = ViewLayout(
+            name, shape_of(file.variables, name, transposed)[1], variable=name, transposed=transposed
+        )
+        if len(set(file.column_names.get(name, ()))) == view.width:
+            view.columns = file.column_names[name]
         file.layout.views.append(view)
     for file in stores:
         layout = file.layout
@@ -62,11 +62,11 @@ def find_views(files: list[DataFile], n_rows: int | None, options: Options) -> N
             layout.views = _cut(file, layout.views, layout.cuts)
         if file.format == "libsvm" and len(layout.views) == 1:
             layout.views[0].name = file.stem
-        _note_turned(file)
+        _note_transposed(file)
 
 
 def adapt_views(file: DataFile, trained: FileLayout, options: Options) -> None:
-    """Give a new file of matrices the views of ``trained``, each turned so as to have its training width."""
+    """Give a new file of matrices the views of ``trained``, each oriented to have its training width."""
     layout = file.layout
     position = label_places(file.variables, options.label)
     position = trained.label_position if position is None else position
@@ -80,9 +80,11 @@ def adapt_views(file: DataFile, trained: FileLayout, options: Options) -> None:
 
     chosen, views = _matrices_for(file, trained.views, options)
     told = (
-        options.turns(len(chosen)) if len(as_list(options.transpose)) <= len(chosen) else [None] * len(chosen)
+        options.transposes(len(chosen))
+        if len(as_list(options.transpose)) <= len(chosen)
+        else [None] * len(chosen)
     )
-    before = [view.turned and trained.matlab == (file.format == "matlab") for view in views]
+    before = [view.transposed and trained.matlab == (file.format == "matlab") for view in views]
     if len(chosen) > 1 or (len(views) == 1 and trained.cuts is None and position is None):
         layout.views = [_fitted(file, *each) for each in zip(chosen, views, before, told, strict=True)]
     else:  # one matrix holds all the views, and perhaps the labels
@@ -92,7 +94,7 @@ def adapt_views(file: DataFile, trained: FileLayout, options: Options) -> None:
         whole = _fitted(file, chosen[0], ViewLayout(chosen[0], width), before[0], told[0])
         pieces = zip(_cut(file, [whole], trained.cuts or [view.width for view in views]), views, strict=True)
         layout.views = [dataclasses.replace(own, name=view.name, number=view.number) for own, view in pieces]
-    _note_turned(file)
+    _note_transposed(file)
 
 
 def _matrices_for(
@@ -115,10 +117,10 @@ def _matrices_for(
 
 
 def _fitted(file: DataFile, name: str, trained: ViewLayout, before: bool, told: bool | None) -> ViewLayout:
-    """A matrix as the view ``trained``. A square one is turned if it was ``before``."""
+    """A matrix as the view ``trained``. A square one is transposed if it was ``before``."""
     view = ViewLayout(trained.name, trained.width, trained.number, variable=name)
-    if trained.columns and trained.variable == name and COLUMN_NAMES in file.variables:
-        places = {str(column): j for j, column in enumerate(file.variables[COLUMN_NAMES])}
+    if trained.columns and name in file.column_names:
+        places = {column: j for j, column in enumerate(file.column_names[name])}
         if absent := [column for column in trained.columns if column not in places]:
             raise InputError(f"{file.name} lacks columns that the model was trained on: {listing(absent)}.")
         view.places = [places[column] for column in trained.columns]
@@ -129,7 +131,7 @@ def _fitted(file: DataFile, name: str, trained: ViewLayout, before: bool, told: 
             f"{name} in {file.name} is {rows} x {columns}, but the model was trained on {view.width} columns."
         )
     found = before if rows == columns else columns != view.width
-    view.turned = file.format not in _IN_ROWS and (found if told is None else told)
+    view.transposed = file.format not in _IN_ROWS and (found if told is None else told)
     return view
 
 
@@ -151,25 +153,27 @@ def _choose(file: DataFile, asked: list[str], n_rows: int | None) -> list[str]:
     return chosen
 
 
-def _turns(found: list[tuple[DataFile, str]], n_rows: int | None, asked: Sequence[bool | None]) -> list[bool]:
+def _transposes(
+    found: list[tuple[DataFile, str]], n_rows: int | None, asked: Sequence[bool | None]
+) -> list[bool]:
     """Samples lie along the side as long as the labels. A square matrix follows the others, if they agree."""
     shapes = [shape_of(file.variables, name, False) for file, name in found]
     if n_rows is None:
         heights, widths = (set(sides) for sides in zip(*shapes, strict=True))
         n_rows = widths.pop() if len(heights) > 1 == len(widths) else shapes[0][0]
     clear = {rows != n_rows for rows, columns in shapes if rows != columns}
-    turns = []
-    for (file, name), (rows, columns), turn in zip(found, shapes, asked, strict=True):
+    flags = []
+    for (file, name), (rows, columns), flag in zip(found, shapes, asked, strict=True):
         where = file.name if name == file.stem else f"{name} in {file.name}"
-        if turn is not None or file.format in _IN_ROWS:
-            turns.append(bool(turn))
+        if flag is not None or file.format in _IN_ROWS:
+            flags.append(bool(flag))
         elif n_rows not in (rows, columns):
             raise InputError(
                 f"{where} is {rows} x {columns}, but there are {n_rows} samples. Every view needs one row "
                 "for each label."
             )
         elif rows != columns or len(clear) == 1:
-            turns.append(rows != n_rows if rows != columns else True in clear)
+            flags.append(rows != n_rows if rows != columns else True in clear)
         elif file.format == "matlab" and not is_symmetric(members(file.variables)[name]):
             raise InputError(
                 f"{where} is square, so its samples could be its rows or its columns. Say which with "
@@ -177,8 +181,8 @@ def _turns(found: list[tuple[DataFile, str]], n_rows: int | None, asked: Sequenc
                 "with one for each view."
             )
         else:
-            turns.append(False)  # outside MATLAB, samples are rows by convention
-    return turns
+            flags.append(False)  # outside MATLAB, samples are rows by convention
+    return flags
 
 
 def _cut(file: DataFile, views: list[ViewLayout], cuts: object) -> list[ViewLayout]:
@@ -198,7 +202,7 @@ def _cut(file: DataFile, views: list[ViewLayout], cuts: object) -> list[ViewLayo
     places = np.delete(np.arange(whole.width), positions).tolist()
     groups = {whole.name: places} if cuts is None else select_places(file.name, places, cuts)
     return [
-        ViewLayout(title, len(group), variable=whole.variable, turned=whole.turned, places=group)
+        ViewLayout(title, len(group), variable=whole.variable, transposed=whole.transposed, places=group)
         for title, group in groups.items()
     ]
 
@@ -223,6 +227,8 @@ def _trim_libsvm(file: DataFile, trained: FileLayout | None, width: int | None =
     file.variables[libsvm.FEATURES] = matrix.toarray() if layout.kernel else matrix
 
 
-def _note_turned(file: DataFile) -> None:
-    if turned := dict.fromkeys(view.variable for view in file.layout.views if view.turned):
-        file.notes.append(f"samples are in columns in {listing(turned)} ({option('transpose')} overrides)")
+def _note_transposed(file: DataFile) -> None:
+    if transposed := dict.fromkeys(view.variable for view in file.layout.views if view.transposed):
+        file.notes.append(
+            f"samples are in columns in {listing(transposed)} ({option('transpose')} overrides)"
+        )

@@ -1,6 +1,8 @@
 """The names that people give to labels and identifiers."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 
 from rkmflow.data.wording import fold
@@ -18,8 +20,17 @@ _ID = re.compile(r"(^|[\W_])(?i:id|uuid|guid|identifier)$|[a-z0-9]I[dD]$|^(?i:id
 _ROW_NUMBER = re.compile(
     r"|unnamed\d*|index(level\d+)?|idx|row(s|name|names|num|number|no)?|n[or]|num|number|sn|s(l|r|erial)?no"
 )
-_SUFFIX = "(id|no|nr|num|number|name|code|codenumber)?"
-_SUBJECT = re.compile(f"(patient|subject|participant|person|individual|donor|customer|client|user){_SUFFIX}")
+_SUFFIX = "(id|identifier|no|nr|nbr|num|number|name|code|codenumber)?"
+_PERSON = "patient|subject|participant|person|individual|donor|customer|client|user"
+_SUBJECT = re.compile(f"({_PERSON}){_SUFFIX}")
+_OTHER_PERSON = (
+    "member|employee|student|pupil|child|respondent|speaker|writer|author|player|driver|animal|mouse|rat|"
+    "subj|pat|pt|cust"
+)
+_PERSON_ID = re.compile(
+    rf"\b({_PERSON}|{_OTHER_PERSON}) ?(id|identifier|uuid|guid)$|^id ({_PERSON})$|^[ug]*id$"
+)
+_PLACE = re.compile(f"(store|shop|branch|outlet|warehouse|depot|dept|department){_SUFFIX}")
 _RECORD = re.compile(f"rowid|serial|key|(sample|record|case|instance|obs){_SUFFIX}")
 
 
@@ -47,12 +58,12 @@ def suggests_label(name: str) -> bool:
 
 
 def mentions_label(name: str) -> bool:
-    """As OVERALL_DIAGNOSIS does: enough to cast doubt on a label at the other end of the table."""
+    """Whether a name has a label's word in it, as OVERALL_DIAGNOSIS has: enough to make it a rival."""
     return bool(_LABEL_WORD.search(_words(name)))
 
 
 def mentions_result(name: str) -> bool:
-    """As LoanStatus does: enough to confirm a label that stands last."""
+    """Whether a name speaks of a result, as LoanStatus does: enough to confirm a label that stands last."""
     return mentions_label(name) or bool(_RESULT_WORD.search(_words(name)))
 
 
@@ -62,8 +73,8 @@ def is_background(name: str) -> bool:
 
 
 def family(name: str) -> str | None:
-    """What F1, F2 and F3 share; None for a name that does not end in a number."""
-    stem = name.rstrip("0123456789")
+    """What F1, F2 and F3 share, or S1.T and S2.T; None for a name that holds no number."""
+    stem = re.sub(r"\d+", "#", name)
     return stem if stem != name else None
 
 
@@ -81,6 +92,34 @@ def is_subject(name: str) -> bool:
     return bool(_SUBJECT.fullmatch(letters(name)))
 
 
+def identifies_person(name: str) -> bool:
+    """A name for the id of whoever the rows are about: patient, delivery_driver_id, or just id."""
+    return is_subject(name) or bool(_PERSON_ID.search(_words(name).strip()))
+
+
+def is_place(name: str) -> bool:
+    """A name for a store or a branch, whose number is a category."""
+    return bool(_PLACE.fullmatch(letters(name)))
+
+
+def share_a_word(first: str, second: str) -> bool:
+    return bool(set(_words(first).split()) & set(_words(second).split()))
+
+
 def is_likely_id(name: str) -> bool:
     """A name that is an identifier's only if the values are mostly different."""
     return is_row_number(name) or is_subject(name) or bool(_RECORD.fullmatch(letters(name)))
+
+
+def numbered_apart(names: Iterable[str]) -> list[str]:
+    """The names, with a number after each repeat.
+
+    >>> numbered_apart(["a", "b", "a"])
+    ['a', 'b', 'a.1']
+    """
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        distinct.append(f"{name}.{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return distinct

@@ -14,12 +14,13 @@ import pyarrow as pa
 
 from rkmflow.data.readers import names
 from rkmflow.data.readers.failures import reading
+from rkmflow.data.readers.formats.anndata import AnnData
 from rkmflow.data.readers.label_variables import label_values
 from rkmflow.data.readers.layout import FileLayout
 from rkmflow.data.readers.locations import Location, find_locations, format_of
 from rkmflow.data.readers.options import Options, as_list
-from rkmflow.data.readers.table import RawTable
-from rkmflow.data.readers.variables import ROW_NAMES, Variables, real_only, train_and_test
+from rkmflow.data.readers.table import RawTable, with_gaps
+from rkmflow.data.readers.variables import COLUMN_NAMES, ROW_NAMES, Variables, real_only, train_and_test
 from rkmflow.data.wording import option
 from rkmflow.errors import InputError
 
@@ -30,7 +31,7 @@ _READERS = {
     "feather": "columnar.read_feather",
     "jsonl": "frames.read_json_lines",
     "stata": "frames.read_stata",
-    "anndata": "anndata.read_anndata",
+    "anndata": "arrays.read_hdf5",
     "matlab": "matlab.read_matlab",
     "npy": "arrays.read_npy",
     "npz": "arrays.read_npz",
@@ -48,9 +49,10 @@ class DataFile:
     format: str
     table: RawTable | None = None
     variables: Variables = field(default_factory=dict)
+    column_names: dict[str, list[str]] = field(default_factory=dict)  # of the variables that have any
     role: Role = "views"
     keyed: bool = False  # whether the stem is a dict's key, which names a view
-    turned: bool = False  # whether the table had its samples in columns
+    transposed: bool = False  # whether the table had its samples in columns
     layout: FileLayout = field(default_factory=FileLayout)
     matched: bool = False  # whether ids, and not positions, pair its rows with other files'
     rows: np.ndarray | None = None  # for each of the dataset's rows its own, or -1; None if they are alike
@@ -70,6 +72,19 @@ class DataFile:
         if self.table:
             return self.table.row_names
         return pa.array(self.variables[ROW_NAMES]) if ROW_NAMES in self.variables else None
+
+    def in_own_order(self, values: np.ndarray | None) -> np.ndarray | None:
+        """Values for the dataset's rows, for this table's rows instead; None if they cannot be paired."""
+        if values is None or not self.table:
+            return None
+        if self.rows is None:
+            return values if len(values) == self.table.n_rows else None
+        if len(values) != len(self.rows):
+            return None
+        found = np.flatnonzero(self.rows >= 0)
+        places = np.full(self.table.n_rows, -1)
+        places[self.rows[found]] = found
+        return with_gaps(values, places)
 
 
 def with_tables(files: list[DataFile]) -> list[tuple[DataFile, RawTable]]:
@@ -208,7 +223,10 @@ def _open(location: Location, options: Options) -> list[DataFile]:
             content = read(location, options) if module in ("columnar", "frames") else read(location)
     if isinstance(content, RawTable):
         return [DataFile(name, stem, kind if kind in ("delimited", "arff") else "typed", content)]
-    return [DataFile(name, stem, kind, variables=real_only(content))]
+    if isinstance(content, AnnData):
+        return [DataFile(name, stem, "anndata", None, real_only(content.variables), content.column_names)]
+    column_names = {"X": list(map(str, content[COLUMN_NAMES]))} if COLUMN_NAMES in content else {}
+    return [DataFile(name, stem, kind, None, real_only(content), column_names)]
 
 
 def _holds_labels(location: Location, options: Options) -> bool:

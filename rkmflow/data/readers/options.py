@@ -84,12 +84,12 @@ class Options:
         keys = list(self.views.values()) if isinstance(self.views, Mapping) else as_list(self.views)
         return keys if all(isinstance(key, str) and key.strip("0123456789:-") for key in keys) else []
 
-    def turns(self, count: int) -> list[bool | None]:
+    def transposes(self, count: int) -> list[bool | None]:
         """``transpose`` for each of ``count`` files or matrices."""
-        turns = as_list(self.transpose) or [None]
-        if len(turns) not in (1, count):
-            raise InputError(f"{option('transpose')} has {len(turns)} values; give one, or {count}.")
-        return turns * (count // len(turns))
+        flags = as_list(self.transpose) or [None]
+        if len(flags) not in (1, count):
+            raise InputError(f"{option('transpose')} has {len(flags)} values; give one, or {count}.")
+        return flags * (count // len(flags))
 
     def refuse_unused(self, formats: Collection[str], name: str) -> None:
         """An option that none of the files' formats can honour must not pass in silence."""

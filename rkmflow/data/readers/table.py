@@ -1,7 +1,6 @@
 """A table of any format, as named columns that are typed only when they are used."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rkmflow.data.readers.cells import MISSING, Cells, Kind, Notation, TypedColumn, clean, parse
+from rkmflow.data.readers.names import numbered_apart
 from rkmflow.data.readers.options import ColumnKey
 from rkmflow.data.readers.stripes import Stripes
 from rkmflow.data.wording import fold, listing, option
@@ -48,7 +48,7 @@ class RawTable:
     named: bool = True  # whether the names mean anything, or only count the columns
     header: bool = True  # whether the file gave any names
     lines: LineNumbers | None = None
-    row_names: Cells | None = None  # a frame's index, or the header of a table that was turned
+    row_names: Cells | None = None  # a frame's index, or the header of a table that was transposed
     kinds: dict[str, Kind] = field(default_factory=dict)  # as the format or the user declares them
     label: str | list[str] | None = None  # where the format declares it
     id: str | None = None
@@ -62,12 +62,7 @@ class RawTable:
 
     def rename(self, names: Sequence[str]) -> None:
         """Name the columns. A blank name becomes "unnamed J" and a repeated one gets a number."""
-        seen: Counter[str] = Counter()
-        self.columns = []
-        for j, name in enumerate(names):
-            name = clean(name) or f"unnamed {j}"
-            self.columns.append(f"{name}.{seen[name]}" if seen[name] else name)
-            seen[name] += 1
+        self.columns = numbered_apart(clean(name) or f"unnamed {j}" for j, name in enumerate(names))
         self.places = {name: j for j, name in enumerate(self.columns)}
         self._folded = {fold(name): name for name in self.columns}
         self._typed: dict[tuple[str, Kind | None], TypedColumn] = {}
@@ -102,7 +97,7 @@ class RawTable:
         if found is not None and kind in (None, "text" if found.is_text else "numbers"):
             return found._replace(stray=None) if kind else found
         if (name, kind) not in self._typed:
-            if self.disk:  # or the whole table would gather here; ids are dear to type again
+            if self.disk:  # or the whole table would gather here; ids are expensive to type again
                 for key in [
                     key for key, kept in self._typed.items() if len(kept.texts or ()) <= self.n_rows / 2
                 ]:

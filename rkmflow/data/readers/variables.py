@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from rkmflow.data.readers import names
 from rkmflow.data.wording import fold, listing
@@ -17,7 +18,8 @@ from rkmflow.rows.lazy import AnyView
 Variable = Any
 """A NumPy, sparse or Dask array, a `StoredMatrix`, an `Unusable`, or a list of those for a MATLAB cell."""
 Variables = dict[str, Variable]
-ROW_NAMES, COLUMN_NAMES = "obs_names", "var_names"
+ROW_NAMES = "obs_names"
+COLUMN_NAMES = "var_names"
 
 _USUAL_VIEW = re.compile(r"(xs?|data|feas?|feats?|features?|views?|v)(\d+|[\W_].*|[a-z])?", re.IGNORECASE)
 _PART = re.compile(r"[\W_]?(train(?:ing)?|test(?:ing)?)[\W_]?", re.IGNORECASE)
@@ -75,19 +77,19 @@ def is_symmetric(matrix: Variable) -> bool:
     return bool(corner.any()) and np.allclose(corner, corner.T, atol=1e-3 * np.abs(corner).max())
 
 
-def _facing(variables: Variables, name: str, turned: bool) -> Variable:
+def _oriented(variables: Variables, name: str, transposed: bool) -> Variable:
     matrix = members(variables)[name]
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-    return matrix.T if turned else matrix
+    return matrix.T if transposed else matrix
 
 
-def shape_of(variables: Variables, name: str, turned: bool) -> tuple[int, int]:
-    return _facing(variables, name, turned).shape
+def shape_of(variables: Variables, name: str, transposed: bool) -> tuple[int, int]:
+    return _oriented(variables, name, transposed).shape
 
 
-def matrix_of(variables: Variables, name: str, turned: bool) -> AnyView:
+def matrix_of(variables: Variables, name: str, transposed: bool) -> AnyView:
     """A variable as a view, with its samples in rows."""
-    return as_view(_facing(variables, name, turned))
+    return as_view(_oriented(variables, name, transposed))
 
 
 def matrix_columns(matrix: AnyView, places: list[int]) -> AnyView:
@@ -96,7 +98,16 @@ def matrix_columns(matrix: AnyView, places: list[int]) -> AnyView:
     return matrix[:, places]
 
 
+def checked_sparse(matrix: sparse.sparray) -> sparse.csr_array:
+    """The matrix as CSR, with its indices checked: a damaged file's would be followed out of bounds."""
+    if hasattr(matrix, "check_format"):
+        matrix.check_format(full_check=True)
+    return matrix.tocsr()
+
+
 def real_only(variables: Variables) -> Variables:
+    """The variables, with those of complex numbers marked as unusable."""
+
     def checked(value: Variable) -> Variable:
         if isinstance(value, list):
             return list(map(checked, value))
@@ -147,7 +158,7 @@ def lookup(variables: Variables, key: str) -> str | None:
     """The variable with this name; failing that, the only one that has it in another case or group."""
     if key in variables:
         return key
-    found = [name for name in variables if fold(key) in (fold(name), fold(leaf(name)))]
+    found = [name for name in variables if f"/{fold(name)}".endswith(f"/{fold(key)}")]
     return found[0] if len(found) == 1 else None
 
 

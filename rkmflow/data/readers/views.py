@@ -23,7 +23,7 @@ from rkmflow.rows.lazy import AnyView
 
 def read_view(file: DataFile, view: ViewLayout, training: bool) -> DataView:
     if not (table := file.table):
-        matrix = matrix_of(file.variables, str(view.variable), view.turned)
+        matrix = matrix_of(file.variables, str(view.variable), view.transposed)
         matrix = matrix if view.places is None else matrix_columns(matrix, view.places)
         return _with_absent_rows(matrix, file.rows)
     own_names = {name: str(table.find(name)) for name in view.columns or ()}

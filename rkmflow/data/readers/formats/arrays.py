@@ -16,8 +16,9 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.data.readers.failures import check_size, reading
+from rkmflow.data.readers.formats.anndata import AnnData, is_anndata, read_anndata
 from rkmflow.data.readers.locations import Location
-from rkmflow.data.readers.variables import StoredMatrix, Unusable, Variable, Variables
+from rkmflow.data.readers.variables import StoredMatrix, Unusable, Variable, Variables, checked_sparse
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 
@@ -26,7 +27,7 @@ _MAX_STRIPE_BLOCKS = 8
 
 @dataclass(frozen=True)
 class _ChunkedRows:
-    """Reads rows of a Zarr or HDF5 array, opening the file each time. ``by_column`` turns the array."""
+    """Reads rows of a Zarr or HDF5 array, opening the file each time. ``by_column`` transposes the array."""
 
     path: str
     key: str | None  # the HDF5 dataset; None for Zarr, where the path leads to the array itself
@@ -122,13 +123,6 @@ def read_npz(location: Location) -> Variables:
     return variables
 
 
-def checked_sparse(matrix: sparse.sparray) -> sparse.csr_array:
-    """Indices from a damaged file would otherwise be followed out of bounds."""
-    if hasattr(matrix, "check_format"):
-        matrix.check_format(full_check=True)
-    return matrix.tocsr()
-
-
 def _npy(location: Location, file: IO[bytes], size: int, offset: int | None) -> Variable:
     """``offset`` is where these bytes lie in the file, or None if they are compressed."""
     npy = np.lib.format
@@ -152,7 +146,7 @@ def _npy(location: Location, file: IO[bytes], size: int, offset: int | None) -> 
     return npy.read_array(file, allow_pickle=False)
 
 
-def read_zarr(location: Location) -> Variables:
+def read_zarr(location: Location) -> Variables | AnnData:
     import zarr
 
     if "cache::" in location.path:
@@ -167,16 +161,19 @@ def read_zarr(location: Location) -> Variables:
     if isinstance(root, zarr.Array):
         return {location.stem: chunked(location, root, location.path, None)}
     first, chained, rest = location.path.partition("::")
-    arrays = [(key, item) for key, item in root.members(max_depth=None) if isinstance(item, zarr.Array)]
+
+    def read_dense(key: str) -> Variable:
+        return chunked(location, root[key], f"{first.rstrip('/')}/{key}{chained}{rest}", None)
+
+    if is_anndata(root):
+        return read_anndata(location, root, read_dense)
+    arrays = [key for key, item in root.members(max_depth=None) if isinstance(item, zarr.Array)]
     if not arrays and location.path.startswith("http"):
         raise InputError(
             f"The arrays in {location.name} cannot be listed over HTTP. Give each one's own address, or "
             "write the list into the store with zarr.consolidate_metadata."
         )
-    return {
-        key: chunked(location, array, f"{first.rstrip('/')}/{key}{chained}{rest}", None)
-        for key, array in arrays
-    }
+    return {key: read_dense(key) for key in arrays}
 
 
 @contextmanager
@@ -195,7 +192,7 @@ def open_hdf5(path: str) -> Iterator[Any]:
         yield file
 
 
-def read_hdf5(location: Location) -> Variables:
+def read_hdf5(location: Location) -> Variables | AnnData:
     import h5py
 
     variables = {}
@@ -207,6 +204,8 @@ def read_hdf5(location: Location) -> Variables:
             variables[key] = chunked(location, item, location.path, key)
 
     with open_hdf5(location.path) as file:
+        if location.format == "anndata" or is_anndata(file):
+            return read_anndata(location, file, lambda key: chunked(location, file[key], location.path, key))
         file.visititems(visit)
     return variables
 

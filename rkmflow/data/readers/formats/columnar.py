@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import bisect
-import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from urllib.parse import unquote
 
 import fsspec
 import numpy as np
@@ -14,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from rkmflow.data.readers.cells import Cells, Notation, is_numeric
+from rkmflow.data.readers.cells import Cells, Notation, has_codes, is_numeric
 from rkmflow.data.readers.failures import reading
 from rkmflow.data.readers.locations import Location, format_of
 from rkmflow.data.readers.options import Options
@@ -33,6 +35,8 @@ _BINARY = (
     pa.types.is_fixed_size_binary,
     pa.types.is_binary_view,
 )
+_NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
+_PANDAS_TEXT = ("unicode", "object", "categorical")
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -78,15 +82,37 @@ def read_parquet(location: Location, options: Options) -> RawTable:
     files = [fsspec.url_to_fs(path)[1] if filesystem else path for path in paths]
     # The empty schema keeps Arrow from taking the first part's types for those of all.
     parts = ds.dataset(files, pa.schema([]), "parquet", filesystem)
-    own, keys = _shared_schema(location.name, list(parts.get_fragments())), []
-    if len(folders := {PurePosixPath(file).parent for file in files}) > 1:
-        parts = ds.dataset(files, None, "parquet", filesystem, "hive", os.path.commonpath(folders))
-        keys = [field for field in parts.schema if field.name not in own.names]
+    own = _shared_schema(location.name, list(parts.get_fragments()))
+    keys = _partition_keys(location, files, own)
+    parts = ds.dataset(files, keys, "parquet", filesystem, ds.partitioning(keys, flavor="hive"))
     fragments = list(parts.get_fragments())
     groups = _RowGroups(location, fragments, pa.schema([*keys, *_index_first(own)]))
     small = groups.starts[-1] * len(groups) * 8 <= _SMALL_BLOCKS * lazy.BLOCK_BYTES
     cells = groups.whole() if small else groups
     return typed_table(location.name, groups.schema.names, cells, typed_notation(options))
+
+
+def _partition_keys(location: Location, files: list[str], stored: pa.Schema) -> pa.Schema:
+    """The columns that folders named like year=2020 stand for, below the path that was given."""
+    above = set(PurePosixPath(location.path).parts)
+    values = defaultdict(set)
+    for folder in (part for file in files for part in PurePosixPath(file).parent.parts):
+        key, equals, value = map(unquote, folder.partition("="))
+        if equals and folder not in above and key not in stored.names:
+            values[key] |= {value} - {_NULL_KEY}
+    declared = {own["name"]: own["pandas_type"] for own in (stored.pandas_metadata or {}).get("columns", [])}
+    return pa.schema({key: _key_type(own, declared.get(key)) for key, own in values.items()})
+
+
+def _key_type(values: set[str], declared: str | None) -> pa.DataType:
+    """The first type that holds the values without loss, unless pandas noted that they were text."""
+    texts = pa.array(values, pa.string())
+    if declared in _PANDAS_TEXT or has_codes(texts):
+        return pa.string()
+    for kind in (pa.int64(), pa.float64(), pa.timestamp("us")):
+        with suppress(pa.ArrowInvalid):
+            return texts.cast(kind).type
+    return pa.string()
 
 
 class _RowGroups(Stripes):

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from rkmflow.data.readers.failures import check_size
-from rkmflow.data.readers.formats.arrays import checked_sparse, chunked, open_hdf5
+from rkmflow.data.readers.formats.arrays import chunked, open_hdf5
 from rkmflow.data.readers.locations import Location
-from rkmflow.data.readers.variables import Unusable, Variables
+from rkmflow.data.readers.variables import Unusable, Variables, checked_sparse
 from rkmflow.rows import lazy
 
 _NUMERIC = {

@@ -1,5 +1,7 @@
 """Tables that have their samples in columns, as tables of genes and species often do."""
 
+import itertools
+
 import numpy as np
 import pyarrow as pa
 
@@ -16,35 +18,36 @@ from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
 
 _MOST_SAMPLES = 10**6  # that a header could name
+_MOST_WORDED = 0.7  # the share of columns that can hold words, in a table whose samples are numbers
 _SEARCHED = 20  # columns in which a table's ids are looked for
 
 
-def asked_turns(files: list[DataFile], options: Options) -> dict[DataFile, bool | None]:
+def asked_transposes(files: list[DataFile], options: Options) -> dict[DataFile, bool | None]:
     """The option ``transpose`` for each file of features. Empty if all hold matrices, which it counts."""
     data = with_role(files, "views")
-    turns = dict(zip(data, options.turns(len(data)), strict=True)) if with_tables(data) else {}
+    flags = dict(zip(data, options.transposes(len(data)), strict=True)) if with_tables(data) else {}
     for file in data:
-        if file.format in ("arff", "libsvm") and turns.get(file, True in as_list(options.transpose)):
+        if file.format in ("arff", "libsvm") and flags.get(file, True in as_list(options.transpose)):
             raise InputError(
                 f"{option('transpose')} cannot apply to {file.name}: in its format a line is a sample."
             )
-    return turns
+    return flags
 
 
-def turn_training_tables(files: list[DataFile], options: Options) -> None:
-    """Turn the tables whose header has the labels' ids, or whose columns are as many as the labels."""
-    turns = asked_turns(files, options)
-    tables = [(file, table) for file, table in with_tables(list(turns)) if file.format != "arff"]
+def transpose_training_tables(files: list[DataFile], options: Options) -> None:
+    """Transpose the tables whose header has the labels' ids, or whose columns are as many as the labels."""
+    flags = asked_transposes(files, options)
+    tables = [(file, table) for file, table in with_tables(list(flags)) if file.format != "arff"]
     for file, table in tables:
-        if turns[file]:
-            _turn(file, table)
+        if flags[file]:
+            _transpose(file, table)
     if len(files) < 2:
         return
     labelled = with_role(files, "labels") or [file for file in files if _has_label(file, options)]
     ids = set().union(*map(_ids, labelled))
     count = next(filter(None, map(_label_count, with_role(files, "labels"))), None)
     for file, table in tables:
-        if turns[file] is None and file not in labelled:
+        if flags[file] is None and file not in labelled:
             header = {names.letters(name) for name in table.columns} if table.named else set()
             if len(header & ids) >= max(2, min(len(header), count or len(ids)) / 2):
                 in_columns = len(_ids(file) & ids) < len(header & ids) / 2  # a kernel has them on both sides
@@ -52,25 +55,25 @@ def turn_training_tables(files: list[DataFile], options: Options) -> None:
                 fits = count not in (None, table.n_rows) and len(_sample_columns(table)) == count
                 in_columns = fits and len(_ids(file) & ids) < min(table.n_rows, count or 0) / 2
             if in_columns:
-                _turn(file, table)
+                _transpose(file, table)
 
 
-def turn_new_tables(files: list[DataFile], layout: Layout, options: Options) -> None:
-    """Turn the tables that have the training features in rows, whichever way the training files had them."""
-    turns = asked_turns(files, options)
+def transpose_new_tables(files: list[DataFile], layout: Layout, options: Options) -> None:
+    """Transpose the tables that have the training features in rows, however the training files had them."""
+    flags = asked_transposes(files, options)
     features = {names.letters(name) for file in layout.files if file.named for name in file.features}
     narrowest = min(view.width for view in layout.views)
-    turned_before = {view.width for view in layout.views if view.turned and view.variable is None}
-    for file, table in with_tables(list(turns)):
-        if turns[file] is not None:
-            in_columns = turns[file]
+    transposed_widths = {view.width for view in layout.views if view.transposed and view.variable is None}
+    for file, table in with_tables(list(flags)):
+        if flags[file] is not None:
+            in_columns = flags[file]
         elif features and table.named:
             in_header = sum(names.letters(name) in features for name in table.columns)
             in_columns = in_header < narrowest / 2 and len(_ids(file) & features) >= narrowest / 2
         else:
-            in_columns = table.n_rows in turned_before
+            in_columns = table.n_rows in transposed_widths
         if in_columns:
-            _turn(file, table)
+            _transpose(file, table)
 
 
 def _has_label(file: DataFile, options: Options) -> bool:
@@ -108,34 +111,37 @@ def _ids(file: DataFile) -> set[str]:
 
 
 def _sample_columns(table: RawTable) -> list[str]:
-    """The columns less those that name or describe the features, which stand at either end."""
-    columns = table.columns
-
-    def has_words(name: str) -> bool:
-        return (sample := table.sample(name)).is_text and sample.stray is None
-
-    of_numbers = not has_words(columns[len(columns) // 2])
-
-    def describes(name: str) -> bool:
-        if table.header and (
-            name.startswith("unnamed") or names.is_id(name) or not len(table.sample(name).present)
-        ):
-            return True
-        if name != columns[0]:
-            return of_numbers and has_words(name)
-        if not of_numbers:
-            return table.column(name).distinct == table.n_rows
-        # Genes may be named by numbers, under a heading that is unlike the samples' own.
-        unlike = names.family(name) is None and all(map(names.family, columns[1:]))
-        return has_words(name) or (table.named and unlike and has_distinct_values(table, name))
-
-    start = next((j for j, name in enumerate(columns) if not describes(name)), 0)
-    stop = next((j for j in range(len(columns), start, -1) if not has_words(columns[j - 1])), len(columns))
-    return columns[start : stop if of_numbers else None]
+    """The columns of a table with its samples in columns, less those that name or describe the features."""
+    worded = {name for name in table.columns if _has_words(table, name)}
+    is_numeric = len(worded) <= _MOST_WORDED * len(table.columns)
+    columns = list(itertools.dropwhile(lambda name: _names_features(table, name, is_numeric), table.columns))
+    if is_numeric:  # words between or after the samples annotate them, as a microarray's calls do
+        columns = [name for name in columns if name not in worded]
+    return columns or table.columns
 
 
-def _turn(file: DataFile, table: RawTable) -> None:
-    """Each row becomes a column, named by its first cell. The turned table is held in memory."""
+def _has_words(table: RawTable, name: str) -> bool:
+    sample = table.sample(name)
+    return sample.is_text and sample.stray is None
+
+
+def _names_features(table: RawTable, name: str, is_numeric: bool) -> bool:
+    """Whether a leading column names or describes the features. ``is_numeric`` is said of the samples."""
+    is_empty = not len(table.sample(name).present)
+    if table.header and (name.startswith("unnamed") or names.is_id(name) or is_empty):
+        return True
+    first, *others = table.columns
+    if not is_numeric:
+        return name == first and table.column(name).distinct == table.n_rows
+    if _has_words(table, name):
+        return True
+    # Genes may be named by numbers, under a heading that is unlike the samples' own.
+    unlike_samples = name == first and names.family(name) is None and all(map(names.family, others))
+    return table.named and unlike_samples and has_distinct_values(table, name)
+
+
+def _transpose(file: DataFile, table: RawTable) -> None:
+    """Each row becomes a column, named by its first cell. The transposed table is held in memory."""
     samples = _sample_columns(table)
     check_size(file.name, 8 * table.n_rows * len(samples))
     titles = _text_index(table) if samples[0] == table.columns[0] else table.raw(table.columns[0])
@@ -153,7 +159,7 @@ def _turn(file: DataFile, table: RawTable) -> None:
     named = titles is not None
     file.table = RawTable(table.name, features, cells, table.notation, named, named, notes=table.notes)
     file.table.row_names = pa.array(samples) if table.named else None
-    file.turned = True
+    file.transposed = True
     file.notes.append(f"samples are in columns ({option('transpose', False)} overrides)")
     if others := sorted(set(table.columns[1:]).difference(samples), key=table.places.__getitem__):
         file.notes.append(f"not samples: {listing(others)}")

@@ -1,0 +1,94 @@
+"""The column that groups the rows: as told, or an id that repeats. Other such ids are categories."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rkmflow.data.labels import unlabelled
+from rkmflow.data.readers import names
+from rkmflow.data.readers.identifiers import GROUPS, IDENTIFIER
+from rkmflow.data.readers.opening import DataFile, with_tables
+from rkmflow.data.readers.options import ColumnKey
+from rkmflow.data.readers.table import RawTable
+from rkmflow.data.readers.variables import contents, lookup
+from rkmflow.data.wording import option
+from rkmflow.errors import InputError
+
+_FEWEST_GROUPS = 4
+_FEW_VALUES = 2  # times the square root of the number of rows: 20 in 100 rows, 200 in 10,000
+_NEARLY_CONSTANT = 0.05  # how often labels differ within an id, as a share of how often any two do
+
+
+def name_groups(files: list[DataFile], key: ColumnKey) -> bool:
+    """Take the column or variable that ``key`` names as the groups, in every file that has it."""
+    for file in files:
+        file.layout.groups = file.table.find(key) if file.table else lookup(file.variables, str(key))
+        if file.table and file.layout.groups:
+            file.left_out[file.layout.groups] = GROUPS
+    return any(file.layout.groups for file in files)
+
+
+def require_groups(files: list[DataFile], key: ColumnKey) -> None:
+    """As `name_groups`, but some file must have it."""
+    if not name_groups(files, key):
+        if files[0].table:
+            files[0].table.require(key, "groups")
+        raise InputError(
+            f"{option('groups')} names {key!r}, which is not in {files[0].name}. It has "
+            f"{contents(files[0].variables)}."
+        )
+
+
+def settle_repeating_ids(files: list[DataFile], labels: np.ndarray | None, *, find_groups: bool) -> None:
+    """Make categories of ids such as a store's. Of the rest, a person's groups the rows, or the finest."""
+    candidates = []
+    for file, table in with_tables(files):
+        for name in _repeating_ids(file, table):
+            count = table.column(name).distinct
+            if _is_category(file, table, name, labels):
+                del file.left_out[name]
+                table.kinds[name] = "text"
+            elif count >= _FEWEST_GROUPS:
+                candidates.append((names.identifies_person(name), count, file, name))
+    if candidates and find_groups:
+        *_, file, name = max(candidates, key=lambda candidate: candidate[:2])
+        file.layout.groups = name
+        file.left_out[name] = GROUPS
+
+
+def _repeating_ids(file: DataFile, table: RawTable) -> list[str]:
+    ids = [name for name, why in file.left_out.items() if why == IDENTIFIER and not names.is_row_number(name)]
+    return [name for name in ids if table.column(name).distinct < len(table.column(name).present)]
+
+
+def _is_category(file: DataFile, table: RawTable, name: str, labels: np.ndarray | None) -> bool:
+    """Whether new rows will have the same ids, and the model may therefore learn about each."""
+    if file.role != "views" or name == file.layout.id or names.identifies_person(name):
+        return False
+    column = table.column(name)
+    n_rows = len(column.present)
+    declared = pa.types.is_dictionary(table.raw(name).type) or names.is_place(name)
+    if column.distinct > (n_rows / 2 if declared else _FEW_VALUES * math.sqrt(n_rows)):
+        return False
+    own_labels = file.in_own_order(labels)
+    return own_labels is None or not _constant_within(column.values, own_labels)
+
+
+def _constant_within(ids: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether rows of one id have one label, but for a few slips."""
+    known = ~np.isnan(ids) & ~unlabelled(labels)
+    codes = pd.factorize(labels.reshape(len(labels), -1)[known, 0])[0]
+    if len(codes) < 2:
+        return False
+    pairs = pd.DataFrame({"id": ids[known], "label": codes})
+    equal_ids = _count_pairs(pairs.value_counts("id"))
+    differ_within = 1 - _count_pairs(pairs.value_counts()) / max(equal_ids, 1)
+    differ_overall = 1 - _count_pairs(np.bincount(codes)) / _count_pairs(len(codes))
+    return differ_within <= _NEARLY_CONSTANT * differ_overall
+
+
+def _count_pairs(sizes: np.ndarray | pd.Series | int) -> float:
+    """The pairs of rows that lie in one set, given the sets' sizes."""
+    return float(np.sum(sizes * (sizes - 1.0) / 2))

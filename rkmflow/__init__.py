@@ -40,6 +40,7 @@ _HOMES = {
     "kernels.base": ["CompositeKernel", "Kernel"],
     "kernels.builtin": ["RBF", "Chi2", "Laplacian", "Linear", "Matern", "Polynomial"],
     "kernels.distance": ["DistanceKernel"],
+    "kernels.jit": ["jit"],
     "kernels.precomputed": ["Precomputed"],
     "learning.kernel": ["Learned"],
     "modelfile": ["load"],
@@ -59,12 +60,13 @@ _HOMES = {
 """The public names of each module. ``__init__.pyi`` repeats them for editors and type checkers."""
 _MODULES = {name: f"rkmflow.{module}" for module, names in _HOMES.items() for name in names}
 
-__all__ = sorted(_MODULES)
-
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return getattr(import_module(_MODULES[name]), name)
+    if name == "__all__":  # it lists the models too, so it waits for the plugins
+        models = (entries[0].target for entries in __getattr__("plugins")().entries("model").values())
+        return sorted({*_MODULES, *(model.__name__ for model in models)})
     if name[:1].isupper():
         registry = __getattr__("plugins")()
         for kind in ("model", "weighting", "kernel"):

@@ -30,6 +30,7 @@ from rkmflow.hookspecs import hookimpl
 from rkmflow.kernels.base import CompositeKernel, Kernel
 from rkmflow.kernels.builtin import RBF, Chi2, Laplacian, Linear, Matern, Polynomial
 from rkmflow.kernels.distance import DistanceKernel
+from rkmflow.kernels.jit import jit
 from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.learning.kernel import Learned
 from rkmflow.modelfile import load
@@ -112,6 +113,7 @@ __all__ = [
     "from_sklearn",
     "hookimpl",
     "integer",
+    "jit",
     "load",
     "one_of",
     "plugins",

@@ -4,23 +4,19 @@ With a large C, plain steps crawl along directions of little curvature. So each 
 of momentum, dropped whenever the objective rises, which cuts the passes about fourfold.
 """
 
-from typing import Any
+from functools import partial
 
-import numba
 import numpy as np
 from numpy import ndarray as Array
+
+from rkmflow import jit
 
 MOMENTUM = 0.95
 DAMPING = 0.6
 """The share of the exact step taken under momentum, which would amplify the noise of full steps."""
 
 
-def _compiled(function: Any) -> Any:
-    options: dict[str, Any] = {"nogil": True, "fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(**options)(function)
+_compiled = partial(jit, fastmath={"contract", "reassoc"}, error_model="numpy")
 
 
 @_compiled

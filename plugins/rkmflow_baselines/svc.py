@@ -1,12 +1,23 @@
 """scikit-learn's SVC, as a reference from outside the project."""
 
-import copy
 from collections.abc import Collection
 from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
-from rkmflow import POSITIVE, Block, KernelClassifier, Ladder, Rule, Space, TrainingData, one_of
+from rkmflow import (
+    POSITIVE,
+    Block,
+    KernelClassifier,
+    Ladder,
+    Matrix,
+    Rule,
+    Space,
+    TrainingData,
+    dense,
+    one_of,
+)
 from rkmflow_baselines.reuse import kernel_and_weights
 from rkmflow_baselines.ridge import USE_RKM
 from rkmflow_baselines.voting import count_pairs, in_pieces, tally
@@ -27,7 +38,8 @@ class SVC(KernelClassifier):
 
     Attributes
     ----------
-    estimator_ : sklearn.svm.SVC
+    support_vectors_, n_support_, dual_coef_, pair_intercepts_ : arrays
+        As in scikit-learn, which calls the last ``intercept_``.
 
     Examples
     --------
@@ -45,7 +57,7 @@ class SVC(KernelClassifier):
         "kernel_params": one_of(None),
         "view_weights": one_of(None),
     }
-    record: ClassVar[tuple[str, ...]] = ("estimator_",)
+    record: ClassVar[tuple[str, ...]] = ("support_vectors_", "n_support_", "dual_coef_", "pair_intercepts_")
 
     def learn(self, data: TrainingData) -> None:
         from sklearn import svm
@@ -56,7 +68,7 @@ class SVC(KernelClassifier):
         data.require_memory(needed, f"SVC on {len(data):,} rows in {data.n_classes} classes", USE_RKM)
         weights = kernel_and_weights(self, data, ["C"])
         rows = np.flatnonzero(weights)
-        self.estimator_ = svm.SVC(
+        fitted = svm.SVC(
             C=self.C,
             kernel=LIBSVM_KERNELS[str(self.kernel)],
             gamma=0.5 / self.sigma_[0] ** 2,
@@ -64,19 +76,32 @@ class SVC(KernelClassifier):
             coef0=self.coef0,
             cache_size=min(200, 1 + (data.memory - needed) / 4e6),
         ).fit(for_sklearn(data.take(rows)[0]), data.labels[rows], weights[rows])
+        vectors = fitted.support_vectors_
+        self.support_vectors_ = sparse.csr_array(vectors) if sparse.issparse(vectors) else vectors
+        self.n_support_ = fitted.n_support_
+        self.dual_coef_ = dense(fitted.dual_coef_)
+        self.pair_intercepts_ = fitted.intercept_
 
     def decide(self, views: Block) -> np.ndarray:
-        X, n_classes = for_sklearn(views[0]), len(self.classes_)
-        if n_classes == 2:
-            return self.estimator_.decision_function(X)
-
-        by_pairs = copy.copy(self.estimator_).set_params(decision_function_shape="ovo")
+        X, n_classes = views[0].astype(np.float64, copy=False), len(self.classes_)
 
         def vote(rows: slice) -> np.ndarray:
-            votes, sums = tally(-by_pairs.decision_function(X[rows]), n_classes)
+            margins = self._pair_margins(X[rows])
+            if n_classes == 2:
+                return margins
+            votes, sums = tally(-margins, n_classes)
             return votes + sums / (3 * (np.abs(sums) + 1))  # scikit-learn's rule for ties
 
-        return in_pieces(vote, X.shape[0], count_pairs(n_classes))
+        return in_pieces(vote, X.shape[0], max(n_classes**2, self.dual_coef_.shape[1]))
+
+    def _pair_margins(self, X: Matrix) -> np.ndarray:
+        """The value of each pair of classes. A support vector has a coefficient for each rival class."""
+        values = self.kernel_.kernels[0].tile(X, self.support_vectors_)
+        ends = np.cumsum(self.n_support_)
+        classes = map(slice, ends - self.n_support_, ends)
+        against_rivals = np.stack([values[:, own] @ self.dual_coef_[:, own].T for own in classes], axis=1)
+        low, high = np.triu_indices(len(ends), 1)
+        return against_rivals[:, low, high - 1] + against_rivals[:, high, low] + self.pair_intercepts_
 
     def search_space(self, mode: str, fixed: Collection[str]) -> Space:
         penalty = Ladder(2, -5, 5) if mode == "paper" else Ladder(2, -3, 5, step=2, reach=4)

@@ -20,12 +20,20 @@ from rkmflow import (
     one_of,
 )
 from rkmflow_references.handover import normalised, openmp_threads, outcomes_of, require_memory, weights_of
+from rkmflow_references.trees import Trees, joined, one_tree, summed_leaves
 
 STOPPING_ROWS = 5000
 """With more rows a tenth of them can be spared, to tell when to stop."""
 FEW_ROUNDS, MOST_ROUNDS = 100, 1000
 HISTOGRAM_BYTES = 256 * 20
 """For one column in one leaf."""
+
+
+def _as_arrays(nodes: np.ndarray) -> Trees:
+    children = nodes["left"], nodes["right"]
+    return one_tree(
+        nodes["is_leaf"] != 0, children, nodes["feature_idx"], nodes["num_threshold"], nodes["value"]
+    )
 
 
 class _Boosting(Model):
@@ -45,8 +53,10 @@ class _Boosting(Model):
 
     Attributes
     ----------
-    estimators_ : list of scikit-learn's fitted estimators
-        One, or for several numeric targets one each.
+    trees_ : list of dicts of arrays
+        For each output, the nodes of its trees.
+    baselines_ : ndarray of shape (outputs,)
+        What the trees' values are added to.
     """
 
     learning_rate: float = 0.1
@@ -62,7 +72,7 @@ class _Boosting(Model):
         "max_leaf_nodes": integer(2),
         "min_samples_leaf": integer(1) | one_of("auto"),
     }
-    record: ClassVar[tuple[str, ...]] = ("estimators_",)
+    record: ClassVar[tuple[str, ...]] = ("trees_", "baselines_")
 
     def boost(self, kind: type[BaseEstimator], data: TrainingData, targets: np.ndarray, outputs: int) -> None:
         """Fit an estimator to each row of ``targets``. Together they grow ``outputs`` trees in a round."""
@@ -78,7 +88,8 @@ class _Boosting(Model):
 
         X, weights = dense(data.take()[0]), weights_of(data)
         watched = data.hold_out(0.1) if stops else np.zeros(n, bool)
-        self.estimators_ = []
+        self.trees_: list[Trees] = []
+        baselines = []
         for y in targets:
             estimator = kind(
                 learning_rate=self.learning_rate,
@@ -95,7 +106,15 @@ class _Boosting(Model):
                 rows |= {"X_val": X[watched], "y_val": y[watched]}
                 rows |= {} if weights is None else {"sample_weight_val": weights[watched]}
             with openmp_threads(data.threads):
-                self.estimators_.append(estimator.fit(**rows))
+                estimator.fit(**rows)
+            # scikit-learn gives its trees no public name. It lists them by round, and then by output.
+            for predictors in zip(*estimator._predictors, strict=True):
+                self.trees_.append(joined(_as_arrays(predictor.nodes) for predictor in predictors))
+            baselines.append(estimator._baseline_prediction.ravel())
+        self.baselines_ = np.concatenate(baselines)
+
+    def decide(self, views: Block) -> np.ndarray:
+        return self.baselines_ + np.hstack([summed_leaves(trees, views[0]) for trees in self.trees_])
 
     def search_space(self, mode: str, fixed: Collection[str]) -> Space:
         return {"max_leaf_nodes": [4, 31], "learning_rate": [0.04, 0.1, 0.25]}
@@ -123,8 +142,7 @@ class Boosting(_Boosting, Classifier):
         self.boost(HistGradientBoostingClassifier, data, data.labels[None], outputs)
 
     def decide(self, views: Block) -> np.ndarray:
-        with openmp_threads(1):
-            return normalised(self.estimators_[0].decision_function(dense(views[0])))
+        return normalised(super().decide(views))
 
     def decision_scale(self) -> str:
         return "log_odds"
@@ -147,7 +165,3 @@ class BoostingRegressor(_Boosting, Regressor):
 
         targets = outcomes_of(data).T
         self.boost(HistGradientBoostingRegressor, data, targets, len(targets))
-
-    def decide(self, views: Block) -> np.ndarray:
-        with openmp_threads(1):
-            return np.column_stack([estimator.predict(dense(views[0])) for estimator in self.estimators_])

@@ -2,17 +2,23 @@
 
 from collections.abc import Collection
 from math import isqrt
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from rkmflow import POSITIVE, Block, Classifier, Model, Regressor, Rule, Space, TrainingData, integer, one_of
 from rkmflow_references.handover import for_sklearn, outcomes_of, require_memory, weights_of
+from rkmflow_references.trees import Trees, joined, one_tree, summed_leaves
 
 NODE_BYTES = 64
 _SHARE = Rule("a share of the columns, up to 1.0", lambda x: POSITIVE.accepts(x) and x <= 1)
 _SMALLER = "raise min_samples_leaf or lower n_estimators"
+
+
+def _as_arrays(tree: Any) -> Trees:
+    children = tree.children_left, tree.children_right
+    return one_tree(tree.children_left < 0, children, tree.feature, tree.threshold.copy(), tree.value.copy())
 
 
 class _Forest(Model):
@@ -31,7 +37,8 @@ class _Forest(Model):
 
     Attributes
     ----------
-    estimator_ : scikit-learn's fitted forest
+    trees_ : dict of arrays
+        The nodes of all trees.
     """
 
     n_estimators: int = 100
@@ -47,7 +54,7 @@ class _Forest(Model):
         "min_samples_leaf": integer(1),
         "max_depth": integer(1) | one_of(None),
     }
-    record: ClassVar[tuple[str, ...]] = ("estimator_",)
+    record: ClassVar[tuple[str, ...]] = ("trees_",)
 
     def grow(self, kind: type[BaseEstimator], data: TrainingData, y: np.ndarray, outputs: int) -> None:
         node_bytes, width = NODE_BYTES + 8 * outputs, data.widths[0]
@@ -68,8 +75,12 @@ class _Forest(Model):
             require_memory(self, data, grown + growing, _SMALLER)
             threads = int(np.clip((data.memory - grown) / 2 // growing, 1, data.threads))
             forest.set_params(n_estimators=self.n_estimators, n_jobs=threads).fit(X, y, weights)
-        # Threads would add up the trees' answers in an order that varies.
-        self.estimator_ = forest.set_params(n_jobs=1, warm_start=False)
+        grown_trees = forest.estimators_  # each is freed once it is copied
+        self.trees_ = joined(_as_arrays(grown_trees.pop(0).tree_) for _ in range(self.n_estimators))
+
+    def mean_leaf(self, views: Block) -> np.ndarray:
+        """The trees' mean answer. Values are rounded to float32, as when the trees were grown."""
+        return summed_leaves(self.trees_, views[0].astype(np.float32)) / len(self.trees_["roots"])
 
     def search_space(self, mode: str, fixed: Collection[str]) -> Space:
         return {"max_features": ["sqrt", "wide"], "min_samples_leaf": [1, 5]}
@@ -97,7 +108,7 @@ class Forest(_Forest, Classifier):
 
     def decide(self, views: Block) -> np.ndarray:
         half_a_vote = 0.5 / self.n_estimators
-        return np.log(self.estimator_.predict_proba(for_sklearn(views[0])) + half_a_vote)
+        return np.log(self.mean_leaf(views) + half_a_vote)
 
     def decision_scale(self) -> str:
         return "log_odds"
@@ -122,4 +133,4 @@ class ForestRegressor(_Forest, Regressor):
         self.grow(RandomForestRegressor, data, y if y.shape[1] > 1 else y[:, 0], y.shape[1])
 
     def decide(self, views: Block) -> np.ndarray:
-        return self.estimator_.predict(for_sklearn(views[0]))
+        return self.mean_leaf(views)

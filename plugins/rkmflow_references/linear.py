@@ -58,8 +58,9 @@ class Logistic(_Linear, Classifier):
 
         # A few values for each row and class, and L-BFGS's history of the coefficients.
         require_memory(self, data, 8 * data.n_classes * (4 * len(data) + 40 * data.widths[0]))
-        fitted = LogisticRegression(C=self.C, max_iter=MOST_ITERATIONS)
-        fitted.fit(for_sklearn(data.take()[0]), data.labels, weights_of(data))
+        fitted = LogisticRegression(max_iter=MOST_ITERATIONS)
+        # C multiplies the loss, as the weights do. scikit-learn's own name for it differs between versions.
+        fitted.fit(for_sklearn(data.take()[0]), data.labels, self.C * data.weights)
         self.coef_, self.intercept_ = fitted.coef_, fitted.intercept_
         self.converged_ = bool(fitted.n_iter_.max() < MOST_ITERATIONS)
 

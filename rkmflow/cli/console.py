@@ -1,5 +1,6 @@
 """How the command line talks: progress on standard output, and one line for a warning or an error."""
 
+import io
 import logging
 import sys
 import warnings
@@ -10,6 +11,8 @@ from rkmflow.errors import AlreadyFinished
 
 def speak_to_console() -> None:
     speak_command_line()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it lacks most of Unicode
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler(sys.stdout)
     handler.addFilter(lambda record: record.levelno < logging.WARNING)
     alarms = logging.StreamHandler(sys.stderr)

@@ -10,12 +10,12 @@ from rkmflow.errors import RKMFlowError
 
 def main() -> None:
     arguments = sys.argv[1:]
+    speak_to_console()
     if arguments in (["--help"], ["-h"]):
         from rkmflow.cli.usage import usage
 
         print(usage())
         return
-    speak_to_console()
     if arguments == ["task=list"]:  # needs no run folder
         from rkmflow.cli.listing import listing
 

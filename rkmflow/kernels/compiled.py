@@ -1,5 +1,6 @@
 """The back end that runs distance kernels in the compiled loop. Numba starts when the first one is made."""
 
+import os
 from functools import cached_property
 from itertools import accumulate
 
@@ -30,6 +31,8 @@ BAND_ROWS = 32
 Only so many are added up in float32."""
 STANDARD_FORMULAS = {type(kernel).profile: str(formula_of(kernel.profile)) for kernel in (RBF(), Matern())}
 """Every loop has these, so that all built-in kernels share one compilation."""
+JIT_IS_OFF = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+"""The loop is written in LLVM's instructions, which Python cannot run. NumPy then makes every tile."""
 
 Member = tuple[Term, str, Packed]
 """A term of the sum, its formula, and its rows."""
@@ -37,7 +40,7 @@ Member = tuple[Term, str, Packed]
 
 def compiled_formula(kernel: Kernel) -> str | None:
     """The kernel's profile for the compiled loop, or None if that cannot compute this kernel."""
-    if not isinstance(kernel, DistanceKernel) or kernel.metric is None:
+    if JIT_IS_OFF or not isinstance(kernel, DistanceKernel) or kernel.metric is None:
         return None
     own = ("tile", "distances", "from_distances")
     if any(getattr(type(kernel), name) is not getattr(DistanceKernel, name) for name in own):

@@ -14,6 +14,7 @@ import numba
 import numpy as np
 
 from rkmflow.kernels import instructions, lanes, packing
+from rkmflow.kernels.jit import jit
 from rkmflow.kernels.lanes import (
     evaluate,
     fill,
@@ -38,15 +39,12 @@ _stage = _njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 def cached_loop(function: Callable[..., None], variant: str = "") -> Callable[..., None]:
     """Compile a function that allocates nothing, to run without the GIL, and cache it if that can be."""
-    # Each variant has cache files of its own, so that processes that compile at once cannot mix them up.
+    # The name is the code's symbol, which two variants must not share.
     # Numba notices a change to the function's own file, but not to the files that it is built from.
     sources = [inspect.getsource(module) for module in (instructions, lanes, packing)]
     digest = hashlib.sha256("".join([variant, *sources]).encode()).hexdigest()
     function.__qualname__ = f"{function.__name__}_{digest[:16]}"
-    try:
-        return _njit(function, nogil=True, cache=True, **_OPTIONS)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return _njit(function, nogil=True, **_OPTIONS)
+    return jit(function, **_OPTIONS)
 
 
 def _summing(stride: int = 1, sized: bool = False, adds: bool = False) -> Callable[[Callable[..., Any]], Any]:

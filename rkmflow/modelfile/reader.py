@@ -1,8 +1,6 @@
 """From a JSON tree and arrays back to a fitted model."""
 
-import io
 import warnings
-import zipfile
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from rkmflow.errors import ModelFileError, PluginError
 from rkmflow.modelfile import version1, version2
 from rkmflow.modelfile.archive import Archive
 from rkmflow.modelfile.records import UNSET, Saved, State, build, framework_class, optional
+from rkmflow.modelfile.skops_entry import SkopsEntry
 from rkmflow.modelfile.trusted import load_estimator
 from rkmflow.registry import SAVED_KINDS, plugins
 from rkmflow.rows.blocks import matrix_bytes
@@ -80,7 +79,7 @@ class Reader:
             case "object":
                 return self._saved(*body)
             case "skops":
-                return self._estimator(body)
+                return self._skops_entry(body)
         raise ValueError(f"it has the unknown tag {tag!r}")
 
     def _view(self, chunks: list[Any]) -> StoredView:
@@ -97,6 +96,8 @@ class Reader:
         saved = Saved(group, name, {key: self.decode(item) for key, item in encoded.items()}, own)
         if self.version == 1:
             version1.upgrade(saved)
+        if self.version < 3:
+            version2.upgrade_unbuilt(saved)
         return saved
 
     def _built(self, value: Any) -> Any:
@@ -107,6 +108,8 @@ class Reader:
             return {key: self._built(item) for key, item in value.items()}
         if isinstance(value, np.ndarray) and value.dtype == object:
             return np.fromiter(map(self._built, value.flat), dtype=object).reshape(value.shape)
+        if isinstance(value, SkopsEntry):
+            return self._estimator(value)
         return self._object(value) if isinstance(value, Saved) else value
 
     def _object(self, saved: Saved) -> Any:
@@ -123,15 +126,19 @@ class Reader:
             raise ValueError(f"its {kind.__name__} has no record")
         return build(kind, saved.state, saved.own)
 
-    def _estimator(self, entry: str) -> Any:
-        with self.archive.open(entry) as file:
-            data = file.read()
-        with zipfile.ZipFile(io.BytesIO(data)) as inner:
+    def _skops_entry(self, name: str) -> SkopsEntry:
+        with self.archive.open(name) as file:
+            entry = SkopsEntry(file.read())
+        with entry.open() as inner:
             self.archive.check_inflation(inner)
+        return entry
+
+    def _estimator(self, entry: SkopsEntry) -> Any:
+        with entry.open() as inner:
             old = self.version == 1
             saved_with = version1.scikit_learn_version(inner) if old else self.manifest["scikit-learn"]
         if saved_with in (None, sklearn.__version__):
-            return load_estimator(data)
+            return load_estimator(entry.data)
         mismatch = (
             f"{self.archive.path} holds a scikit-learn estimator that was saved with scikit-learn "
             f"{saved_with}, and this is version {sklearn.__version__}"
@@ -139,7 +146,7 @@ class Reader:
         remedy = f"Install scikit-learn=={saved_with}, or train again."
         try:
             with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-                estimator = load_estimator(data)
+                estimator = load_estimator(entry.data)
         except Exception as error:  # whatever another version's classes raise
             raise ModelFileError(f"{mismatch}, which cannot open it ({error}). {remedy}") from error
         warnings.warn(f"{mismatch}, which may predict differently. {remedy}", stacklevel=2)

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from rkmflow.advice import either, setting
 from rkmflow.errors import AlreadyFinished, InputError, StorageError
@@ -19,6 +19,8 @@ from rkmflow.workflow.record import RECORD, RunRecord
 
 PRIVATE = ".rkmflow"
 """Holds the lock, the list of the run's files, checkpoints, and a replacement until it is complete."""
+MARKER = "in-use"
+"""The file whose existence is the lock, on a disk that has no locks."""
 EXTENDABLE = ("compare", "sensitivity")
 """A finished folder of these tasks takes more models, datasets or splits."""
 ALWAYS_WRITTEN = {
@@ -69,10 +71,15 @@ class RunFolder:
     def __enter__(self) -> Self:
         try:
             self._private.mkdir(parents=True, exist_ok=True)
-            self._lock = FileLock(self._private / "lock", timeout=0)
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(f"Another run is using {self.path}. Wait for it, or {_elsewhere()}.") from None
+            self._lock = _locked(self._private)
+        except Timeout as held:
+            stale = (
+                f" If that run was killed, delete {held.lock_file}."
+                if held.lock_file.endswith(MARKER)
+                else ""
+            )
+            advice = f"Wait for it, or {_elsewhere()}.{stale}"
+            raise InputError(f"Another run is using {self.path}. {advice}") from None
         except OSError as error:
             raise StorageError(
                 f"Cannot write in {self.path}: {error.strerror or error}. To go on, {_elsewhere()}."
@@ -232,6 +239,16 @@ class RunFolder:
     def extends_finished(self) -> bool:
         """Whether this run adds to a finished one, whose record must outlast a failure."""
         return bool(self._earlier and self._earlier.finished) and self._destination == self.path
+
+
+def _locked(private: Path) -> BaseFileLock:
+    """The folder's lock, once it is held. Raises Timeout if another run has it."""
+    try:
+        return FileLock(private / "lock", timeout=0).acquire().lock
+    except Timeout:
+        raise
+    except (OSError, NotImplementedError):  # as on some NFS and Lustre mounts
+        return SoftFileLock(private / MARKER, timeout=0).acquire().lock
 
 
 def _records(names: set[str]) -> set[str]:

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -74,6 +76,12 @@ def test_models_answer_as_they_did(file, tmp_path):
     check_model(file, tmp_path)
 
 
+@pytest.mark.parametrize("name", ["forest_3", "boosting_regressor_targets", "svc_3"])
+def test_built_in_models_open_without_the_scikit_learn_that_saved_them(name, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "skops.io", None)
+    check_model(RELEASED / f"models/{name}.rkm", tmp_path)
+
+
 def test_the_example_package_answers_as_it_did(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES / "rkmflow-example/src")
     import rkmflow_example
@@ -85,6 +93,9 @@ def test_the_example_package_answers_as_it_did(tmp_path, monkeypatch):
         rkmflow.plugins().unregister(rkmflow_example)
 
 
+@pytest.mark.skipif(
+    not sklearn.__version__.startswith("1.9."), reason="it holds a forest of scikit-learn 1.9"
+)
 def test_an_adapted_estimator_answers_as_it_did(tmp_path):
     plugin = rkmflow.plugins().load_file(EXAMPLES / "forest_plugin.py")
     try:

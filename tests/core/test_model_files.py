@@ -192,8 +192,10 @@ def test_compressed_entries_are_bounded_by_the_budget(path, name):
         load(path, memory="50MB")
 
 
-def test_another_scikit_learn_is_named_as_such(tmp_path):
+def test_another_scikit_learn_is_named_as_such(tmp_path, request):
     path = tmp_path / "m.rkm"
+    plugin = plugins().load_file(Path(__file__).parents[2] / "examples/forest_plugin.py")
+    request.addfinalizer(lambda: plugins().unregister(plugin))
     plugins().get("model", "forest")(n_estimators=2).fit(VIEWS, Y).save(path)
     rewrite(path, lambda text: text.replace(f'"{sklearn.__version__}"', '"0.24.1"'))
     with pytest.warns(UserWarning, match=r"saved with scikit-learn 0\.24\.1"):

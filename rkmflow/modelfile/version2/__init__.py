@@ -10,9 +10,16 @@ from importlib import import_module
 
 from rkmflow.modelfile.records import Saved
 
+FIRST = "estimators"
+"""The step that runs before anything is built, as it replaces what scikit-learn may no longer open."""
 LAST = "fitted"
 """The step that gathers a model's attributes into its fitted record. The others see them as they were."""
-STEPS = sorted((step.name for step in pkgutil.iter_modules(__path__)), key=lambda name: (name == LAST, name))
+_OTHERS = {step.name for step in pkgutil.iter_modules(__path__)} - {FIRST}
+STEPS = sorted(_OTHERS, key=lambda name: (name == LAST, name))
+
+
+def upgrade_unbuilt(saved: Saved) -> None:
+    import_module(f"{__name__}.{FIRST}").upgrade(saved)
 
 
 def upgrade(saved: Saved) -> None:

@@ -4,31 +4,19 @@ Each is fitted on a sample, and keeps sparse rows sparse. A distance ignores a s
 sparse view each map is shifted to leave zero at zero.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
 from rkmflow.rows.blocks import Matrix, dense
+from rkmflow.rows.schema import FILLED
 
-WIDE = 512
-"""A view of more columns gets no rank term, and is handled as sparse if it is mostly zeros."""
-FILLED = 0.25
-"""The share of non-zero values below which a wide view, or a column of one, is mostly zeros."""
 MOST_KNOTS = 256
 IQR_OF_NORMAL = 1.35
 FARTHEST = 4.0
 """Softened values beyond this are outliers, which count as this much towards a column's spread."""
-FEWEST_WORDS = 128
-"""More columns of counts than this make a sparse view a text, rather than a table with indicators."""
-
-
-def is_mostly_zeros(sample: Matrix) -> bool:
-    """Whether a view is wide and sparse, however it is stored."""
-    rows, columns = sample.shape
-    stored = sample.count_nonzero() if sparse.issparse(sample) else np.count_nonzero(sample)
-    return columns > WIDE and stored < FILLED * rows * columns
 
 
 def _with_values(rows: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
@@ -48,22 +36,14 @@ def filled_columns(sample: Matrix) -> np.ndarray:
     return np.flatnonzero(sample.count_nonzero(axis=0) >= FILLED * sample.shape[0])
 
 
-def are_indicators(values: np.ndarray) -> np.ndarray:
-    """Which columns take at most two values."""
-    return ((values == values.min(axis=0)) | (values == values.max(axis=0))).all(axis=0)
-
-
-def are_words(sample: Matrix) -> bool:
-    """Whether a sample holds counts of words, or their presence, or anything else that behaves so."""
-    if not sparse.issparse(sample) or sample.data.min(initial=0) < 0:
-        return False
-    highest = dense(sample.max(axis=0)).ravel()
-    varying = np.unique(sample.indices[sample.data != highest[sample.indices]])
-    return len(varying) == 0 or len(varying) > FEWEST_WORDS
+def column_variances(rows: Matrix) -> np.ndarray:
+    if sparse.issparse(rows):
+        return np.maximum(rows.multiply(rows).mean(axis=0) - rows.mean(axis=0) ** 2, 0)
+    return rows.var(axis=0)
 
 
 def _spreads(values: np.ndarray, medians: np.ndarray, quartile_gaps: np.ndarray) -> np.ndarray:
-    """Each column's robust standard deviation, for columns of at least three values."""
+    """Each column's robust standard deviation, for columns that are not constant."""
     spreads = quartile_gaps / IQR_OF_NORMAL
     for column in np.flatnonzero(spreads == 0):
         gaps = np.abs(values[:, column] - medians[column])
@@ -86,27 +66,28 @@ class SoftColumns:
     record: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    def fit(cls, sample: Matrix, keeps_zero: bool) -> Self:
+    def fit(cls, sample: Matrix, is_indicator: np.ndarray, keeps_zero: bool) -> Self:
         width = sample.shape[1]
-        centre, spread, gain = np.zeros(width), np.ones(width), np.full(width, 1 / np.arcsinh(0.5))
+        centre, spread = np.zeros(width), np.ones(width)
+        gain = np.full(width, 1 / np.arcsinh(0.5))
         if sparse.issparse(sample):
             # The geometric mean of a rare column's values, which an outlier hardly moves.
             counts = np.bincount(sample.indices, minlength=width)
             spread = np.exp(np.bincount(sample.indices, np.log(abs(sample.data)), width) / counts.clip(1))
         filled = filled_columns(sample)
         values = dense(sample[:, filled]) if sparse.issparse(sample) else sample
-        low, high, is_indicator = values.min(axis=0), values.max(axis=0), are_indicators(values)
-        centre[filled], spread[filled] = low, np.where(high > low, high - low, np.maximum(abs(low), 1))
+        low, high = values.min(axis=0), values.max(axis=0)
+        centre[filled] = low
+        spread[filled] = np.where(high > low, high - low, np.maximum(abs(low), 1))
 
-        numbers, values = filled[~is_indicator], values[:, ~is_indicator]
+        is_number = ~is_indicator[filled] & (high > low)
+        numbers, values = filled[is_number], values[:, is_number]
         lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
-        centre[numbers], spread[numbers] = median, _spreads(values, median, upper - lower)
+        centre[numbers] = median
+        spread[numbers] = _spreads(values, median, upper - lower)
         softened = np.arcsinh((values - median) / (2 * spread[numbers]))
         gain[numbers] = 1 / softened.clip(-FARTHEST, FARTHEST).std(axis=0)
         return cls(centre, 2 * spread, gain, keeps_zero)
-
-    def scaled(self, scales: np.ndarray) -> Self:
-        return replace(self, gain=self.gain * scales)
 
     def _soften(self, values: np.ndarray | float, columns: np.ndarray | slice) -> np.ndarray:
         softened = (values - self.centre[columns]) / self.knee[columns]
@@ -136,9 +117,6 @@ class WordColumns:
         documents = sample.count_nonzero(axis=0)
         return cls(np.log((2 + sample.shape[0]) / (1 + documents)), np.ones(sample.shape[1]))
 
-    def scaled(self, scales: np.ndarray) -> Self:
-        return replace(self, gain=self.gain * scales)
-
     def apply(self, rows: Matrix) -> Matrix:
         weighted = scale_columns(abs(rows), self.rarity)
         totals = weighted.sum(axis=1)
@@ -162,15 +140,15 @@ class RankColumns:
     record: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    def fit(cls, sample: Matrix, columns: np.ndarray, keeps_zero: bool) -> Self:
+    def fit(cls, sample: Matrix, columns: np.ndarray, is_indicator: np.ndarray, keeps_zero: bool) -> Self:
         count = sample.shape[0]
         knots, ranks = np.empty((2, len(columns), min(MOST_KNOTS, count)))
         for place, values in enumerate(dense(sample[:, columns]).T):
             distinct, repeats = np.unique(values, return_counts=True)
             below_and_at = np.cumsum(repeats)
             middles = below_and_at - repeats / 2
-            if len(distinct) <= 2:
-                own_ranks = np.arange(len(distinct), dtype=np.float64)
+            if is_indicator[columns[place]] or len(distinct) == 1:
+                own_ranks = (middles - middles[0]) / (np.ptp(middles) or 1)
             else:
                 own_ranks = (middles - count / 2) / np.repeat(middles, repeats).std()
             if len(distinct) > MOST_KNOTS:
@@ -181,9 +159,6 @@ class RankColumns:
             if keeps_zero:
                 ranks[place] -= np.interp(0, knots[place], ranks[place])
         return cls(columns, knots, ranks)
-
-    def scaled(self, scales: np.ndarray) -> Self:
-        return replace(self, ranks=self.ranks * scales[:, None])
 
     def apply(self, rows: Matrix) -> Matrix:
         if not sparse.issparse(rows):
@@ -196,3 +171,6 @@ class RankColumns:
             own = slice(by_column.indptr[place], by_column.indptr[place + 1])
             by_column.data[own] = np.interp(by_column.data[own], self.knots[place], self.ranks[place])
         return by_column.tocsr()
+
+
+ColumnMap = SoftColumns | WordColumns | RankColumns

@@ -9,14 +9,24 @@ MOMENTUM, SQUARE_MOMENTUM = 0.6, 0.9
 class Parameter:
     """An array of numbers that start at ``start``, with a Gaussian prior of that mean and ``prior_width``.
 
-    ``pace`` is their step, relative to that of the other parameters.
+    ``pace`` is their step, relative to that of the other parameters. They stay within ``lowest`` and
+    ``highest``.
     """
 
-    def __init__(self, start: np.ndarray | float, prior_width: float, pace: float = 1.0) -> None:
+    def __init__(
+        self,
+        start: np.ndarray | float,
+        prior_width: float,
+        pace: float = 1.0,
+        lowest: float = -np.inf,
+        highest: float = np.inf,
+    ) -> None:
         self.start = np.array(start, dtype=np.float64)
         self.value = self.start.copy()
         self.prior_width, self.pace = prior_width, pace
-        self._mean, self._square, self._steps = np.zeros_like(self.start), np.zeros_like(self.start), 0
+        self.lowest, self.highest = lowest, highest
+        self._mean, self._square = np.zeros_like(self.start), np.zeros_like(self.start)
+        self._steps = 0
 
     def prior_gradient(self) -> np.ndarray:
         """The gradient of -2 log(prior)."""
@@ -30,7 +40,8 @@ class Parameter:
         mean = self._mean / (1 - MOMENTUM**self._steps)
         square = np.maximum(self._square, self._square.mean()) / (1 - SQUARE_MOMENTUM**self._steps)
         # A gradient that is only rounding error must not be blown up to a whole step.
-        self.value -= rate * self.pace * mean / (np.sqrt(square) + 1e-7)
+        step = rate * self.pace * mean / (np.sqrt(square) + 1e-7)
+        self.value = np.clip(self.value - step, self.lowest, self.highest)
 
 
 Gradients = dict[Parameter, np.ndarray]

@@ -1,138 +1,94 @@
-"""The marginal likelihood of the targets, with batches of rows taken as independent, and its gradient.
+"""The likelihood of each row's outcome given a latent value f, as a model or a plugin states it."""
 
-A batch has the covariance C = sum_t c_t K_t + rho (W^-1 + kappa S), where W holds the rows' weights and S
-marks the pairs of rows in one group. With Y the centred targets, m = trace(W), and the overall scale profiled
-out, -2 log(likelihood) is, up to a constant,
-
-    log det(W C / rho) + m log(rho v),    v = trace(Y' C^-1 Y) / m.
-
-Each batch's v is averaged with that of all batches. A scale of its own keeps a noisy region from narrowing
-the kernel everywhere, and the shared half keeps a batch of one class from claiming a perfect fit.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 import numpy as np
+from scipy.special import expit, log_expit
 
-from rkmflow.learning.descent import Gradients, Parameter
-from rkmflow.learning.terms import LearningTerm, TermValues
-from rkmflow.runtime.engine import Call, Engine
-from rkmflow.runtime.lapack import call_lapack
-
-FIRST_RHO = 0.15
-SHARE_PRIOR = 2.0
-NOISE_PRIOR = 3.0
+DIFFERENCE_STEP = 1e-3
+BIAS_STEPS = 50
+LONGEST_BIAS_STEP = 2.0
 
 
 @dataclass(eq=False)
-class _SolvedBatch:
-    rows: np.ndarray
-    values: list[TermValues]
-    inverse: np.ndarray
-    solved: np.ndarray
-    """C^-1 Y"""
-    log_determinant: float
-    misfit: float
-    """trace(Y' C^-1 Y)"""
-
-
-def _invert(matrix: np.ndarray) -> tuple[np.ndarray, float]:
-    """The inverse of a positive definite matrix, which is overwritten, and the log of its determinant."""
-    n, precision = len(matrix), "s" if matrix.dtype == np.float32 else "d"
-    if not call_lapack(f"{precision}potrf", b"L", n, matrix, n):
-        raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
-    log_determinant = 2 * float(np.log(matrix.diagonal(), dtype=np.float64).sum())
-    call_lapack(f"{precision}potri", b"L", n, matrix, n)
-    return np.where(np.tri(n, dtype=bool), matrix.T, matrix), log_determinant
-
-
 class Likelihood:
-    """The loss of a weighted sum of terms on a sample.
+    """log p(y | f) for each row and column. Only :meth:`log_density` has to be written.
 
-    Parameters
-    ----------
-    pools : ndarray of shape (terms,)
-        Terms with the same number here share that entry of ``pool_weights`` among them.
-    targets : ndarray of shape (rows, columns)
-        Centred, in the precision of the terms.
-    weights : ndarray of shape (rows,)
-        At most 1, so that no row counts as several that happen to agree.
-    groups : ndarray of shape (rows,) or None
-        What the rows of a group have in common is noise, which the kernel gains nothing by explaining.
+    A subclass is a dataclass. Each of its array fields has one row for each training row, and the shape
+    (n, k) or (n, 1). The model fits one latent function for each of the k columns.
+
+    Examples
+    --------
+    >>> @dataclass
+    ... class Counts(Likelihood):
+    ...     y: np.ndarray
+    ...
+    ...     def log_density(self, f):
+    ...         return self.y * f - np.exp(f)
+    >>> counts = Counts(np.array([[1.0], [3.0]]))
+    >>> np.exp(counts.best_constant(weights=np.ones(2))).round(3)
+    array([2.])
     """
 
-    def __init__(
-        self,
-        terms: Sequence[LearningTerm],
-        pools: np.ndarray,
-        pool_weights: np.ndarray,
-        targets: np.ndarray,
-        weights: np.ndarray,
-        groups: np.ndarray | None,
-    ) -> None:
-        self.terms, self.pools, self.pool_weights = terms, pools, pool_weights
-        self.targets, self.weights, self.groups = targets, weights, groups
-        self.log_shares = [Parameter(0.0, SHARE_PRIOR) for _ in terms]
-        self.log_rho = Parameter(np.log(FIRST_RHO), NOISE_PRIOR)
-        self.log_kappa = Parameter(0.0, NOISE_PRIOR)
+    def log_density(self, f: np.ndarray) -> np.ndarray:
+        """Elementwise, concave in f, and up to a constant. The last two axes of f are (n, k)."""
+        raise NotImplementedError
+
+    def derivatives(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slope of :meth:`log_density`, and its curvature: minus the second derivative."""
+        below, at, above = (self.log_density(f + step) for step in (-DIFFERENCE_STEP, 0, DIFFERENCE_STEP))
+        return (above - below) / (2 * DIFFERENCE_STEP), (2 * at - above - below) / DIFFERENCE_STEP**2
+
+    def given(self, f: np.ndarray, weights: np.ndarray) -> Self:
+        """The likelihood to use for the next step, if it depends on the present f of all the rows.
+
+        Cox's model recomputes its baseline hazard here. ``weights`` has the shape (n,).
+        """
+        return self
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     @property
-    def rho(self) -> float:
-        return float(np.exp(self.log_rho.value))
+    def shape(self) -> tuple[int, ...]:
+        """(n, k): the shape of f."""
+        return np.broadcast_shapes(*(array.shape for array in self._arrays().values()))
 
-    @property
-    def kappa(self) -> float:
-        return 0.0 if self.groups is None else float(np.exp(self.log_kappa.value))
+    def take(self, rows: np.ndarray) -> Self:
+        """The likelihood of some of the rows."""
+        return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
 
-    @property
-    def term_weights(self) -> np.ndarray:
-        shares = np.exp([share.value for share in self.log_shares])
-        return shares * (self.pool_weights / np.bincount(self.pools, shares))[self.pools]
+    def best_constant(self, weights: np.ndarray) -> np.ndarray:
+        """Shape (k,): the likeliest f that is the same for all rows."""
+        constant = np.zeros(self.shape[1])
+        for _ in range(BIAS_STEPS):
+            f = np.broadcast_to(constant, self.shape)
+            slopes, curvatures = self.given(f, weights).derivatives(f)
+            step = weights @ slopes / np.maximum(weights @ curvatures, np.finfo(float).tiny ** 0.5)
+            constant = constant + step.clip(-LONGEST_BIAS_STEP, LONGEST_BIAS_STEP)
+            if abs(step).max() < 1e-4:
+                break
+        return constant
 
-    def _same_group(self, rows: np.ndarray) -> np.ndarray | None:
-        return None if self.groups is None else self.groups[rows, None] == self.groups[rows]
 
-    def _solve(self, rows: np.ndarray) -> _SolvedBatch:
-        values = [term.values(rows) for term in self.terms]
-        covariance = np.diag((self.rho / self.weights[rows]).astype(self.targets.dtype))
-        for weight, own in zip(self.term_weights.tolist(), values, strict=True):
-            covariance += weight * own.matrix
-        if (same_group := self._same_group(rows)) is not None:
-            covariance[same_group] += self.rho * self.kappa
-        inverse, log_determinant = _invert(covariance)
-        solved = inverse @ self.targets[rows]
-        misfit = float(np.vdot(solved, self.targets[rows]))
-        return _SolvedBatch(rows, values, inverse, solved, log_determinant, misfit)
+@dataclass(eq=False)
+class Logistic(Likelihood):
+    """p(y | f) = 1 / (1 + exp(-y f)), for ``signs`` y of +1 and -1. So f is the log odds of +1.
 
-    def _gradients(self, batch: _SolvedBatch, by_misfit: float) -> Gradients:
-        by_covariance = batch.inverse
-        by_covariance -= np.dot(by_misfit * batch.solved, batch.solved.T)
-        weights, term_weights = self.weights[batch.rows], self.term_weights
-        gradients: Gradients = {}
-        by_log_weight = term_weights * [np.vdot(by_covariance, own.matrix) for own in batch.values]
-        pool_means = np.bincount(self.pools, by_log_weight) / self.pool_weights
-        by_share = by_log_weight - term_weights * pool_means[self.pools]
-        gradients.update(zip(self.log_shares, by_share, strict=True))
-        for weight, own in zip(term_weights, batch.values, strict=True):
-            gradients |= {key: weight * value for key, value in own.gradients(by_covariance).items()}
-        by_log_rho = self.rho * (by_covariance.diagonal() / weights).sum() + (weights - 1).sum()
-        if (same_group := self._same_group(batch.rows)) is not None:
-            gradients[self.log_kappa] = self.rho * self.kappa * by_covariance[same_group].sum()
-            by_log_rho += gradients[self.log_kappa]
-        return gradients | {self.log_rho: by_log_rho}
+    Examples
+    --------
+    >>> np.exp(Logistic(np.array([[1.0], [-1.0]])).log_density(np.log(3)))
+    array([[0.75],
+           [0.25]])
+    """
 
-    def evaluate(self, batches: Sequence[np.ndarray], engine: Engine) -> tuple[float, Gradients]:
-        """The loss for each unit of the rows' weight, and its gradient."""
-        solved = list(engine.run(Call(self._solve, [], rows) for rows in batches))
-        masses = np.array([self.weights[rows].sum() for rows in batches])
-        misfits, mass = np.array([batch.misfit for batch in solved]), masses.sum()
-        variances = np.maximum((misfits / masses + misfits.sum() / mass) / 2, 1e-30)
-        loss = masses @ np.log(self.rho * variances)
-        for batch in solved:
-            loss += batch.log_determinant + np.log(self.weights[batch.rows] / self.rho).sum()
+    signs: np.ndarray
 
-        by_misfits = (1 / variances + (masses / variances).sum() / mass) / 2
-        calls = (Call(self._gradients, [], *pair) for pair in zip(solved, by_misfits.tolist(), strict=True))
-        each = list(engine.run(calls))
-        return loss / mass, {key: sum(own[key] for own in each) / mass for key in each[0]}
+    def log_density(self, f: np.ndarray) -> np.ndarray:
+        return log_expit(self.signs * f)
+
+    def derivatives(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        wrong = expit(-self.signs * f)
+        return self.signs * wrong, wrong * (1 - wrong)

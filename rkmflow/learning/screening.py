@@ -5,9 +5,9 @@ Among thousands of idle columns a useful one hardly moves any distance, so its g
 
 import numpy as np
 
-from rkmflow.learning.columns import WIDE
-from rkmflow.learning.terms import column_variances
+from rkmflow.learning.columns import column_variances
 from rkmflow.rows.blocks import Matrix
+from rkmflow.rows.schema import WIDE
 
 MEDIAN_OF_CHI2 = 0.455
 LEAD = 4.0
@@ -15,7 +15,7 @@ LEAD = 4.0
 
 
 def head_starts(columns: Matrix, targets: np.ndarray, evidence: float) -> np.ndarray:
-    """The factor on each column's share of the distance: 1, unless its correlation stands far out.
+    """The scale that each column starts with: 1, unless its correlation stands far out.
 
     ``targets`` are centred and weighted, and are worth ``evidence`` independent rows.
     """
@@ -33,4 +33,4 @@ def head_starts(columns: Matrix, targets: np.ndarray, evidence: float) -> np.nda
     excess = np.maximum(explained - (2 * np.log(width) + 4) * chance, 0)
     factors = np.ones(width)
     factors[varying] += LEAD * excess / max(excess.sum(), 1) * variances.sum() / variances[varying]
-    return factors
+    return np.sqrt(factors)

@@ -1,176 +1,207 @@
-"""The terms of the kernel while it is learned: their values on a batch of rows, and their gradients."""
+"""The terms of a learned kernel. Each is a column map, a distance and a profile.
 
-from collections.abc import Callable
-from typing import NamedTuple
+The same objects serve the learning, which changes their scales at every step, and the fitted model.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from rkmflow.kernels.base import Kernel
-from rkmflow.kernels.builtin import Laplacian
-from rkmflow.kernels.metrics import squared_norms
+from rkmflow.kernels.builtin import Laplacian, Linear, Matern
+from rkmflow.kernels.distance import DistanceKernel
+from rkmflow.kernels.metrics import split_categories, squared_euclidean
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.learning.columns import scale_columns
-from rkmflow.learning.descent import Gradients, Parameter
-from rkmflow.learning.kernel import mix
-from rkmflow.learning.mixing import Mixing
-from rkmflow.rows.blocks import Matrix, cut, dense, spans
-
-WIDTH_PRIOR = 2.0
-REFERENCE_ROWS = 200
+from rkmflow.learning.columns import ColumnMap, column_variances, scale_columns
+from rkmflow.rows.blocks import Matrix, dense, spans
 
 
-class TermValues(NamedTuple):
-    matrix: np.ndarray
-    gradients: Callable[[np.ndarray], Gradients]
-    """Takes the loss's gradient with respect to ``matrix``. It can be called once."""
+def mix(rows: Matrix, columns: np.ndarray, mixing: np.ndarray) -> Matrix:
+    """The rows with some columns replaced by ``rows[:, columns] @ mixing``. Dense rows change in place."""
+    if not len(columns):
+        return rows
+    if not sparse.issparse(rows):
+        rows[:, columns] = rows[:, columns] @ mixing
+        return rows
+    places = np.repeat(columns, len(columns)), np.tile(columns, len(columns))
+    change = mixing - np.eye(len(columns))
+    added = rows @ sparse.csr_array((change.ravel(), places), shape=(rows.shape[1],) * 2)
+    return rows + added.sorted_indices()
 
 
-class LearningTerm:
-    """A kernel on the rows of the sample, whose values are about 1 on the diagonal."""
+@dataclass(eq=False)
+class Inputs:
+    """The columns of a view that a term reads.
 
-    def values(self, batch: np.ndarray) -> TermValues:
+    Attributes
+    ----------
+    numbers : ndarray or None
+        The positions of the numbers and indicators. None if the view holds nothing else.
+    categories : ndarray
+        The positions of the category codes.
+    first_levels : ndarray
+        The levels of all the categories are numbered in one run. Each category's start here.
+    densify : bool
+        Whether the numbers are taken out of sparse rows as a dense array.
+    """
+
+    numbers: np.ndarray | None
+    categories: np.ndarray
+    first_levels: np.ndarray
+    densify: bool
+    record: ClassVar[tuple[str, ...]] = ()
+
+    def read_numbers(self, rows: Matrix) -> Matrix:
+        numbers = rows if self.numbers is None else rows[:, self.numbers]
+        return dense(numbers) if self.densify else numbers
+
+    def read_levels(self, rows: Matrix) -> np.ndarray:
+        """Shape (rows, categories): the number of each cell's level."""
+        if not len(self.categories):
+            return np.empty((rows.shape[0], 0), np.intp)
+        return dense(rows[:, self.categories]).astype(np.intp) + self.first_levels
+
+
+@dataclass(eq=False)
+class DistanceTerm(DistanceKernel):
+    """A profile of the distance between points z = (scales * column_map(x)) M, with their categories.
+
+    M is ``mixing`` on the ``mixed_columns``, and the identity on the others. Where two rows have different
+    levels of a category, both ``level_costs`` add to their distance.
+    """
+
+    inputs: Inputs
+    column_map: ColumnMap
+    scales: np.ndarray
+    mixed_columns: np.ndarray
+    mixing: np.ndarray
+    level_costs: np.ndarray
+    record = ()
+    power: ClassVar[int]
+    """The distance grows as this power of the scales."""
+
+    @property
+    def categories(self) -> int:  # type: ignore[override]
+        return len(self.inputs.categories)
+
+    def read(self, rows: Matrix) -> tuple[Matrix, np.ndarray]:
+        """The rows' mapped numbers, and their levels. Nothing in them is learned."""
+        return self.column_map.apply(self.inputs.read_numbers(rows)), self.inputs.read_levels(rows)
+
+    def scaled(self, numbers: Matrix) -> Matrix:
+        return scale_columns(numbers, self.scales.astype(numbers.dtype))
+
+    def points(self, numbers: Matrix, levels: np.ndarray) -> Matrix:
+        """The prepared rows, from what :meth:`read` gave."""
+        points = mix(self.scaled(numbers), self.mixed_columns, self.mixing.astype(numbers.dtype))
+        if not self.categories:
+            return points
+        pairs = np.stack([levels, self.level_costs[levels]], axis=2).reshape(len(levels), -1)
+        return np.hstack([points, pairs], dtype=points.dtype)
+
+    def prepare(self, rows: Matrix) -> Matrix:
+        return self.points(*self.read(rows))
+
+    def prepared_size(self, entries: float, is_sparse: bool) -> tuple[float, bool]:
+        if is_sparse and not self.inputs.densify:
+            return entries, True
+        return len(self.scales) + 2 * self.categories, False
+
+    def mean_distance(self, numbers: Matrix) -> float:
+        """The mean distance between two rows of these numbers."""
+        raise NotImplementedError
+
+    def values_and_slopes(self, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel matrix of the points at sigma = 1, and its derivative by each distance."""
+        raise NotImplementedError
+
+    def point_gradients(self, points: Matrix, by_distance: np.ndarray) -> Matrix:
+        """A loss's gradient by the points' numbers, from its gradient by their distances."""
         raise NotImplementedError
 
 
-def column_variances(rows: Matrix) -> np.ndarray:
-    if sparse.issparse(rows):
-        return np.maximum(rows.multiply(rows).mean(axis=0) - rows.mean(axis=0) ** 2, 0)
-    return rows.var(axis=0)
+class SmoothTerm(DistanceTerm, Matern):
+    """Matern 3/2: (1 + r) exp(-r), with r = sqrt(3) |z - z'|."""
 
+    power = 2
+    record = ()
 
-class ScaledTerm(LearningTerm):
-    """A term on columns times a_j = exp(g + s_j) / unit, where ``unit`` is the typical distance."""
+    def mean_distance(self, numbers: Matrix) -> float:
+        return 2 * float(column_variances(numbers).sum())
 
-    def __init__(self, columns: Matrix, unit: float, scale_prior: float) -> None:
-        self.columns, self.unit = columns, unit or 1.0
-        self.log_inverse_width = Parameter(0.0, WIDTH_PRIOR)
-        self.log_scales = Parameter(np.zeros(columns.shape[1]), scale_prior, pace=1.5)
+    def values_and_slopes(self, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        if self.categories:
+            from rkmflow.learning.categories import level_distances
 
-    @property
-    def scales(self) -> np.ndarray:
-        return np.exp(self.log_inverse_width.value + self.log_scales.value) / self.unit
-
-    def scaled(self, batch: np.ndarray | slice) -> Matrix:
-        return scale_columns(self.columns[batch], self.scales.astype(self.columns.dtype))
-
-    def column_reach(self) -> np.ndarray:
-        """How far one standard deviation of each column moves a row."""
-        return self.scales * np.sqrt(column_variances(self.columns))
-
-    def _scale_gradients(self, by_log_scale: np.ndarray) -> Gradients:
-        return {self.log_scales: by_log_scale, self.log_inverse_width: by_log_scale.sum()}
-
-
-class SmoothTerm(ScaledTerm):
-    """(1 + r) exp(-r), with r = sqrt(3) |z - z'| and z = the scaled columns.
-
-    The ``mixed_columns`` are then replaced by their linear combinations. Sparse columns must have none.
-    """
-
-    def __init__(self, columns: Matrix, mixed_columns: np.ndarray, scale_prior: float) -> None:
-        if not sparse.issparse(columns):
-            columns = columns - columns.mean(axis=0)  # distances come from products
-        super().__init__(columns, float(np.sqrt(2 * column_variances(columns).sum())), scale_prior)
-        self.mixed_columns = mixed_columns
-        self.mixing = Mixing(columns[:, mixed_columns]) if len(mixed_columns) else None
-
-    def mixing_matrix(self) -> np.ndarray:
-        return self.mixing.matrix() if self.mixing else np.eye(0)
-
-    def column_reach(self) -> np.ndarray:
-        reach = super().column_reach()
-        reach[self.mixed_columns] *= np.linalg.norm(self.mixing_matrix(), axis=1)
-        return reach
-
-    def values(self, batch: np.ndarray) -> TermValues:
-        scaled, mixed = self.scaled(batch), self.mixed_columns
-        mixing = self.mixing_matrix().astype(scaled.dtype)
-        points = mix(scaled.copy(), mixed, mixing) if self.mixing else scaled
-        r = dense(points @ points.T)
-        norms = 3 * squared_norms(points)
-        r *= -6
-        r += norms
-        r += norms[:, None]
-        np.fill_diagonal(r, 0)
-        np.sqrt(np.abs(r, out=r), out=r)
-        falling = np.exp(-r)
+            numbers, pairs = split_categories(points, self.categories)
+            r = level_distances(pairs[:, ::2], pairs[:, 1::2])
+            r += squared_euclidean(numbers, numbers)
+        else:
+            r = squared_euclidean(points, points)
+        r *= 3
+        np.sqrt(r, out=r)
+        slopes = np.exp(-r)
         r += 1
-        matrix = np.multiply(r, falling, out=r)
+        values = np.multiply(r, slopes, out=r)
+        slopes *= -1.5
+        return values, slopes
 
-        def gradients(by_matrix: np.ndarray) -> Gradients:
-            # dK/d|z - z'|^2 = -1.5 exp(-r), so with W = G exp(-r): dL/dZ = -6 (diag(W1) - W) Z.
-            pulls = np.multiply(falling, by_matrix, out=falling)
-            np.fill_diagonal(pulls, 0)
-            np.fill_diagonal(pulls, -pulls.sum(axis=1))
-            if sparse.issparse(points):
-                return self._scale_gradients(6 * _quadratic_forms(pulls, points))
-            by_point = 6 * (pulls @ points)
-            by_mixing = self.mixing.gradients(scaled[:, mixed].T @ by_point[:, mixed]) if self.mixing else {}
-            by_scaled = mix(by_point, mixed, mixing.T)
-            return self._scale_gradients(np.einsum("ij,ij->j", scaled, by_scaled)) | by_mixing
-
-        return TermValues(matrix, gradients)
+    def point_gradients(self, points: Matrix, by_distance: np.ndarray) -> Matrix:
+        """4 (diag(G 1) - G) Z. For sparse points, only where they have a value."""
+        laplacian = -4 * by_distance
+        np.fill_diagonal(laplacian, 0)
+        np.fill_diagonal(laplacian, -laplacian.sum(axis=1))
+        if sparse.issparse(points):
+            return _product_at_values(laplacian, points)
+        return laplacian @ points
 
 
-def _quadratic_forms(matrix: np.ndarray, rows: sparse.csr_array) -> np.ndarray:
-    """z'Mz for each column z of the sparse rows."""
-    forms = rows.multiply(rows).T @ matrix.diagonal()  # all there is to a column of one value
-    shared = np.flatnonzero(np.bincount(rows.indices) > 1)
+def _product_at_values(symmetric: np.ndarray, rows: sparse.csr_array) -> sparse.csr_array:
+    """``symmetric @ rows``, at the places where the rows have a value."""
     columns = rows.T.tocsr()
-    for some in spans(len(shared), 1024):
-        own = columns[shared[some]]
-        forms[shared[some]] = own.multiply(own @ matrix).sum(axis=1)
-    return forms
+    product = columns.copy()
+    product.data *= symmetric.diagonal()[columns.indices]  # all there is to a column of one value
+    shared = np.flatnonzero(np.diff(columns.indptr) > 1)
+    is_shared = np.repeat(np.diff(columns.indptr) > 1, np.diff(columns.indptr))
+    pieces = (columns[shared[some]] for some in spans(len(shared), 1024))
+    values = [(piece @ symmetric)[piece.tocoo().coords] for piece in pieces]
+    product.data[is_shared] = np.concatenate(values)
+    return product.T.tocsr()
 
 
-class RankTerm(ScaledTerm):
-    """exp(-sum_j |z_j - z'_j|), with z = the scaled columns."""
+class RankTerm(DistanceTerm, Laplacian):
+    """exp(-sum_j |z_j - z'_j|)"""
 
-    def __init__(self, columns: np.ndarray, scale_prior: float) -> None:
-        # The mean of |x - x'| over all pairs, from each column's sorted values.
-        count = len(columns)
+    power = 1
+    record = ()
+
+    def mean_distance(self, numbers: Matrix) -> float:
+        count = len(numbers)
         pairs_below_less_above = 2 * np.arange(count) - (count - 1)
-        typical = 2 * (pairs_below_less_above @ np.sort(columns, axis=0)).sum() / count**2
-        super().__init__(columns, float(typical), scale_prior)
-        self.kernel = SummedKernel([Laplacian()], [1.0], [columns.shape[1]], [False])
+        return 2 * float((pairs_below_less_above @ np.sort(numbers, axis=0)).sum()) / count**2
 
-    def values(self, batch: np.ndarray) -> TermValues:
-        from rkmflow.learning.rank_loop import add_weighted_gaps
+    def values_and_slopes(self, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        compiled = SummedKernel([self], [1.0], [points.shape[1]], [False])
+        values = compiled.matrix([points], in_float32=points.dtype == np.float32)
+        return values, -values
 
-        points = self.scaled(batch)
-        matrix = self.kernel.matrix([points], in_float32=points.dtype == np.float32)
+    def point_gradients(self, points: Matrix, by_distance: np.ndarray) -> Matrix:
+        from rkmflow.learning.rank_loop import weighted_signs
 
-        def gradients(by_matrix: np.ndarray) -> Gradients:
-            columns = np.ascontiguousarray(points.T)
-            below_diagonal = np.zeros_like(columns)
-            add_weighted_gaps(by_matrix * matrix, columns, below_diagonal)
-            return self._scale_gradients(-2 * below_diagonal.sum(axis=1))
-
-        return TermValues(matrix, gradients)
+        return 2 * weighted_signs(by_distance, points)
 
 
-class FixedTerm(LearningTerm):
-    """Any other kernel, which has only a weight to learn.
+@dataclass(eq=False)
+class TextTerm(Linear):
+    """x'x' on one text's weighted words, which are the view's columns from ``start`` to ``stop``."""
 
-    Its values come at any scale and offset, so they are centred in feature space, which a model's bias makes
-    up for, and divided by ``variance``, their mean on the diagonal.
-    """
+    start: int
+    stop: int
+    record = ()
 
-    def __init__(self, kernel: Kernel, sample: Matrix, dtype: type) -> None:
-        is_sparse, count = sparse.issparse(sample), sample.shape[0]
-        self.kernel = SummedKernel([kernel], [1.0], [sample.size / count], [is_sparse])
-        self.rows, self.dtype = self.kernel.prepare([sample]), dtype
-        reference = np.arange(0, count, max(count // REFERENCE_ROWS, 1))
-        means = self.kernel.multiply(
-            self.rows, cut(self.rows, reference), np.full((len(reference), 1), 1 / len(reference))
-        )[0].ravel()
-        self.offsets = means - means[reference].mean() / 2
-        variance = float(np.mean(self.kernel.diagonal(self.rows) - 2 * self.offsets))
-        self.variance = variance if variance > 1e-12 * abs(means).max() else 1.0
+    def prepare(self, rows: Matrix) -> Matrix:
+        return sparse.csr_array(rows[:, self.start : self.stop])
 
-    def values(self, batch: np.ndarray) -> TermValues:
-        matrix = self.kernel.matrix(cut(self.rows, batch))
-        matrix -= self.offsets[batch]
-        matrix -= self.offsets[batch, None]
-        return TermValues((matrix / self.variance).astype(self.dtype), lambda by_matrix: {})
+    def prepared_size(self, entries: float, is_sparse: bool) -> tuple[float, bool]:
+        return entries, True

@@ -1,4 +1,4 @@
-"""One view while its kernel is learned: which terms it gets, and the kernel that they end in."""
+"""One view while its kernel is learned: which terms its columns get, and the kernel that they end in."""
 
 import copy
 
@@ -6,76 +6,142 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.kernels.base import Kernel
-from rkmflow.learning import columns
-from rkmflow.learning.columns import RankColumns, SoftColumns, WordColumns
+from rkmflow.learning.columns import ColumnMap, RankColumns, SoftColumns, WordColumns, filled_columns
 from rkmflow.learning.kernel import Learned
 from rkmflow.learning.screening import head_starts
-from rkmflow.learning.terms import FixedTerm, LearningTerm, RankTerm, SmoothTerm
-from rkmflow.rows.blocks import Matrix, dense
+from rkmflow.learning.terms import DistanceTerm, Inputs, RankTerm, SmoothTerm, TextTerm
+from rkmflow.learning.trainable import FixedKernel, Trainable, TrainableScales
+from rkmflow.rows.blocks import Block, Matrix, dense
+from rkmflow.rows.schema import WIDE, Kind, Schema, is_mostly_zeros
 
 MOST_MIXED = 128
 """Up to this many numeric columns, their linear combinations are learned too."""
+NO_COLUMNS = np.arange(0)
 
 
 class FixedView:
     """A view whose kernel is given."""
 
     def __init__(self, kernel: Kernel, sample: Matrix, dtype: type) -> None:
-        self.kernel, self.term = kernel, FixedTerm(kernel, sample, dtype)
-        self.terms: list[LearningTerm] = [self.term]
+        self.terms: list[Trainable] = [FixedKernel(kernel, sample, dtype)]
+
+    def coordinates(self, weights: np.ndarray) -> Block:
+        """None: a given kernel has no say in the neighbourhoods."""
+        return []
 
     def finish(self, weights: np.ndarray) -> tuple[Kernel, float]:
         """The kernel and its weight, given the weights of the terms."""
-        return self.kernel, float(weights[0]) / self.term.variance
+        [term] = self.terms
+        return term.kernel(), float(weights[0]) / term.variance
 
 
 class LearnedView:
     """A view of raw columns, beside centred and weighted ``targets`` that are worth ``evidence`` rows."""
 
-    def __init__(self, kernel: Learned, sample: Matrix, targets: np.ndarray, evidence: float) -> None:
-        self.kernel, keeps_zero = kernel, sparse.issparse(sample)
+    def __init__(
+        self, kernel: Learned, sample: Matrix, schema: Schema, targets: np.ndarray, evidence: float
+    ) -> None:
+        self.kernel, self.sample, self.schema = kernel, sample, schema
+        self.targets, self.evidence = targets, evidence
+        self.terms: list[Trainable] = []
+        self.positions: list[np.ndarray] = []
+        """For each term, the view's columns that it reads."""
+        if schema.kinds - {Kind.WORD_COUNTS, Kind.TEXT}:
+            self._add_table_terms()
+        if Kind.WORD_COUNTS in schema.kinds:
+            self._add_word_term()
+        for _, span in schema.spans(Kind.TEXT):
+            self.terms.append(FixedKernel(TextTerm(span.start, span.stop), sample, targets.dtype.type))
+            self.positions.append(np.arange(span.start, span.stop))
+
+    def _add_table_terms(self) -> None:
+        """The smooth and the rank term, on the numbers, indicators and categories."""
+        positions = self.schema.positions(Kind.NUMBER, Kind.INDICATOR)
+        categories = self.schema.positions(Kind.CATEGORY)
+        is_indicator = np.isin(positions, self.schema.positions(Kind.INDICATOR))
+        numbers = self._columns(positions)
         # The same values give the same kernel, whether they are stored densely or not.
-        if columns.is_mostly_zeros(sample):
-            sample, keeps_zero = sparse.csr_array(sample, copy=True), True
-            sample.eliminate_zeros()
-        else:
-            sample = dense(sample)
+        is_sparse = is_mostly_zeros(numbers) and not len(categories)
+        densify = len(positions) < self.schema.width and not is_sparse
+        keeps_zero = is_sparse or (sparse.issparse(numbers) and not densify)
+        numbers = _without_zeros(numbers) if is_sparse else dense(numbers)
 
-        self.smooth: SoftColumns | WordColumns
-        if columns.are_words(sample):
-            self.smooth, filled = WordColumns.fit(sample), np.arange(0)
-        else:
-            self.smooth, filled = SoftColumns.fit(sample, keeps_zero), columns.filled_columns(sample)
-        if len(filled) > columns.WIDE:
-            filled = filled[:0]
-        numbers = filled[~columns.are_indicators(dense(sample[:, filled]))]
-        is_mixed = 1 < len(numbers) <= MOST_MIXED and not sparse.issparse(sample)
-        softened = self.smooth.apply(sample)
-        head_start = head_starts(softened, targets, evidence)
-        self.smooth = self.smooth.scaled(np.sqrt(head_start))
-        softened = columns.scale_columns(softened, np.sqrt(head_start)).astype(targets.dtype)
+        level_counts = np.array([len(column.levels) for column, _ in self.schema.spans(Kind.CATEGORY)], int)
+        first_levels = np.cumsum(level_counts) - level_counts
+        inputs = Inputs(self._some(positions), categories, first_levels, densify)
+        ranked = filled_columns(numbers)
+        if len(ranked) > WIDE:
+            ranked = NO_COLUMNS
+        measured = ranked[~is_indicator[ranked]]
+        mixed = measured if 1 < len(measured) <= MOST_MIXED and not is_sparse else NO_COLUMNS
+
+        softened = SoftColumns.fit(numbers, is_indicator, keeps_zero)
+        scales = head_starts(softened.apply(numbers), self.targets, self.evidence)
+        self._add(
+            _term(SmoothTerm, inputs, softened, scales, mixed, level_counts.sum()), positions, is_sparse
+        )
+        if len(measured) or len(categories):
+            ranks = RankColumns.fit(numbers, ranked, is_indicator, keeps_zero)
+            term = _term(RankTerm, inputs, ranks, np.ones(len(ranked)), NO_COLUMNS, level_counts.sum())
+            self._add(term, positions[ranked], False)
+
+    def _add_word_term(self) -> None:
+        positions = self.schema.positions(Kind.WORD_COUNTS)
+        counts = _without_zeros(self._columns(positions))
+        words = WordColumns.fit(counts)
+        inputs = Inputs(self._some(positions), NO_COLUMNS, NO_COLUMNS, densify=False)
+        scales = head_starts(words.apply(counts), self.targets, self.evidence)
+        self._add(_term(SmoothTerm, inputs, words, scales, NO_COLUMNS, 0), positions, True)
+
+    def _some(self, positions: np.ndarray) -> np.ndarray | None:
+        """The positions, or None if they are all the view's."""
+        return positions if len(positions) < self.schema.width else None
+
+    def _columns(self, positions: np.ndarray) -> Matrix:
+        return self.sample if self._some(positions) is None else self.sample[:, positions]
+
+    def _add(self, term: DistanceTerm, positions: np.ndarray, is_sparse: bool) -> None:
+        numbers, levels = term.read(_without_zeros(self.sample) if is_sparse else self.sample)
         # Few rows cannot tell a useful column from a lucky one, so their prior keeps the scales closer.
-        scale_prior = 0.5 * (evidence / 1000) ** 0.25
-        self.smooth_term = SmoothTerm(softened, numbers if is_mixed else numbers[:0], scale_prior)
-        self.terms: list[LearningTerm] = [self.smooth_term]
+        scale_prior = 0.5 * (self.evidence / 1000) ** 0.25
+        numbers = (numbers if is_sparse else dense(numbers)).astype(self.targets.dtype)
+        self.terms.append(TrainableScales(term, numbers, levels, scale_prior))
+        self.positions.append(np.concatenate([positions, term.inputs.categories]))
 
-        self.ranked: RankColumns | None = None
-        if len(numbers):
-            self.ranked = RankColumns.fit(sample, filled, keeps_zero)
-            self.rank_term = RankTerm(dense(self.ranked.apply(sample)).astype(targets.dtype), scale_prior)
-            self.terms.append(self.rank_term)
+    def coordinates(self, weights: np.ndarray) -> Block:
+        """Where the sample's rows lie by the first term, for cutting them into neighbourhoods."""
+        first = self.terms[0]
+        if not isinstance(first, TrainableScales):
+            return []
+        return [part * float(weights.sum()) ** 0.5 for part in first.coordinates()]
 
     def finish(self, weights: np.ndarray) -> tuple[Kernel, float]:
         """The kernel and its weight, given the weights of the terms."""
-        total, term = float(weights.sum()), self.smooth_term
-        smooth_share = float(weights[0]) / total if total else 1.0
+        weights = weights / [term.variance for term in self.terms]
+        total = float(weights.sum())
         kernel = copy.copy(self.kernel)
-        kernel.shares = [smooth_share, 1 - smooth_share]
-        kernel.smooth = self.smooth.scaled(term.scales)
-        kernel.mixed_columns, kernel.mixing = term.mixed_columns, term.mixing_matrix()
-        kernel.column_scales = smooth_share * term.column_reach()
-        kernel.ranked = None
-        if self.ranked and smooth_share < 1:
-            kernel.ranked = self.ranked.scaled(self.rank_term.scales)
-            kernel.column_scales[self.ranked.columns] += (1 - smooth_share) * self.rank_term.column_reach()
+        kernel.learned_terms = [term.kernel() for term in self.terms]
+        kernel.shares = (weights / total if total else np.eye(len(weights))[0]).tolist()
+        kernel.column_scales = np.zeros(self.schema.width)
+        for share, term, positions in zip(kernel.shares, self.terms, self.positions, strict=True):
+            reach = term.column_reach() if isinstance(term, TrainableScales) else len(positions) ** -0.5
+            kernel.column_scales[positions] += share * reach
         return kernel, total
+
+
+def _without_zeros(rows: Matrix) -> sparse.csr_array:
+    rows = sparse.csr_array(rows, copy=True)
+    rows.eliminate_zeros()
+    return rows
+
+
+def _term(
+    kind: type[DistanceTerm],
+    inputs: Inputs,
+    column_map: ColumnMap,
+    scales: np.ndarray,
+    mixed: np.ndarray,
+    n_levels: int,
+) -> DistanceTerm:
+    """A term as the learning starts from it: nothing is mixed yet, and all levels cost the same."""
+    return kind(inputs, column_map, scales, mixed, np.eye(len(mixed)), np.ones(n_levels))

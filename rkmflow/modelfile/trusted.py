@@ -8,10 +8,14 @@ FRAMEWORK = {
     "prepared_model": ("rkmflow.experiments.prepared", "PreparedModel"),
     "preprocessor": ("rkmflow.data.preprocessing.preprocessor", "Preprocessor"),
     "rank_columns": ("rkmflow.learning.columns", "RankColumns"),
+    "rank_term": ("rkmflow.learning.terms", "RankTerm"),
+    "smooth_term": ("rkmflow.learning.terms", "SmoothTerm"),
     "soft_columns": ("rkmflow.learning.columns", "SoftColumns"),
     "solve_report": ("rkmflow.solvers.system", "SolveReport"),
     "summed_kernel": ("rkmflow.kernels.summed", "SummedKernel"),
     "support": ("rkmflow.operator.expansion", "Support"),
+    "term_inputs": ("rkmflow.learning.terms", "Inputs"),
+    "text_term": ("rkmflow.learning.terms", "TextTerm"),
     "word_columns": ("rkmflow.learning.columns", "WordColumns"),
 }
 """The name in the file, and where the class lives today."""

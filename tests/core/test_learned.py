@@ -1,5 +1,6 @@
 """The learned kernel: its gradients, what it learns, and the rows that it takes."""
 
+import copy
 import pickle
 
 import dask
@@ -17,10 +18,14 @@ from rkmflow.kernels.builtin import Linear
 from rkmflow.learning import fit
 from rkmflow.learning.batches import batches_of_steps
 from rkmflow.learning.columns import RankColumns, SoftColumns, WordColumns
+from rkmflow.learning.evidence import GaussianEvidence
 from rkmflow.learning.kernel import Learned
-from rkmflow.learning.likelihood import Likelihood
-from rkmflow.learning.terms import FixedTerm, RankTerm, SmoothTerm
+from rkmflow.learning.likelihood import Logistic
+from rkmflow.learning.propagation import PropagatedEvidence
+from rkmflow.learning.term_sum import TermSum
+from rkmflow.learning.trainable import FixedKernel
 from rkmflow.learning.views import LearnedView
+from rkmflow.rows.schema import Column, Kind, Schema
 from rkmflow.runtime.engine import Engine
 
 
@@ -38,45 +43,81 @@ def words(n=200, seed=0):
     return random.poisson(rates).astype(float), topic
 
 
+def learned_view(X, schema=None):
+    return LearnedView(Learned(), X, schema or Schema.of_array(X), np.zeros((X.shape[0], 1)), X.shape[0])
+
+
+def mixed_table(random):
+    """Three numbers, an indicator and two categories."""
+    codes = random.integers(0, [2, 3, 6], (40, 3))
+    columns = [Column("x", width=3), Column("flag", Kind.INDICATOR)]
+    columns += [Column(name, Kind.CATEGORY, tuple("abcdef")[:count]) for name, count in [("c", 3), ("d", 6)]]
+    return np.hstack([random.normal(size=(40, 3)).round(1), codes]), Schema(tuple(columns))
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
 @pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("pools", [[0, 0, 0, 0], [0, 0, 1, 1]])
-def test_gradients_match_finite_differences(pools, grouped):
+@pytest.mark.parametrize("pooled", [False, True])
+def test_gradients_match_finite_differences(loss, pooled, grouped):
     random = np.random.default_rng(0)
-    X = random.normal(size=(40, 4))
+    X, schema = mixed_table(random)
+    wide = sparse.random_array((40, 600), density=0.03, rng=1, format="csr")
     terms = [
-        SmoothTerm(X, np.array([0, 1, 3]), 0.5),
-        RankTerm(X.round(), 0.5),
-        SmoothTerm(sparse.random_array((40, 12), density=0.1, rng=1, format="csr"), np.arange(0), 0.5),
-        FixedTerm(Linear(), X + 5, np.float64),
+        *learned_view(X, schema).terms,
+        *learned_view(wide).terms,
+        FixedKernel(Linear(), X + 5, np.float64),
     ]
-    likelihood = Likelihood(
-        terms,
-        np.array(pools),
-        np.array([0.3, 0.7] if max(pools) else [1.0]),
-        random.normal(size=(40, 2)),
-        random.uniform(0.2, 1, 40),
-        np.arange(40) // 3 if grouped else None,
-    )
+    pools = (np.arange(len(terms)) > 1) * pooled * 1
+    kernel = TermSum(terms, pools, np.array([0.3, 0.7] if pooled else [1.0]))
+    targets, weights = random.normal(size=(40, 2)), random.uniform(0.2, 1, 40)
+    groups = np.arange(40) // 3 if grouped else None
+    if loss == "squared":
+        objective = GaussianEvidence(kernel, targets, weights, groups)
+    else:
+        objective = PropagatedEvidence(kernel, Logistic(np.sign(targets)), weights, groups, 3.0)
     batches, engine = np.split(np.arange(40), [15]), Engine(1)
-    for parameter in likelihood.evaluate(batches, engine)[1]:
+    for parameter in objective.evaluate(batches, engine)[1]:
         parameter.value += random.normal(0, 0.3, parameter.value.shape)
-    gradients = likelihood.evaluate(batches, engine)[1]
-    assert len(gradients) == 13 + grouped
+
+    def evaluated():
+        """On a copy of the sites, which an evaluation updates."""
+        twin = copy.copy(objective)
+        twin.sites = copy.deepcopy(getattr(objective, "sites", None))
+        return twin.evaluate(batches, engine)
+
+    gradients = evaluated()[1]
+    assert len(gradients) == 10 + len(terms) + 1 + grouped
     for parameter, gradient in gradients.items():
         direction, start = random.normal(size=parameter.value.shape), parameter.value
         losses = []
         for step in (1e-5, -1e-5):
             parameter.value = start + step * direction
-            losses.append(likelihood.evaluate(batches, engine)[0])
+            losses.append(evaluated()[0])
         parameter.value = start
         assert np.sum(gradient * direction) == pytest.approx(
             (losses[0] - losses[1]) / 2e-5, rel=1e-4, abs=1e-8
         )
 
 
+def test_categories_give_the_kernel_of_their_scaled_indicators():
+    random = np.random.default_rng(0)
+    X, schema = mixed_table(random)
+    view = learned_view(X, schema)
+    for term in view.terms[:2]:
+        term.log_level_factors.value += random.normal(0, 0.5, 9)
+    indicators = np.hstack([np.eye(3)[X[:, 4].astype(int)], np.eye(6)[X[:, 5].astype(int)]])
+    smooth, rank = (term.kernel() for term in view.terms[:2])
+    points = np.hstack([smooth.prepare(X)[:, :4], indicators * smooth.level_costs**0.5])
+    r = np.sqrt(3) * cdist(points, points)
+    assert_allclose(smooth.tile(smooth.prepare(X), smooth.prepare(X)), (1 + r) * np.exp(-r), atol=1e-9)
+    points = np.hstack([rank.prepare(X)[:, :4], indicators * rank.level_costs])
+    expected = np.exp(-cdist(points, points, "cityblock"))
+    assert_allclose(view.terms[1].values(np.arange(40)).matrix, expected, atol=1e-9)
+
+
 def test_the_finished_kernel_is_the_one_that_was_learned_and_follows_its_formula():
     X, random = table(60)[0][:, :3], np.random.default_rng(1)
-    view = LearnedView(Learned(), X, np.zeros((60, 1)), 60)
+    view = learned_view(X)
     smooth, rank = view.terms
     for parameter in (smooth.log_scales, smooth.mixing.free, smooth.mixing.whitening, rank.log_scales):
         parameter.value += random.normal(0, 0.3, parameter.value.shape)
@@ -89,8 +130,8 @@ def test_the_finished_kernel_is_the_one_that_was_learned_and_follows_its_formula
     covariance = np.corrcoef(soft.T) + 1e-3 * np.eye(3)
     whitener = fractional_matrix_power(covariance, -float(smooth.mixing.whitening.value) / 2)
     whitener *= np.sqrt(np.trace(covariance) / np.trace(whitener @ covariance @ whitener))
-    points = soft * smooth.scales @ whitener @ (np.eye(3) + smooth.mixing.free.value)
-    ranks = rankdata(X, axis=0) / np.arange(60).std() * rank.scales
+    points = soft * smooth.kernel().scales @ whitener @ (np.eye(3) + smooth.mixing.free.value)
+    ranks = rankdata(X, axis=0) / np.arange(60).std() * rank.kernel().scales
     r = np.sqrt(3) * cdist(points, points)
     expected = 0.25 * (1 + r) * np.exp(-r) + 0.75 * np.exp(-cdist(ranks, ranks, "cityblock"))
     assert weight == pytest.approx(0.4)
@@ -161,7 +202,7 @@ def test_sparse_and_dense_rows_give_one_model_which_is_saved(make, kind, tmp_pat
     from_dense = MvRKM(kernel="learned").fit(X, y)
     MvRKM(kernel="learned").fit(sparse.csr_array(X), y).save(tmp_path / "model.rkm")
     from_sparse = rkmflow.load(tmp_path / "model.rkm")
-    assert type(from_sparse.kernel_.kernels[0].smooth) is kind
+    assert type(from_sparse.kernel_.kernels[0].learned_terms[0].column_map) is kind
     assert all(map(sparse.issparse, from_sparse.kernel_.prepare([sparse.csr_array(queries)])))
     assert_allclose(from_sparse.decision_function(queries), from_dense.decision_function(queries), atol=0.02)
     assert from_dense.score(queries, truth) > 0.85
@@ -169,7 +210,7 @@ def test_sparse_and_dense_rows_give_one_model_which_is_saved(make, kind, tmp_pat
 
 def test_ranks_of_many_values_are_close_and_stop_at_the_ends():
     X = np.random.default_rng(0).lognormal(size=(2000, 1))
-    ranked = RankColumns.fit(X, np.arange(1), keeps_zero=False)
+    ranked = RankColumns.fit(X, np.arange(1), np.array([False]), keeps_zero=False)
     exact = rankdata(X, axis=0)
     assert_allclose(ranked.apply(X), (exact - exact.mean()) / exact.std(), atol=0.015)
     assert ranked.apply(np.array([[1e9]])) == ranked.apply(X).max()
@@ -233,7 +274,9 @@ def test_the_sample_holds_every_class_and_ignores_threads_and_ample_budgets(monk
     monkeypatch.setattr(fit, "MOST_ROWS", 300)
     monkeypatch.setattr(fit, "BATCH_ROWS", 64)
     seen = []
-    monkeypatch.setattr(fit, "Likelihood", lambda *given: seen.append(given[3]) or Likelihood(*given))
+    monkeypatch.setattr(
+        fit, "GaussianEvidence", lambda *given: seen.append(given[1]) or GaussianEvidence(*given)
+    )
     X, y = table(900)
     y = np.where(np.arange(900) == 7, 2, y)
     scales = []

@@ -1,0 +1,133 @@
+"""The marginal likelihood of numeric targets, with batches of rows taken as independent, and its gradient.
+
+A batch has the covariance C = K + rho (W^-1 + kappa S), where W holds the rows' weights and S marks the pairs
+of rows in one group. With Y the centred targets, m = trace(W), and the overall scale profiled out,
+-2 log(likelihood) is, up to a constant,
+
+    log det(W C / rho) + m log(rho v),    v = trace(Y' C^-1 Y) / m.
+
+Each batch's v is averaged with that of all batches. A scale of its own keeps a noisy region from narrowing
+the kernel everywhere, and the shared half keeps a batch of one class from claiming a perfect fit.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rkmflow.learning.descent import Gradients, Parameter
+from rkmflow.learning.term_sum import TermSum
+from rkmflow.learning.trainable import BatchValues
+from rkmflow.runtime.engine import Call, Engine
+from rkmflow.runtime.lapack import call_lapack
+
+FIRST_RHO = 0.15
+LEAST_RHO = 3e-4
+"""Below this, float32 cannot factorise a batch reliably."""
+NOISE_PRIOR = 3.0
+
+
+def invert(matrix: np.ndarray) -> tuple[np.ndarray, float]:
+    """The inverse of a positive definite matrix, which is overwritten, and the log of its determinant."""
+    n = len(matrix)
+    precision = "s" if matrix.dtype == np.float32 else "d"
+    if not call_lapack(f"{precision}potrf", b"L", n, matrix, n):
+        raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
+    log_determinant = 2 * float(np.log(matrix.diagonal(), dtype=np.float64).sum())
+    call_lapack(f"{precision}potri", b"L", n, matrix, n)
+    return np.where(np.tri(n, dtype=bool), matrix.T, matrix), log_determinant
+
+
+class Objective:
+    """What the learning minimises on batches of the sample: a function of the kernel, and of rho.
+
+    Parameters
+    ----------
+    weights : ndarray of shape (rows,)
+        At most 1, so that no row counts as several that happen to agree.
+    groups : ndarray of shape (rows,) or None
+        What the rows of a group have in common is noise, which the kernel gains nothing by explaining.
+    """
+
+    def __init__(self, kernel: TermSum, weights: np.ndarray, groups: np.ndarray | None) -> None:
+        self.kernel, self.weights, self.groups = kernel, weights, groups
+        self.log_rho = Parameter(np.log(FIRST_RHO), NOISE_PRIOR, lowest=np.log(LEAST_RHO))
+        self.log_kappa = Parameter(0.0, NOISE_PRIOR)
+
+    @property
+    def rho(self) -> float:
+        return float(np.exp(self.log_rho.value))
+
+    @property
+    def kappa(self) -> float:
+        return 0.0 if self.groups is None else float(np.exp(self.log_kappa.value))
+
+    def same_group(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.groups is None else self.groups[rows, None] == self.groups[rows]
+
+    def evaluate(self, batches: Sequence[np.ndarray], engine: Engine) -> tuple[float, Gradients]:
+        """The loss for each unit of the rows' weight, and its gradient."""
+        raise NotImplementedError
+
+
+def mean_gradients(each: Sequence[Gradients], mass: float) -> Gradients:
+    """The sum of the batches' gradients, for each unit of their rows' weight."""
+    return {key: sum(own[key] for own in each) / mass for key in each[0]}
+
+
+@dataclass(eq=False)
+class _SolvedBatch:
+    rows: np.ndarray
+    values: BatchValues
+    inverse: np.ndarray
+    solved: np.ndarray
+    """C^-1 Y"""
+    log_determinant: float
+    misfit: float
+    """trace(Y' C^-1 Y)"""
+
+
+class GaussianEvidence(Objective):
+    """The objective of squared loss. The ``targets`` are centred, and in the precision of the terms."""
+
+    def __init__(
+        self, kernel: TermSum, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray | None
+    ) -> None:
+        super().__init__(kernel, weights, groups)
+        self.targets = targets
+
+    def _solve(self, rows: np.ndarray) -> _SolvedBatch:
+        values = self.kernel.values(rows)
+        covariance = values.matrix
+        covariance.flat[:: len(rows) + 1] += self.rho / self.weights[rows]
+        if (same_group := self.same_group(rows)) is not None:
+            covariance[same_group] += self.rho * self.kappa
+        inverse, log_determinant = invert(covariance)
+        solved = inverse @ self.targets[rows]
+        misfit = float(np.vdot(solved, self.targets[rows]))
+        return _SolvedBatch(rows, values, inverse, solved, log_determinant, misfit)
+
+    def _gradients(self, batch: _SolvedBatch, by_misfit: float) -> Gradients:
+        by_covariance = batch.inverse
+        by_covariance -= np.dot(by_misfit * batch.solved, batch.solved.T)
+        weights = self.weights[batch.rows]
+        gradients = batch.values.gradients(by_covariance)
+        by_log_rho = self.rho * (by_covariance.diagonal() / weights).sum() + (weights - 1).sum()
+        if (same_group := self.same_group(batch.rows)) is not None:
+            gradients[self.log_kappa] = self.rho * self.kappa * by_covariance[same_group].sum()
+            by_log_rho += gradients[self.log_kappa]
+        return gradients | {self.log_rho: by_log_rho}
+
+    def evaluate(self, batches: Sequence[np.ndarray], engine: Engine) -> tuple[float, Gradients]:
+        solved = list(engine.run(Call(self._solve, [], rows) for rows in batches))
+        masses = np.array([self.weights[rows].sum() for rows in batches])
+        mass = masses.sum()
+        misfits = np.array([batch.misfit for batch in solved])
+        variances = np.maximum((misfits / masses + misfits.sum() / mass) / 2, 1e-30)
+        loss = masses @ np.log(self.rho * variances)
+        for batch in solved:
+            loss += batch.log_determinant + np.log(self.weights[batch.rows] / self.rho).sum()
+
+        by_misfits = (1 / variances + (masses / variances).sum() / mass) / 2
+        calls = (Call(self._gradients, [], *pair) for pair in zip(solved, by_misfits.tolist(), strict=True))
+        return loss / mass, mean_gradients(list(engine.run(calls)), mass)

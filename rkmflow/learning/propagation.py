@@ -1,0 +1,168 @@
+"""The marginal likelihood under any :class:`Likelihood`, by expectation propagation.
+
+Each row's likelihood is replaced by a Gaussian site, with a precision tau and a working target t. A batch is
+then a weighted regression with the covariance
+
+    C = K / rho + c 11' + kappa S + diag(1 / tau),    Q = C^-1,    alpha = Q t.
+
+Without row i, its latent value has the mean t_i - alpha_i / Q_ii and the variance 1 / Q_ii - 1 / tau_i. Its
+site is chosen so that this Gaussian times the site has the moments that it has times the true likelihood.
+Once the sites have settled, the gradient of -2 log(likelihood) by C is Q - alpha alpha'.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from rkmflow.learning.descent import Gradients, Parameter
+from rkmflow.learning.evidence import LEAST_RHO, NOISE_PRIOR, Objective, invert, mean_gradients
+from rkmflow.learning.likelihood import Likelihood
+from rkmflow.learning.term_sum import TermSum
+from rkmflow.runtime.engine import Call, Engine
+
+OFFSET_VARIANCE = 1.5
+"""c: it lets a batch have an offset of its own."""
+LEAST_AMPLITUDE, MOST_AMPLITUDE = 0.05, 150.0
+"""The range of 1 / rho, the variance of the latent function."""
+AMPLITUDE_PACE = 1.5
+DAMPING = 0.7
+"""The share of a site that an update replaces."""
+UPDATES_OF_NEW_ROWS = 2
+LEAST_PRECISION = 1e-4
+MODE_STEPS, LONGEST_MODE_STEP = 8, 2.0
+NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
+
+
+class Sites(NamedTuple):
+    """Gaussian factors exp(pull f - precision f^2 / 2), each of shape (rows, columns)."""
+
+    precision: np.ndarray
+    pull: np.ndarray
+
+
+def tilted_moments(
+    likelihood: Likelihood, weights: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of N(f; mean, variance) p(y | f)^weights, by Gauss-Hermite quadrature.
+
+    The nodes lie around the product's mode, since a likelihood may be far narrower than the Gaussian.
+    """
+    mode = mean
+    for _ in range(MODE_STEPS):
+        slopes, curvatures = likelihood.derivatives(mode)
+        precision = weights * np.maximum(curvatures, 0) + 1 / variance
+        step = (weights * slopes - (mode - mean) / variance) / precision
+        mode = mode + step.clip(-LONGEST_MODE_STEP, LONGEST_MODE_STEP)
+    nodes = NODES[:, None, None]
+    f = mode + nodes / np.sqrt(precision)
+    with np.errstate(over="ignore"):
+        log_product = weights * likelihood.log_density(f) - (f - mean) ** 2 / (2 * variance)
+    masses = softmax(log_product + nodes**2 / 2 + np.log(NODE_WEIGHTS)[:, None, None], axis=0)
+    tilted_mean = (masses * f).sum(axis=0)
+    return tilted_mean, (masses * (f - tilted_mean) ** 2).sum(axis=0)
+
+
+class _Step(NamedTuple):
+    """What one batch found."""
+
+    sites: Sites
+    left_out: np.ndarray
+    loss: float
+    gradients: Gradients
+
+
+class PropagatedEvidence(Objective):
+    """The objective of a likelihood. Each evaluation updates the sites of its rows.
+
+    Latent values are held as differences from ``offset``, the best constant.
+    """
+
+    def __init__(
+        self,
+        kernel: TermSum,
+        likelihood: Likelihood,
+        weights: np.ndarray,
+        groups: np.ndarray | None,
+        amplitude: float,
+    ) -> None:
+        super().__init__(kernel, weights, groups)
+        lowest, highest = -np.log([MOST_AMPLITUDE, LEAST_AMPLITUDE])
+        start = np.clip(-np.log(amplitude), lowest, highest)
+        self.log_rho = Parameter(start, NOISE_PRIOR, AMPLITUDE_PACE, lowest, highest)
+        self.offset = likelihood.best_constant(weights)
+        self.left_out = np.zeros(likelihood.shape)
+        """Each row's latent mean without its own outcome, when it was last in a batch."""
+        self.likelihood = likelihood.given(self.offset + self.left_out, weights)
+        self.sites = Sites(np.zeros(likelihood.shape), np.zeros(likelihood.shape))
+
+    @property
+    def mean_precision(self) -> float:
+        """The sites' precision for each unit of weight: the inverse of the noise that they stand for."""
+        seen = self.sites.precision[:, 0] > 0
+        return float(self.sites.precision[seen].mean() / self.weights[seen].mean()) if seen.any() else 1.0
+
+    def _matched_sites(self, rows: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Sites:
+        """The sites that match the likelihood, given each row's latent mean and variance without it."""
+        weights = self.weights[rows, None]
+        moments = tilted_moments(self.likelihood.take(rows), weights, mean + self.offset, variance)
+        tilted_mean, tilted_variance = moments[0] - self.offset, np.maximum(moments[1], 1e-12)
+        precision = np.clip(
+            1 / tilted_variance - 1 / variance, LEAST_PRECISION * weights, self.rho / LEAST_RHO
+        )
+        return Sites(precision, tilted_mean * (precision + 1 / variance) - mean / variance)
+
+    def _step(self, rows: np.ndarray) -> _Step:
+        values = self.kernel.values(rows)
+        kernel = values.matrix
+        kernel /= self.rho
+        prior = kernel + OFFSET_VARIANCE
+        if (same_group := self.same_group(rows)) is not None:
+            prior[same_group] += self.kappa
+
+        sites = Sites(self.sites.precision[rows], self.sites.pull[rows])
+        is_new = sites.precision == 0
+        if is_new.any():
+            first = self._matched_sites(rows, np.zeros(is_new.shape), np.ones(is_new.shape))
+            sites = Sites(*np.where(is_new, first, sites))
+        for _ in range(UPDATES_OF_NEW_ROWS if is_new.mean() > 0.25 else 1):
+            loss, by_prior, mean, variance = _regress(prior, sites)
+            matched = self._matched_sites(rows, mean, variance)
+            sites = Sites(*(old + DAMPING * (new - old) for old, new in zip(sites, matched, strict=True)))
+
+        gradients = {key: value / self.rho for key, value in values.gradients(by_prior).items()}
+        gradients[self.log_rho] = -np.vdot(by_prior, kernel)
+        if same_group is not None:
+            gradients[self.log_kappa] = self.kappa * by_prior[same_group].sum()
+        return _Step(sites, mean, loss, gradients)
+
+    def evaluate(self, batches: Sequence[np.ndarray], engine: Engine) -> tuple[float, Gradients]:
+        """The loss is that of the regression on the sites. The true one has the same gradient."""
+        steps = list(engine.run(Call(self._step, [], rows) for rows in batches))
+        for rows, step in zip(batches, steps, strict=True):
+            self.sites.precision[rows], self.sites.pull[rows] = step.sites
+            self.left_out[rows] = step.left_out
+        self.likelihood = self.likelihood.given(self.offset + self.left_out, self.weights)
+        mass = sum(self.weights[rows].sum() for rows in batches)
+        return sum(step.loss for step in steps) / mass, mean_gradients(
+            [step.gradients for step in steps], mass
+        )
+
+
+def _regress(prior: np.ndarray, sites: Sites) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """The loss of the regression on the sites, its gradient by the prior, and the left-out moments."""
+    noise, targets = 1 / sites.precision, sites.pull / sites.precision
+    loss, by_prior = 0.0, np.zeros_like(prior)
+    alpha, diagonal = np.empty((2, *targets.shape))
+    for column in range(targets.shape[1]):
+        covariance = prior.copy()
+        covariance.flat[:: len(prior) + 1] += noise[:, column]
+        inverse, log_determinant = invert(covariance)
+        alpha[:, column] = inverse @ targets[:, column].astype(prior.dtype)
+        diagonal[:, column] = inverse.diagonal()
+        by_prior += inverse
+        loss += log_determinant
+    by_prior -= np.dot(alpha.astype(prior.dtype), alpha.T.astype(prior.dtype))
+    variance = np.clip(1 / diagonal - noise, LEAST_RHO * prior.diagonal()[:, None], prior.diagonal()[:, None])
+    return loss + float(np.vdot(alpha, targets)), by_prior, targets - alpha / diagonal, variance

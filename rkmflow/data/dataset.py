@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from rkmflow.data import summary
 from rkmflow.data.coded import CodedTable, DataView, has_columns, stays_on_disk
-from rkmflow.data.fingerprints import row_hashes
+from rkmflow.data.fingerprints import _each_numeric_block
 from rkmflow.data.forms import check_view, present_rows, take_rows
 from rkmflow.data.labels import (
     TARGETS,
@@ -26,8 +26,9 @@ from rkmflow.data.labels import (
 from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
+from rkmflow.rows.hashes import block_hashes, joined_hashes, rounded_hashes
 
-_PER_ROW = ("labels", "ids", "groups", "times", "weights")
+_PER_ROW = ("labels", "ids", "groups", "group_keys", "times", "weights")
 
 
 class MissingDataset(InputError):
@@ -127,6 +128,8 @@ class Dataset:
                     f"{self.n_rows}. Every view needs one row for each sample."
                 )
         self._hashed: tuple[list[DataView], np.ndarray] | None = None
+        self.group_keys: np.ndarray | None = None
+        """The user's own name for each row's group, once ``groups`` are codes."""
         self._set_target(self.target, training)
         self.ids = None if self.ids is None else np.asarray(self.ids)
         self.groups = None if self.groups is None else _check_groups(self.groups, self.name)
@@ -174,9 +177,18 @@ class Dataset:
 
     @property
     def row_hashes(self) -> np.ndarray:
-        """64 bits for each row's features. Finding them takes one pass, and they are then remembered."""
+        """64 bits for each row's exact features."""
+        return self._hashes()[:, 0]
+
+    @property
+    def view_hashes(self) -> np.ndarray:
+        """64 bits for each row's rounded features in each view, with shape (n, views)."""
+        return self._hashes()[:, 1:]
+
+    def _hashes(self) -> np.ndarray:
+        """Both kinds of hash, which take one pass and are then remembered."""
         if (hashes := self._known_hashes()) is None:
-            hashes = row_hashes(self.views)
+            hashes = all_hashes(self.views)
             self._hashed = (list(self.views), hashes)
         return hashes
 
@@ -281,6 +293,15 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {self.n_rows} rows, widths {self.widths}>"
+
+
+def _both_hashes(rows):
+    return np.column_stack([block_hashes(rows), rounded_hashes(rows)])
+
+
+def all_hashes(views):
+    each = [_each_numeric_block(view, _both_hashes) for view in views]
+    return np.column_stack([joined_hashes([own[:, 0] for own in each]), *(own[:, 1] for own in each)])
 
 
 def _check_groups(values: ArrayLike, name: str) -> np.ndarray:

@@ -8,13 +8,13 @@ from numbers import Real
 import numpy as np
 
 from rkmflow.advice import setting
+from rkmflow.data.copies import column_names, copies_of_training_rows, copies_within
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.fingerprints import numbers_of
 from rkmflow.data.labels import class_counts
 from rkmflow.errors import InputError
-from rkmflow.rows.blocks import Block, dense
+from rkmflow.rows.duplicates import Copies
 from rkmflow.rows.folds import hold_out, number_strata
-from rkmflow.rows.groups import copies, merge_groups
+from rkmflow.rows.groups import merge_groups
 
 
 def strata_of(dataset: Dataset) -> np.ndarray:
@@ -30,8 +30,8 @@ def grouped(dataset: Dataset, on: bool = True) -> Dataset:
     """The dataset with ``groups`` set to codes that every split and fold must keep whole.
 
     They join the dataset's own groups, a repeating id and rows that are copies of one another. Test rows
-    of the dataset's own that are tied to training in one of those ways are left out. ``notes`` says what
-    was done. With ``on=False`` each row is a group of its own. A second call changes nothing.
+    of the dataset's own that copy a training row are left out. ``notes`` says what was done. With
+    ``on=False`` each row is a group of its own. A second call changes nothing.
     """
     if dataset.groups_settled:
         return dataset
@@ -40,29 +40,45 @@ def grouped(dataset: Dataset, on: bool = True) -> Dataset:
     result.groups = np.arange(dataset.n_rows, dtype=np.int32)
     if not on:
         return result
-    hashes = dataset.row_hashes
     own, name = _own_groups(dataset)
-    copied = copies(hashes, lambda rows: numbers_of(dataset.take(rows).views), strata_of(dataset))
+    copies = copies_within(dataset)
     reasons = []
     if own is not None:
+        result.group_keys = group_keys(dataset)
         reasons.append(f"the rows of each of {len(np.unique(own)):,} groups" + f" in '{name}'" * bool(name))
-    if copied is not None:
-        reasons.append(f"{len(copied) - len(np.unique(copied)):,} copied row(s) and their originals")
+    if copies.groups is not None:
+        reasons.append(_describe(copies, dataset))
     result.notes = list(dataset.notes)
     if reasons:
-        result.groups = merge_groups(own, copied)
+        result.groups = merge_groups(own, copies.groups)
         result.notes.append(
             f"kept on one side of every split and fold: {'; '.join(reasons)} "
             f"({setting('keep_together', False)} splits by row)"
         )
     if dataset.test is not None:
-        result.test = _unseen_test_rows(dataset, dataset.test)
+        result.test = _new_test_rows(dataset, copies, dataset.test)
         if left_out := dataset.test.n_rows - result.test.n_rows:
             result.notes.append(
                 f"{left_out:,} of {dataset.test.n_rows:,} test rows are not scored, as they copy a training "
-                f"row or share its group ({setting('keep_together', False)} scores them)"
+                f"row ({setting('keep_together', False)} scores them)"
             )
     return result
+
+
+def _describe(copies: Copies, dataset: Dataset) -> str:
+    text = f"{dataset.n_rows - len(np.unique(np.asarray(copies.groups))):,} copied row(s) and their originals"
+    if copies.differing:
+        text += f", whatever they hold in {' and '.join(column_names(dataset, copies.differing))}"
+    if copies.coincidences:
+        text += f", but not {copies.coincidences:,} more row(s) that may equal another by chance"
+    return text
+
+
+def group_keys(dataset: Dataset) -> np.ndarray | None:
+    """The user's own name for each row's group: its stated group, or else its id."""
+    if dataset.groups_settled:
+        return dataset.group_keys
+    return dataset.ids if dataset.groups is None else dataset.groups
 
 
 def _own_groups(dataset: Dataset) -> tuple[np.ndarray | None, str | None]:
@@ -72,29 +88,23 @@ def _own_groups(dataset: Dataset) -> tuple[np.ndarray | None, str | None]:
     return merge_groups(dataset.groups, dataset.ids), dataset.group_name or dataset.id_name
 
 
-def _unseen_test_rows(train: Dataset, test: Dataset) -> Dataset:
-    count, train_hashes, test_hashes = train.n_rows, train.row_hashes, test.row_hashes
-
-    def take(rows: np.ndarray) -> Block:
-        sides = (train, rows[rows < count]), (test, rows[rows >= count] - count)
-        blocks = [numbers_of(side.take(own).views) for side, own in sides if len(own)]
-        return [np.vstack([dense(part) for part in view]) for view in zip(*blocks, strict=True)]
-
-    # The very same rows are no accident even among few discrete values.
-    seen = np.full(test.n_rows, np.array_equal(np.sort(train_hashes), np.sort(test_hashes)))
-    if np.isin(test_hashes, train_hashes).any():
-        hashes = np.concatenate([train_hashes, test_hashes])
-        if (copied := copies(hashes, take, np.zeros(len(hashes), np.int32))) is not None:
-            seen |= copied[count:] < count
-    if train.groups is not None and test.groups is not None:
-        seen |= np.isin(np.asarray(test.groups).astype(str), np.asarray(train.groups).astype(str))
+def _new_test_rows(train: Dataset, copies: Copies, test: Dataset) -> Dataset:
+    seen = copies_of_training_rows(train, copies, test)
     if seen.all():
         raise InputError(
-            f"Every test row in {test.name} is also in the training data, {train.name}, or shares a group "
-            f"with it, so a score would not be held out. Give other rows as {setting('data.test')}, or "
-            "leave it out for a random split."
+            f"Every test row in {test.name} is also in the training data, {train.name}, so a score would not "
+            f"be held out. Give other rows as {setting('data.test')}, or leave it out for a random split."
         )
-    return test.take(~seen) if seen.any() else test
+    return by_own_groups(test.take(~seen) if seen.any() else test)
+
+
+def by_own_groups(rows: Dataset) -> Dataset:
+    """Rows to score, with ``groups`` set to codes that join their stated groups and their ids."""
+    result = copy.copy(rows)
+    result.group_keys = group_keys(rows)
+    result.groups = merge_groups(rows.groups, rows.ids)
+    result.groups_settled = True
+    return result
 
 
 def split(

@@ -1,47 +1,19 @@
 """Which rows belong together: copies of one another, and groups that overlap."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 
-from rkmflow.rows.blocks import Block, Matrix, dense
+from rkmflow.rows.blocks import Block, dense
+from rkmflow.rows.hashes import block_hashes as block_hashes
+from rkmflow.rows.hashes import joined_hashes as joined_hashes
 
 UNLIKELY = 0.1
 """A repeat is no accident if chance would give its row fewer equals than this."""
 CROWD = 20
 """More equal rows than this may be one common state, such as "no activity", that many samples share."""
 SAMPLE_ROWS, SAMPLE_CELLS, SAMPLE_COLUMNS = 2000, 2**20, 500
-
-
-def _scrambled(bits: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """A multiply-and-shift mix of each value with its column. Zero stays zero, so sparse equals dense."""
-    odd = (2 * columns.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for factor in (odd ^ (odd >> np.uint64(31)) | np.uint64(1), np.uint64(0xBF58476D1CE4E5B9)):
-        bits ^= bits >> np.uint64(32)
-        bits *= factor
-    return bits ^ (bits >> np.uint64(29))
-
-
-def _bits(values: np.ndarray) -> np.ndarray:
-    numbers = np.add(values, 0.0, dtype=np.float64, order="C")  # adding zero turns -0.0 into 0.0
-    numbers[np.isnan(numbers)] = np.nan
-    return numbers.view(np.uint64)
-
-
-def block_hashes(rows: Matrix) -> np.ndarray:
-    """64 bits for each row, which depend on its values and not on how they are stored."""
-    if sparse.issparse(rows):
-        terms = _scrambled(_bits(rows.data), rows.indices)
-        return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])[rows.indptr])
-    step, columns = max(2**15 // rows.shape[1], 1), np.arange(rows.shape[1])
-    strips = (rows[start : start + step] for start in range(0, max(len(rows), 1), step))
-    return np.concatenate([_scrambled(_bits(strip), columns).sum(axis=1) for strip in strips])
-
-
-def joined_hashes(per_view: Sequence[np.ndarray]) -> np.ndarray:
-    """One hash for each row, from its hashes in each view."""
-    return _scrambled(np.column_stack(per_view), np.arange(len(per_view))).sum(axis=1)
 
 
 def merge_groups(*groupings: np.ndarray | None) -> np.ndarray | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import match_labels
+from rkmflow.data.splitting import by_own_groups
 from rkmflow.errors import InputError
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
@@ -15,8 +16,7 @@ from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.kinds import predict_all
 from rkmflow.experiments.scores.predictions import Predictions, prediction_columns
-from rkmflow.experiments.seen_rows import trained_on
-from rkmflow.rows.groups import merge_groups
+from rkmflow.experiments.seen_rows import Fingerprints, trained_on
 from rkmflow.runtime.progress import log
 from rkmflow.workflow.results import score_results, target_results
 from rkmflow.workflow.unlabelled import unlabelled_output
@@ -45,15 +45,17 @@ def predict_rows(
     if prepared and reasons:
         columns |= prepared.reason_columns(views, reasons)
     if dataset.labels is not None:
-        known = getattr(saved, "fingerprints_", None)
+        known = getattr(saved, "fingerprints_", {})
         seen = trained_on(known, dataset) if known else np.zeros(dataset.n_rows, bool)
-        results |= _scores_of_new_rows(predictions, dataset, seen)
+        results |= _scores_of_new_rows(predictions, dataset, known, seen)
         if seen is not None and seen.any():
             columns["trained_on"] = seen
     return results, columns
 
 
-def _scores_of_new_rows(predictions: Predictions, dataset: Dataset, seen: np.ndarray | None) -> Json:
+def _scores_of_new_rows(
+    predictions: Predictions, dataset: Dataset, known: Fingerprints, seen: np.ndarray | None
+) -> Json:
     if seen is None or seen.all():
         how_many = "many of these rows" if seen is None else "all these rows"
         return {"n_scored": 0, "score_note": f"not scored, as {how_many} trained the model"}
@@ -61,6 +63,7 @@ def _scores_of_new_rows(predictions: Predictions, dataset: Dataset, seen: np.nda
     if seen.any():
         predictions, dataset = predictions.take(~seen), dataset.take(~seen)
         note = f"scored on {dataset.n_rows:,} rows, as the other {seen.sum():,} trained the model"
-    dataset.groups = merge_groups(dataset.groups, dataset.ids)
-    scored = score_results(HeldOutRows(dataset, [predictions], {}, None), training_labels=None)
+    scored = score_results(
+        HeldOutRows(by_own_groups(dataset), [predictions], {}, None), known, training_labels=None
+    )
     return scored | {"n_test": len(seen), "n_scored": dataset.n_rows, "score_note": note}

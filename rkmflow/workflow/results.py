@@ -14,6 +14,7 @@ from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.intervals import assess
 from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.experiments.scores.metrics import METRICS
+from rkmflow.experiments.seen_rows import Fingerprints, returning
 from rkmflow.experiments.training import Trained
 from rkmflow.rows.view import sample_rows
 from rkmflow.workflow.inputs import plugin_name
@@ -86,21 +87,38 @@ def _view_shares(prepared: PreparedModel, test: Dataset) -> np.ndarray | None:
 
 
 def score_results(
-    held_out: HeldOutRows, training_labels: np.ndarray | None, scoring: str | None = None
+    held_out: HeldOutRows, known: Fingerprints, training_labels: np.ndarray | None, scoring: str | None = None
 ) -> Json:
-    """The scores, their intervals and baselines, and which one leads."""
+    """The scores, their intervals and baselines, and which one leads. ``known`` tells the training groups."""
     rows, first = held_out.dataset, held_out.repeats[0]
     results = assess(held_out.repeats, rows.labels, rows.groups, training_labels)
     by_scorer = {METRICS[name].scorer or name: name for name in first.target.metrics}
     aimed_at = (by_scorer | {"f1": "f1_positive"}).get(scoring or "")
     leading = first.leading_metric(results) if results.get(aimed_at or "") is None else aimed_at
-    return results | first.details(rows) | {"n_test": rows.n_rows, "metric": leading}
+    results |= first.details(rows) | {"n_test": rows.n_rows, "metric": leading}
+    known_group = returning(known, rows)
+    if known_group is not None and known_group.any():
+        parts = {"new": ~known_group, "returning": known_group}
+        results["by_group"] = {
+            name: _part_results(held_out, own, training_labels) for name, own in parts.items()
+        }
+    return results
+
+
+def _part_results(held_out: HeldOutRows, members: np.ndarray, training_labels: np.ndarray | None) -> Json:
+    """The scores of some of the held-out rows."""
+    if not members.any():
+        return {"n_test": 0}
+    rows = held_out.dataset.take(members)
+    repeats = [predictions.take(members) for predictions in held_out.repeats]
+    return assess(repeats, rows.labels, rows.groups, training_labels) | {"n_test": rows.n_rows}
 
 
 def held_out_results(
     held_out: HeldOutRows, prepared: PreparedModel, train: Dataset, scoring: str | None, options: StudyOptions
 ) -> Json:
-    results = score_results(held_out, train.labels, scoring)
+    known = prepared.fingerprints_ if options.evaluate == "holdout" else {}  # each fold has its own model
+    results = score_results(held_out, known, train.labels, scoring)
     if options.evaluate == "cv":
         results["cv"] = {"folds": held_out.columns["fold"].max(), "repeats": options.cv_repeats}
     if held_out.importance:

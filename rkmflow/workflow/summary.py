@@ -58,16 +58,25 @@ def _scores(results: Json) -> list[str]:
     names = [name for name in dict.fromkeys([results["metric"], *shown]) if results.get(name) is not None]
     titles = {name: _title(name, results) for name in names}
     width = max(map(len, titles.values()))
-    lines = []
-    for name, title in titles.items():
-        style = "z.4f" if METRICS[name].scale != "loss" else "#.5g"
-        beside = []
-        if (bounds := results["intervals"].get(name)) and None not in bounds:
-            beside.append(f"95% interval {bounds[0]:{style}} to {bounds[1]:{style}}")
-        if name in results["baseline"]:
-            beside.append(f"baseline {results['baseline'][name]:{style}}")
-        lines.append(f"{title:{width}} {results[name]:{style}}" + f"  ({'; '.join(beside)})" * bool(beside))
+    lines = [f"{title:{width}} {_score(name, results)}" for name, title in titles.items()]
+    leading = results["metric"]
+    for kind, part in results.get("by_group", {}).items():
+        line = f"{kind} groups: {counted(part['n_test'], 'row')}"
+        if part.get(leading) is not None:
+            line += f", {_title(leading, results)} {_score(leading, part)}"
+        lines.append(line)
     return lines
+
+
+def _score(name: str, results: Json) -> str:
+    """A metric's value, with its interval and baseline."""
+    style = "z.4f" if METRICS[name].scale != "loss" else "#.5g"
+    beside = []
+    if (bounds := results["intervals"].get(name)) and None not in bounds:
+        beside.append(f"95% interval {bounds[0]:{style}} to {bounds[1]:{style}}")
+    if name in results["baseline"]:
+        beside.append(f"baseline {results['baseline'][name]:{style}}")
+    return f"{results[name]:{style}}" + f"  ({'; '.join(beside)})" * bool(beside)
 
 
 def _title(name: str, results: Json) -> str:

@@ -105,7 +105,7 @@ def test_given_test_rows_are_scored_only_where_they_are_new():
     train, test = split(Dataset([X[:40]], y[:40], test=Dataset([X[30:]], y[30:])))
     assert test.rows.tolist() == list(range(10, 30)) and "10 of 30 test rows" in train.notes[-1]
     held = Dataset([X[40:]], y[40:], groups=np.arange(20) // 5 + 7)
-    assert split(Dataset([X[:40]], y[:40], groups=np.arange(40) // 5, test=held))[1].n_rows == 15
+    assert split(Dataset([X[:40]], y[:40], groups=np.arange(40) // 5, test=held))[1].n_rows == 20
     for same in (X, X > 0):
         with pytest.raises(InputError, match="Every test row"):
             split(Dataset([same], y, test=Dataset([same[::-1]], y[::-1])))

@@ -32,7 +32,7 @@ def copies_within(dataset: Dataset) -> Copies:
 
 
 def copies_of_training_rows(train: Dataset, within: Copies, test: Dataset) -> np.ndarray:
-    """Which test rows are copies of a training row. ``within`` are the training rows' copies of each other."""
+    """Which test rows are copies of a training row. ``within`` are the copies among those."""
     # The very same rows are no accident even among few discrete values.
     if np.array_equal(*(np.sort(joined_hashes(side.view_hashes.T)) for side in (train, test))):
         return np.ones(test.n_rows, bool)

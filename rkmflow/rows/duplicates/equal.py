@@ -118,10 +118,11 @@ def _unlikely(rows: EqualRows) -> np.ndarray:
     usual, equal = cells[places[: len(reference)]], cells[places[len(reference) :]]
 
     usual_matches, matches = _matches(usual, usual), _matches(equal, usual)
-    # Among many values, a value that only one crowd has is rare however large the crowd is.
-    many_valued = (1 / usual_matches).sum(axis=0) > MANY_VALUES
+    # In a column of measurements, a value that only one set has is rare however large the set is.
+    n_values = (1 / usual_matches).sum(axis=0)
+    measured = n_values > max(len(np.unique(rows.sets[reference])) / 2, MANY_VALUES)
     own_matches = np.bincount(rows.sets[reference], minlength=len(sizes))[examined, None]
-    others = matches - np.where(many_valued & (sizes[examined, None] > CROWD), own_matches, 1)
+    others = matches - np.where(measured, own_matches, 1)
     expected_equals = _expected_equals(others, len(usual), count)
     unlikely = expected_equals < UNLIKELY
     conflicts = np.bincount(rows.sets, rows.labels != rows.labels[rows.firsts[rows.sets]])[examined]

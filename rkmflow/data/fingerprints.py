@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rkmflow.data.coded import coded, has_columns
+from rkmflow.data.coded import coded, has_columns, level_places
 from rkmflow.rows.blocks import Block, Matrix, stack
 from rkmflow.rows.groups import block_hashes, joined_hashes
 from rkmflow.rows.passes import each_block
@@ -22,7 +22,7 @@ def _on_numbers(
     if numbers:
         cells = cells.astype(np.float64)
     for column, own in numbers.items():
-        cells[:, column] = own[np.nan_to_num(cells[:, column], nan=-1).astype(np.intp)]
+        cells[:, column] = own[level_places(cells[:, column])]
     return function(cells)
 
 
@@ -31,7 +31,7 @@ def _each_numeric_block(view: object, function: Callable[[Matrix], Matrix]) -> M
     numbers = {}
     if has_columns(view):
         table = coded(view, "the data")
-        numbers = {j: np.array([*map(_text_number, texts), np.nan]) for j, texts in table.texts.items()}
+        numbers = {j: np.array([*map(_text_number, texts), np.nan]) for j, texts in table.levels.items()}
         view = table.cells
     return stack(each_block(view, _on_numbers, function, numbers))
 

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from rkmflow.advice import setting
 from rkmflow.errors import InputError
 
 _DECIMAL = re.compile(r"[+-]?(0|[1-9]\d{0,14})?\.\d+(e[+-]?\d+)?")
+_TRUTH_VALUES = {"true": "1", "false": "0"}
 
 
 def listing(names: Iterable[object], limit: int = 8) -> str:
@@ -46,23 +48,38 @@ def fold(text: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
 
 
-def match_categories(texts: Iterable[str], known: Sequence[str]) -> list[str | None]:
-    """For each text, the known category that it means, or None if it is new.
+class CategoryMatcher:
+    """Finds the known category that a text means.
 
     The same spelling wins. Failing that, case, spaces, enclosing quotes, a final full stop and the way a
-    number is written are overlooked, provided that only one category then fits.
+    number or a truth value is written are overlooked, provided that only one category then fits.
+    """
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._known = set(known)
+
+    @cached_property
+    def _by_loose_spelling(self) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
+        for category in self._known:
+            spelling = _loose(category)
+            found[spelling] = None if spelling in found else category
+        return found
+
+    def match(self, text: str) -> str | None:
+        """The category, or None if the text is a new one."""
+        return text if text in self._known else self._by_loose_spelling.get(_loose(text))
+
+
+def match_categories(texts: Iterable[str], known: Sequence[str]) -> list[str | None]:
+    """For each text, the known category that it means, or None if it is new.
 
     >>> match_categories(["HIGH", "low.", "2.50", "medium"], ["high", "low", "2.5"])
     ['high', 'low', '2.5', None]
     """
-    exact = set(known)
-    loose: dict[str, str | None] = {}
-    for category in known:
-        key = _loose(category)
-        loose[key] = None if key in loose else category
-    return [text if text in exact else loose.get(_loose(text)) for text in texts]
+    return list(map(CategoryMatcher(known).match, texts))
 
 
 def _loose(text: str) -> str:
     text = fold(text).strip("'\"").removesuffix(".")
-    return as_text(float(text)) if _DECIMAL.fullmatch(text) else text
+    return as_text(float(text)) if _DECIMAL.fullmatch(text) else _TRUTH_VALUES.get(text, text)

@@ -9,7 +9,7 @@ from rkmflow.data.coded import CodedTable, coded, has_columns, stays_on_disk
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.preprocessing.encoding import fit_encoding
 from rkmflow.data.preprocessing.scaling import SCALINGS, fit_scaling, row_scaling
-from rkmflow.data.preprocessing.steps import Step, ViewRows, cells_of, find_absent
+from rkmflow.data.preprocessing.steps import Step, ViewRows, cells_of, encoder_of, find_absent
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 from rkmflow.runtime.workspace import Workspace
@@ -43,7 +43,7 @@ def _fit_columns(rows: ViewRows, centre: bool) -> None:
         return rows.check()
     if not (found := rows.moments()).mass:
         raise InputError(f"{step['title']} has no value in any training row. Leave it out.")
-    numeric = len(step["encoding"]["fill"]) if step["encoding"] else step["width"]
+    numeric = rows.encoder.n_scaled if rows.encoder else step["width"]
     step["scaling"] = fit_scaling(name, found, centre=centre, spare_from=numeric)
     if not np.isfinite(np.asarray(step["scaling"]["scale"])).all():
         raise InputError(f"{step['title']} holds values too large to scale. Rescale or remove them.")
@@ -53,6 +53,7 @@ def fit_views(
     dataset: Dataset,
     scalings: list[str],
     nonnegative: list[bool],
+    codes: list[bool],
     with_pca: bool,
     workspace: Workspace,
 ) -> list[ViewRows]:
@@ -62,9 +63,13 @@ def fit_views(
     fitted = []
     for v, view in enumerate(views):
         title = dataset.title(v)
-        encoding = fit_encoding(view, title, n_absent[v], workspace) if isinstance(view, CodedTable) else None
-        if encoding and with_pca and stays_on_disk(view):
-            encoding["sparse"] = False  # PCA streams dense blocks only
+        encoding = None
+        if isinstance(view, CodedTable):
+            # Neither a row's norm nor a principal component makes sense of codes.
+            as_codes = codes[v] and not with_pca and row_scaling(scalings[v])["rows"] is None
+            encoding = fit_encoding(view, title, n_absent[v], as_codes, workspace)
+            if with_pca and stays_on_disk(view):
+                encoding["sparse"] = False  # PCA streams dense blocks only
         step: Step = {
             "title": title,
             "name": dataset.view_names[v] if dataset.view_names else None,
@@ -73,6 +78,6 @@ def fit_views(
             "scaling": row_scaling(scalings[v]),
             "may_be_absent": len(views) > 1,
         }
-        fitted.append(ViewRows(view, step, blank, workspace))
+        fitted.append(ViewRows(view, step, encoder_of(step), blank, workspace))
         _fit_columns(fitted[v], centre=not (nonnegative[v] or lazy.has_sparse_blocks(cells_of(view))))
     return fitted

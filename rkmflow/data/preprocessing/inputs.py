@@ -3,48 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rkmflow.data.coded import CodedTable, code, coded, has_columns
+from rkmflow.data.coded import WORDED, CodedTable, code, coded, has_columns, kinds_of, level_places
 from rkmflow.data.dataset import Dataset, check_view
 from rkmflow.data.preprocessing.steps import Step
 from rkmflow.data.wording import check_distinct, listing, match_categories
 from rkmflow.errors import InputError
-from rkmflow.estimator.frames import as_pandas, has_index, matched_rows
+from rkmflow.estimator.inputs.frames import as_pandas, has_index, matched_rows
 from rkmflow.rows import lazy
 from rkmflow.rows.blocks import dense
 from rkmflow.rows.checks import check_row_counts
 from rkmflow.rows.lazy import AnyView
+from rkmflow.rows.schema import Column, Kind, Schema
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
 
 
-def _coded_partition(frame: pd.DataFrame, texts: dict[int, list[str]]) -> np.ndarray:
-    table = coded(frame, "the Dask frame", [str(frame.columns[j]) for j in texts])
-    for j, known in texts.items():
-        places = np.append(np.searchsorted(known, table.texts[j]), np.nan)
-        table.cells[:, j] = places[np.nan_to_num(table.cells[:, j], nan=-1).astype(int)]
+def _coded_partition(frame: pd.DataFrame, whole: Schema) -> np.ndarray:
+    """A partition's cells, with its levels numbered as in the ``whole`` frame."""
+    table = coded(frame, "the Dask frame", whole)
+    for j, own in table.levels.items():
+        places = np.searchsorted(np.array(whole.columns[j].levels, object), np.array(own, object))
+        table.cells[:, j] = np.append(places, np.nan)[level_places(table.cells[:, j])]
     return table.cells
 
 
 def _lazy_table(frame: dd.DataFrame) -> CodedTable:
-    """The rows stay where they are: only the partitions' lengths and distinct texts are fetched."""
+    """A Dask frame as a table. Only its partitions' lengths and distinct texts are fetched."""
     import dask
 
-    places = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
-    distinct = [frame.iloc[:, j].unique() for j in places]
-    lengths, *found = dask.compute(frame.map_partitions(len), *distinct)
-    texts = {j: code(values)[1] for j, values in zip(places, found, strict=True)}
-    parts, key = frame.to_delayed(), lazy.Bound(_coded_partition, texts)
-    tasks = [(key.apply, part.key) for part in parts]
-    cells = lazy.from_tasks("table", tasks, list(lengths), len(frame.columns), np.empty((0, 0)), parts[:1])
-    return CodedTable(cells, [str(name) for name in frame.columns], texts)
+    columns = list(map(Column, map(str, frame.columns), kinds_of(frame._meta)))
+    worded = [j for j, column in enumerate(columns) if column.kind in WORDED]
+    lengths, *distinct = dask.compute(frame.map_partitions(len), *(frame.iloc[:, j].unique() for j in worded))
+    for j, values in zip(worded, distinct, strict=True):
+        columns[j] = columns[j]._replace(levels=code(values)[1])
+    schema = Schema(tuple(columns))
+    parts, coding = frame.to_delayed(), lazy.Bound(_coded_partition, schema)
+    tasks = [(coding.apply, part.key) for part in parts]
+    cells = lazy.from_tasks("table", tasks, list(lengths), schema.width, np.empty((0, 0)), parts[:1])
+    return CodedTable(cells, schema)
 
 
 def _listed(data: Any) -> tuple[list[Any], list[str] | None]:
@@ -116,33 +119,35 @@ def _in_trained_order(view: Any, columns: list[str], title: str) -> Any:
     return _columns(view, [place[name] for name in matches if name is not None])
 
 
-def _as_trained(view: Any, step: Step, columns: list[str] | None) -> AnyView | CodedTable:
+def _as_trained(view: Any, step: Step, trained: Schema | None) -> AnyView | CodedTable:
     """A table if training had one, and otherwise an array."""
-    title, encoding = step["title"], step["encoding"]
-    if encoding and lazy.is_lazy(view) and not encoding["categories"]:
-        view = CodedTable(check_view(view, title), [str(j) for j in range(view.shape[-1])], {})
-    elif encoding and not has_columns(view):
+    title = step["title"]
+    if trained and lazy.is_lazy(view) and trained.kinds == {Kind.NUMBER}:
+        view = CodedTable(
+            check_view(view, title), Schema(tuple(Column(str(j)) for j in range(view.shape[-1])))
+        )
+    elif trained and not has_columns(view):
         import pandas as pd
 
         view = pd.DataFrame(np.asarray(dense(view)))
     view = check_view(view, title)
-    if has_columns(view) and columns:
-        view = _in_trained_order(view, columns, title)
+    if trained:
+        view = _in_trained_order(view, trained.names, title)
     if view.shape[1] != step["width"]:
         raise InputError(
             f"{title} has {view.shape[1]} columns, but the model was trained on {step['width']}."
         )
-    if encoding:
-        names = encoding["columns"]
-        view = replace(view, columns=names) if isinstance(view, CodedTable) else view.set_axis(names, axis=1)
-        return coded(view, title, encoding["categories"])
+    if trained:
+        return coded(
+            view if isinstance(view, CodedTable) else view.set_axis(trained.names, axis=1), title, trained
+        )
     if isinstance(view, CodedTable):
         return view.to_dask_array()
     return check_view(view.to_numpy(na_value=np.nan), title) if lazy.is_table(view) else view
 
 
 def matched_views(
-    data: Any, steps: list[Step], columns: list[list[str] | None]
+    data: Any, steps: list[Step], tables: list[Schema | None]
 ) -> list[AnyView | CodedTable | None]:
     """One for each fitted view, with its columns in the fitted order; None for a view that is left out."""
     given, names = given_views(data)
@@ -151,7 +156,7 @@ def matched_views(
         given = _by_name(given, names, steps)
     if len(given) == 1 < len(widths) and given[0] is not None:
         whole = check_view(given[0], "The data")
-        if has_columns(whole) and all(columns):
+        if has_columns(whole) and all(tables):
             given = [whole] * len(widths)
         elif whole.shape[1] == sum(widths):
             given = [_columns(whole, slice(*span)) for span in pairwise(np.cumsum([0, *widths]))]
@@ -163,7 +168,7 @@ def matched_views(
         )
     views = [
         None if view is None else _as_trained(view, step, own)
-        for view, step, own in zip(given, steps, columns, strict=True)
+        for view, step, own in zip(given, steps, tables, strict=True)
     ]
     check_row_counts([np.nan if view is None else view.shape[0] for view in views])
     return views

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,17 +14,21 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from rkmflow.data.coded import stays_on_disk
+from rkmflow.data.coded import WORDED, CodedTable, stays_on_disk
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.preprocessing.encoding import describe_encoding, output_columns
+from rkmflow.data.preprocessing.encoder import Encoder
+from rkmflow.data.preprocessing.encoding import describe_encoding
 from rkmflow.data.preprocessing.fitting import fit_views, per_view, scaling_names
 from rkmflow.data.preprocessing.inputs import as_dataset, matched_views
 from rkmflow.data.preprocessing.pca import MAX_ITERATED, VARIANCE_KEPT, Components, fit_pca, project
 from rkmflow.data.preprocessing.scaling import describe_scaling
-from rkmflow.data.preprocessing.steps import Step, ViewRows, find_absent
-from rkmflow.rows.checks import BadCell
+from rkmflow.data.preprocessing.steps import NO_ROWS, BlockPreparer, Step, ViewRows, encoder_of, find_absent
+from rkmflow.data.wording import listing
+from rkmflow.rows.blocks import Matrix
+from rkmflow.rows.checks import BadCell, absent_rows
 from rkmflow.rows.lazy import AnyView
 from rkmflow.rows.moments import moments
+from rkmflow.rows.schema import Schema
 from rkmflow.runtime.budget import SMALLEST, memory_bytes
 from rkmflow.runtime.workspace import Workspace
 
@@ -52,6 +58,9 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     unscaled : bool or list of bool, default=False
         Views for a kernel that takes raw columns. "auto" does not scale their columns, and they get no
         second view.
+    codes : bool or list of bool, default=False
+        Views for a kernel that reads the schema. Their categories stay codes, and their text hashed words.
+        A model must then be given :meth:`model_schemas` with the views, as a run does.
 
     Attributes
     ----------
@@ -65,12 +74,12 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     Examples
     --------
     >>> import pandas as pd
-    >>> table = pd.DataFrame({"size": [1.0, None, 5.0], "colour": ["red", "blue", "red"]})
+    >>> table = pd.DataFrame({"size": [1, None, 5, None], "colour": ["red", "blue", "red", "blue"]})
     >>> preprocessor = Preprocessor("minmax")
     >>> preprocessor.fit_transform(table)[0].tolist()
-    [[0.0, 1.0, 0.0], [0.5, 0.0, 1.0], [1.0, 1.0, 0.0]]
+    [[0.0, 0.0, 0.0, 1.0], [0.5, 1.0, 1.0, 0.0], [1.0, 0.0, 0.0, 1.0], [0.5, 1.0, 1.0, 0.0]]
     >>> preprocessor.get_feature_names_out().tolist()
-    ['size', 'colour=red', 'colour=blue']
+    ['size', 'size=(blank)', 'colour=blue', 'colour=red']
     """
 
     record: ClassVar[tuple[str, ...]] = ("steps", "pca", "schema")
@@ -83,6 +92,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         memory: str | int | None = None,
         seed: int = 0,
         unscaled: bool | list[bool] = False,
+        codes: bool | list[bool] = False,
     ) -> None:
         self.scaling = scaling
         self.second_view = second_view
@@ -90,6 +100,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.memory = memory
         self.seed = seed
         self.unscaled = unscaled
+        self.codes = codes
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn categories, fill values, scales and components from these rows. ``y`` is not used."""
@@ -111,16 +122,44 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         lacks one of several views is NaN there, and a view that is None, or left out of a dict, is None.
         """
         check_is_fitted(self)
-        views = matched_views(X, self.steps, self.schema["columns"])
+        views = matched_views(X, self.steps, [encoder and encoder.table for encoder in self.encoders])
+        if not isinstance(X, Dataset):  # whose reader has noted them
+            self._warn_of_unseen(views)
         workspace = self._workspace(views)
-        blank, prepared = find_absent(views, workspace)[1], []
-        for view, step in zip(views, self.steps, strict=True):
-            rows = None if view is None else ViewRows(view, step, blank, workspace)
-            if rows and rows.encoder and not isinstance(X, Dataset):  # whose reader has noted them
-                rows.encoder.warn_of_unseen()
-            with _rows_as_loaded(X):
-                prepared.append(rows and rows.numbers(self._limit()))
+        _, blank = find_absent(views, workspace)
+        with _rows_as_loaded(X):
+            prepared = [
+                None
+                if view is None
+                else ViewRows(view, step, encoder, blank, workspace).numbers(self._limit())
+                for view, step, encoder in zip(views, self.steps, self.encoders, strict=True)
+            ]
         return self.with_second_view(prepared)
+
+    def transform_records(self, rows: Sequence[Mapping[str, Any]]) -> list[Matrix]:
+        """As :meth:`transform`, quickly, for a few rows of a model whose views are all tables.
+
+        Each row maps every column's exact name to a Python value of that column's kind, or to None.
+        Nothing is parsed, and a new level gives no warning.
+        """
+        tables = [CodedTable.of_rows(rows, encoder.table) for encoder in self.encoders if encoder]
+        blank = NO_ROWS
+        if len(tables) > 1:
+            blank = np.flatnonzero(np.logical_and.reduce([absent_rows(table.cells) for table in tables]))
+        views = []
+        for table, step, encoder in zip(tables, self.steps, self.encoders, strict=True):
+            assert encoder is not None
+            preparer = BlockPreparer.of(table, step, encoder, blank)
+            views.append(preparer.prepare(table.cells, 0, step["scaling"], encoder.encoding["sparse"]))
+        return self.with_second_view(views)
+
+    def _warn_of_unseen(self, views: Sequence[object]) -> None:
+        for view, encoder in zip(views, self.encoders, strict=True):
+            if encoder and isinstance(view, CodedTable) and (unseen := encoder.unseen(view)):
+                message = (
+                    f"{encoder.title} has categories not seen in training, taken as rare: {listing(unseen)}."
+                )
+                warnings.warn(message, stacklevel=3)
 
     def with_second_view(self, views: list[AnyView]) -> list[AnyView]:
         """Transformed views, followed by the PCA view of the first if there is one."""
@@ -128,34 +167,44 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             return views
         return [views[0], project(views[0], self.pca, self._limit(), self._workspace([]))]
 
+    @cached_property
+    def encoders(self) -> list[Encoder | None]:
+        """The encoder of each view that is a table."""
+        return [encoder_of(step) for step in self.steps]
+
+    def table_schemas(self) -> list[Schema | None]:
+        """The columns of each view that is a table, with the levels that training knew."""
+        return [encoder and encoder.table_with_levels for encoder in self.encoders]
+
+    def model_schemas(self) -> list[Schema | None]:
+        """The columns of each view that :meth:`transform` gives. None if they are just the numbers given."""
+        schemas = [encoder.schema if encoder and encoder.adds_kinds else None for encoder in self.encoders]
+        return schemas + [None] * (self.pca is not None)
+
     def input_names(self, view: int) -> list[str] | None:
         """The names of a view's columns as it was given, if it had any."""
         encoding = self.steps[view]["encoding"] if view < len(self.steps) else None
-        return encoding and encoding["columns"]
+        return encoding and encoding["table"]["names"]
 
     def sources(self, view: int) -> np.ndarray | None:
         """For each output column of a view, the position of the column that it comes from.
 
-        A text column's indicators share one. The PCA view has None.
+        A category's indicators, a date's parts and a text's words each share one. The PCA view has None.
         """
         if view >= len(self.steps):
             return None
-        encoding = self.steps[view]["encoding"]
-        return (
-            np.array([j for j, _ in output_columns(encoding)])
-            if encoding
-            else np.arange(self.steps[view]["width"])
-        )
+        encoder = self.encoders[view]
+        return encoder.schema.sources if encoder else np.arange(self.steps[view]["width"])
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """The names of all output columns, view after view. Unnamed ones are numbered across the views."""
         check_is_fitted(self)
         names, first = [], 0
-        for step in self.steps:
-            if encoding := step["encoding"]:
-                names += [name for _, name in output_columns(encoding)]
-            else:
+        for step, encoder in zip(self.steps, self.encoders, strict=True):
+            if encoder is None:
                 names += [f"x{first + j}" for j in range(step["width"])]
+            for name, *_, width in encoder.schema if encoder else ():
+                names += [name] if width == 1 else [f"{name} {j}" for j in range(width)]
             first += step["width"]
         names += [f"pca{j}" for j in range(self.pca["basis"].shape[1] if self.pca else 0)]
         return np.array(names, object)
@@ -187,16 +236,22 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         # Settings for each of a model's views include the second view, if there is to be one.
         unscaled = per_view(self.unscaled, count, "unscaled", self.second_view)
         nonnegative = per_view(self.nonnegative, count, "kernel", self.second_view)
+        codes = per_view(self.codes, count, "codes", self.second_view)
         with_pca = self.second_view and count == 1 and not unscaled[0]
         names = scaling_names(self.scaling, dataset, unscaled)
-        fitted = fit_views(dataset, names, nonnegative, with_pca, workspace)
+        fitted = fit_views(dataset, names, nonnegative, codes, with_pca, workspace)
         pca = self._fit_pca(fitted[0], nonnegative[-1], workspace) if with_pca else None
         self.steps: list[Step] = [rows.step for rows in fitted]
         self.pca: Components | None = pca
+        vars(self).pop("encoders", None)
+        tables = [rows.encoder and rows.encoder.table_with_levels for rows in fitted]
         self.schema: dict[str, Any] = {
             "widths": dataset.widths,
             "columns": [self.input_names(v) for v in range(count)],
-            "categories": [step["encoding"]["categories"] if step["encoding"] else {} for step in self.steps],
+            "categories": [
+                {column.name: list(column.levels) for column in table or () if column.kind in WORDED}
+                for table in tables
+            ],
             "text_labels": dataset.labels is not None and dataset.labels.dtype.kind == "U",
             **(dataset.schema or {}),
         }

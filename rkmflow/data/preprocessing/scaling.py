@@ -46,10 +46,10 @@ def row_scaling(name: str) -> Scaling:
 
 
 def fit_scaling(name: str, columns: Moments, *, centre: bool, spare_from: int) -> Scaling:
-    """From the moments of the rows after `row_scaling`. Constant columns keep a scale of 1.
+    """A scaling, from the moments of the rows after `row_scaling`. Constant columns keep a scale of 1.
 
-    One-hot columns, from ``spare_from`` on, stay 0 and 1: standardised, a rare category would outweigh
-    everything else.
+    The columns from ``spare_from`` on stay as they are. Standardised, the indicator of a rare level would
+    outweigh everything else.
     """
     low, high, by_column = columns.low, columns.high, SCALINGS[name][1]
     largest = np.maximum(np.abs(low), np.abs(high))

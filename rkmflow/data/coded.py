@@ -171,7 +171,7 @@ def _places(values: Iterable[object]) -> tuple[list[float], tuple[str, ...]]:
 
 
 def coded(table: pd.DataFrame | CodedTable, title: str, trained: Schema | None = None) -> CodedTable:
-    """Any table in this form. Its columns take the names and kinds of those that were ``trained``, if given."""
+    """Any table in this form. Its columns take the names and kinds of the ``trained`` ones, if given."""
     if isinstance(table, CodedTable):
         return table if trained is None else _as_trained(table, trained, title)
     if trained is None:

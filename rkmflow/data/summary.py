@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from rkmflow.data.coded import DataView, stays_on_disk
+from rkmflow.data.coded import DataView, has_columns, kinds_of, stays_on_disk
 from rkmflow.data.labels import class_counts
 from rkmflow.data.wording import listing
 from rkmflow.rows import lazy
+from rkmflow.rows.schema import Kind
 
 _CLASSES_SHOWN = 20
+_COLUMNS_SHOWN = 30
 _PATTERNS_SHOWN = 8
 
 
@@ -16,8 +18,19 @@ def counted(count: int, noun: str, ending: str = "s") -> str:
 
 
 def of_view(view: DataView) -> str:
-    kind = ", sparse" if lazy.is_sparse(view) else ", read in blocks" if stays_on_disk(view) else ""
-    return counted(view.shape[1], "column") + kind
+    """A view's width and form. Unless it is all numbers, a line follows for each kind of column."""
+    heading = counted(view.shape[1], "column")
+    if lazy.is_sparse(view):
+        heading += ", sparse"
+    elif stays_on_disk(view):
+        heading += ", read in blocks"
+    names: dict[Kind, list[str]] = {}
+    for name, kind in zip(view.columns, kinds_of(view), strict=True) if has_columns(view) else ():
+        names.setdefault(kind, []).append(name)
+    if names.keys() <= {Kind.NUMBER}:
+        return heading
+    lines = [f"{kind}: {listing(names[kind], _COLUMNS_SHOWN)}" for kind in Kind if kind in names]
+    return "\n    ".join([heading, *lines])
 
 
 def of_presence(present: np.ndarray, names: list[str], rows: np.ndarray, ids: np.ndarray | None) -> list[str]:

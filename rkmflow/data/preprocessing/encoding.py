@@ -50,7 +50,7 @@ class Encoding(TypedDict):
 def fit_encoding(
     table: CodedTable, title: str, n_absent: int, as_codes: bool, workspace: Workspace
 ) -> Encoding:
-    """The encoding of these training rows. ``n_absent`` of them lack the whole view, and so have no blanks."""
+    """The encoding of these training rows. ``n_absent`` of them lack the whole view, which is no blank."""
     check_distinct(table.columns, title)
     empty_cells, counts = table.census()
     filled = table.shape[0] - empty_cells

@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 
 from rkmflow.advice import setting
-from rkmflow.data.coded import check_categories
 from rkmflow.data.readers import grouping, identifiers, label_columns, matrices, names
 from rkmflow.data.readers.file_labels import read_labels
 from rkmflow.data.readers.label_copies import set_aside_copies
@@ -195,8 +194,6 @@ def _find_views(file: DataFile, table: RawTable, options: Options) -> None:
     layout = file.layout
     for title, columns in groups.items():
         texts = [name for name in columns if table.holds_text(name)]
-        for name in texts:
-            check_categories(name, table.column(name).distinct, file.name)
         layout.views.append(
             ViewLayout(
                 title, len(columns), 0, columns, {name: [] for name in texts}, transposed=file.transposed

@@ -19,6 +19,7 @@ from rkmflow.data.wording import listing, match_categories
 from rkmflow.rows import lazy
 from rkmflow.rows.checks import absent_rows
 from rkmflow.rows.lazy import AnyView
+from rkmflow.rows.schema import Column, Kind, Schema
 
 
 def read_view(file: DataFile, view: ViewLayout, training: bool) -> DataView:
@@ -75,7 +76,7 @@ def _on_disk(
 
     as_stored = len(plain) == len(names) and rows is None and not table.notation.markers
     if as_stored and (view := disk.in_place(list(plain.values()))) is not None:
-        return CodedTable(view, names, {})
+        return CodedTable(view, Schema(tuple(map(Column, names))))
     texts: dict[int, list[str]] = {}
 
     def numbers(j: int) -> np.ndarray:
@@ -95,9 +96,12 @@ def _on_disk(
             yield 0, first, with_gaps(tile.T, rows)
 
     height = table.n_rows if rows is None else len(rows)
-    return CodedTable(
-        from_tiles(table.name, [0, height], len(names), np.dtype(np.float64), tiles()), names, texts
-    )
+    cells = from_tiles(table.name, [0, height], len(names), np.dtype(np.float64), tiles())
+    columns = [
+        Column(name, Kind.CATEGORY, tuple(texts[j])) if j in texts else Column(name)
+        for j, name in enumerate(names)
+    ]
+    return CodedTable(cells, Schema(tuple(columns)))
 
 
 def _with_absent_rows(matrix: AnyView, rows: np.ndarray | None) -> AnyView:
@@ -139,7 +143,7 @@ def _novelties(view: pd.DataFrame | CodedTable, categories: dict[str, list[str]]
         for text, match in zip(texts, match_categories(texts, categories[name]), strict=True)
         if match is None and categories[name]
     ]
-    titles = {"missing cells, to be imputed": gaps, "categories not seen in training, taken as none": unseen}
+    titles = {"missing cells, to be imputed": gaps, "categories not seen in training, taken as rare": unseen}
     return [f"{title}: {listing(found)}" for title, found in titles.items() if found]
 
 

@@ -135,14 +135,20 @@ def test_chi2_views_stay_nonnegative():
 
 
 def test_tables_are_encoded_and_imputed_from_training_rows():
-    train = pd.DataFrame({"colour": ["red", "blue", "red", None], "size": [1.0, np.nan, 3.0, 8.0]})
+    train = pd.DataFrame(
+        {"colour": ["red", "blue", "red", None, "blue", None], "size": [1, np.nan, 3, 8, np.nan, 3]}
+    )
     fitted = Preprocessor("none").fit(dataset(train))
     new = pd.DataFrame({"extra": 0, "size": [None, 5, 6], "colour": ["green", " blue", None]})
-    with pytest.warns(UserWarning, match="not seen in training, taken as none: colour=green.$"):
-        np.testing.assert_array_equal(fitted.transform(new)[0], [[3, 0, 0], [5, 0, 1], [6, 1, 0]])
+    with pytest.warns(UserWarning, match="not seen in training, taken as rare: colour=green.$"):
+        np.testing.assert_array_equal(
+            fitted.transform(new)[0], [[3, 1, 0, 0, 0], [5, 0, 1, 0, 0], [6, 0, 0, 0, 1]]
+        )
+    names = ["size", "size=(blank)", "colour=blue", "colour=red", "colour=(blank)"]
+    assert fitted.get_feature_names_out().tolist() == names
     said = "\n".join(fitted.describe())
-    assert "one-hot encoded: colour (2)" in said
-    assert "colour (1), size (1)" in said
+    assert "one-hot encoded: colour (3)" in said
+    assert "blanks marked, and imputed with the training median: size (2)" in said
     with pytest.raises(InputError, match=r"lacks columns.*size"):
         fitted.transform(new[["colour", "extra"]])
     with pytest.raises(InputError, match="'size' of view 1 held numbers"):
@@ -174,9 +180,7 @@ def test_bad_values_and_widths_name_the_view(kind):
         fitted.transform([good])
 
 
-def test_limits_and_unknown_scalings_are_refused():
-    with pytest.raises(InputError, match="'word' of view 1 has 1001 categories"):
-        Preprocessor().fit(dataset(pd.DataFrame({"word": [f"w{i}" for i in range(1001)]})))
+def test_an_unknown_scaling_is_refused():
     with pytest.raises(InputError, match="scaling must be"):
         Preprocessor("zscore").fit(dataset(np.eye(4)))
 

@@ -5,7 +5,6 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow.compute as pc
 
-from rkmflow.data.coded import MAX_CATEGORIES
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import TypedColumn
 from rkmflow.data.readers.opening import DataFile
@@ -22,6 +21,7 @@ GROUPS = "it groups the rows"
 ID_REASONS = (IDENTIFIER, COUNTS, _DIFFERENT, _CODES, GROUPS)
 ENOUGH_ROWS = 10  # fewer rows can look like a count, or be all different, by chance
 _LONGEST_ID = 255
+_MANY_TEXTS = 1000
 
 
 def set_aside(file: DataFile, table: RawTable, options: Options, spared: Collection[str] = ()) -> None:
@@ -103,7 +103,7 @@ def _why_not_feature(table: RawTable, name: str) -> str | None:
     # "subject" may be a school's, so a person's name must come with many values that hold digits.
     if names.is_subject(name) and distinct >= ENOUGH_ROWS / 2 and _are_codes(column):
         return IDENTIFIER
-    many = (enough and mostly_different) or distinct > max(MAX_CATEGORIES, len(values) / 2)
+    many = (enough and mostly_different) or distinct > max(_MANY_TEXTS, len(values) / 2)
     return _DIFFERENT if column.is_text and many else None
 
 

@@ -27,7 +27,7 @@ def test_a_raw_table_from_training_to_prediction(tmp_path):
     table.to_csv(tmp_path / "train.csv", index=False, sep=";", decimal=",", encoding="utf-8-sig")
     status, said = run(tmp_path, "data.path=train.csv", "hydra.run.dir=train")
     assert status == 0, said
-    for words in ("80 rows", "labels (kind)", "not a feature: id", "one-hot encoded: colour", "imputed"):
+    for words in ("80 rows", "labels (kind)", "not a feature: id", "category: colour", "imputed"):
         assert words in said
     assert json.loads((tmp_path / "train" / "results.json").read_text())["views"] == [2]
 
@@ -36,7 +36,7 @@ def test_a_raw_table_from_training_to_prediction(tmp_path):
     predict = ("task=predict", "model_path=train/model.rkm", "hydra.run.dir=new")
     status, said = run(tmp_path, *predict, "data.path=new.xlsx")
     assert status == 0, said
-    assert "not seen in training, taken as none: colour=green" in said
+    assert "not seen in training, taken as rare: colour=green" in said
     written = pd.read_csv(tmp_path / "new" / "predictions.csv", dtype=str)
     assert written[["id", "prediction"]].to_numpy().tolist() == [["q1", "'=big"], ["q2", "-1"]]
     assert load(tmp_path / "train" / "model.rkm").predict(new).tolist() == ["=big", "-1"]

@@ -198,6 +198,11 @@ class Dataset:
         return self._hashed[1]
 
     @property
+    def split_times(self) -> np.ndarray | None:
+        """The times, if splits and folds are to train on the past."""
+        return self.times if self.time_stated else None
+
+    @property
     def n_rows(self) -> int:
         return int(self.views[0].shape[0])
 
@@ -284,7 +289,7 @@ class Dataset:
             digest.update(np.searchsorted(classes, self.labels).astype("<i4").tobytes())
         if self.groups is not None:
             digest.update(np.unique(self.groups, return_inverse=True)[1].astype("<i8").tobytes())
-        for values in (self.times if self.time_stated else None, self.weights):
+        for values in (self.split_times, self.weights):
             if values is not None:
                 digest.update(values.astype("<f8").tobytes())
         if self.test is not None:

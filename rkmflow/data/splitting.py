@@ -1,4 +1,4 @@
-"""The seeded, stratified split into training and test rows, with related rows on one side."""
+"""Splits and folds of a dataset: stratified with related rows on one side, or else by time."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from rkmflow.advice import setting
 from rkmflow.data.copies import column_names, copies_of_training_rows, copies_within
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import class_counts
+from rkmflow.data.times import earliest_of_group, has_a_future, splits_by_time, time_note
 from rkmflow.errors import InputError
 from rkmflow.rows.duplicates import Copies
-from rkmflow.rows.folds import hold_out, number_strata
+from rkmflow.rows.folds import Fold, hold_out, make_folds, number_strata
+from rkmflow.rows.forward import forward_folds, latest_rows
 from rkmflow.rows.groups import merge_groups
 
 
@@ -26,43 +28,68 @@ def strata_of(dataset: Dataset) -> np.ndarray:
     return np.searchsorted(class_counts(dataset.labels)[0], dataset.labels).astype(np.int32)
 
 
-def grouped(dataset: Dataset, on: bool = True) -> Dataset:
-    """The dataset with ``groups`` set to codes that every split and fold must keep whole.
+def _classes_of(dataset: Dataset) -> np.ndarray | None:
+    """The codes that every training set must hold."""
+    return strata_of(dataset) if dataset.target == "classes" else None
 
-    They join the dataset's own groups, a repeating id and rows that are copies of one another. Test rows
-    of the dataset's own that copy a training row are left out. ``notes`` says what was done. With
-    ``on=False`` each row is a group of its own. A second call changes nothing.
+
+def grouped(dataset: Dataset, on: bool = True) -> Dataset:
+    """The dataset with all settled that its splits and folds must respect. ``notes`` says what that is.
+
+    ``groups`` become codes that join the dataset's own groups, a repeating id and rows that are copies of
+    one another. Test rows of its own that copy a training row are left out. With ``on=False`` neither is
+    done. ``split_times`` is set if splits go by time, and rows of no weight are left out. A second call
+    changes nothing.
     """
     if dataset.groups_settled:
         return dataset
+    own, name = _own_groups(dataset) if on else (None, None)
+    copies = copies_within(dataset) if on else Copies()
     result = copy.copy(dataset)
     result.groups_settled = True
-    result.groups = np.arange(dataset.n_rows, dtype=np.int32)
-    if not on:
-        return result
-    own, name = _own_groups(dataset)
-    copies = copies_within(dataset)
-    reasons = []
-    if own is not None:
-        result.group_keys = group_keys(dataset)
-        reasons.append(f"the rows of each of {len(np.unique(own)):,} groups" + f" in '{name}'" * bool(name))
-    if copies.groups is not None:
-        reasons.append(_describe(copies, dataset))
     result.notes = list(dataset.notes)
-    if reasons:
-        result.groups = merge_groups(own, copies.groups)
+    result.group_keys = None if own is None else group_keys(dataset)
+    merged = merge_groups(own, copies.groups)
+    result.groups = np.arange(dataset.n_rows, dtype=np.int32) if merged is None else merged
+
+    if dataset.times is not None:
+        result.time_stated = splits_by_time(dataset, own, _classes_of(dataset))
+        if result.time_stated:
+            result.notes.append(time_note(dataset, _classes_of(dataset)))
+        if copies.groups is not None:
+            result.times = earliest_of_group(dataset.times, copies.groups)
+
+    together = []
+    if own is not None and result.split_times is None:
+        together.append(f"the rows of each of {len(np.unique(own)):,} groups" + f" in '{name}'" * bool(name))
+    if copies.groups is not None:
+        together.append(_describe(copies, dataset))
+    if together:
         result.notes.append(
-            f"kept on one side of every split and fold: {'; '.join(reasons)} "
+            f"kept on one side of every split and fold: {'; '.join(together)} "
             f"({setting('keep_together', False)} splits by row)"
         )
-    if dataset.test is not None:
+    if dataset.test is not None and on:
         result.test = _new_test_rows(dataset, copies, dataset.test)
         if left_out := dataset.test.n_rows - result.test.n_rows:
             result.notes.append(
                 f"{left_out:,} of {dataset.test.n_rows:,} test rows are not scored, as they copy a training "
                 f"row ({setting('keep_together', False)} scores them)"
             )
-    return result
+    if dataset.weights is not None:
+        source = f" in '{dataset.weight_name}'" if dataset.weight_name else ""
+        result.notes.append(f"rows count by their weights{source}, in fits and scores")
+    return _with_weight(result)
+
+
+def _with_weight(dataset: Dataset) -> Dataset:
+    """The dataset without the rows, and test rows, whose weight is 0."""
+    kept = copy.copy(dataset)
+    if dataset.weights is not None and not dataset.weights.all():
+        kept = dataset.take(dataset.weights > 0)
+        kept.notes = [*dataset.notes, f"{dataset.n_rows - kept.n_rows:,} row(s) of weight 0 are left out"]
+    kept.test = dataset.test and _with_weight(dataset.test)
+    return kept
 
 
 def _describe(copies: Copies, dataset: Dataset) -> str:
@@ -113,7 +140,8 @@ def split(
     """Training and test rows, each in their original order, with every class in its proportion.
 
     Every class keeps at least one training row. Groups, a repeating id and copied rows stay on one side
-    unless ``keep_together`` is False. A dataset with its own test rows is not split.
+    unless ``keep_together`` is False. A dataset in time order holds out its latest rows instead. One with
+    its own test rows is not split.
 
     Examples
     --------
@@ -130,15 +158,43 @@ def split(
         train = copy.copy(dataset)
         train.test = None
         return train, dataset.test
+    if dataset.split_times is not None:
+        return latest_split(dataset, test_size)
     try:
-        held_out = hold_out(strata_of(dataset), test_size, seed, dataset.groups)
+        return _divided(dataset, hold_out(strata_of(dataset), test_size, seed, dataset.groups))
     except InputError as error:
         raise InputError(f"Cannot split {dataset.name}. {error}") from None
+
+
+def latest_split(dataset: Dataset, test_size: float) -> tuple[Dataset, Dataset]:
+    """The earlier rows and the latest rows of a dataset that has times."""
+    past, future = _divided(dataset, latest_rows(np.asarray(dataset.times), test_size, _classes_of(dataset)))
+    past.time_stated = True
+    return past, future
+
+
+def may_differ_later(dataset: Dataset) -> bool:
+    """Whether the dataset is split at random, although it has dates by which it could be."""
+    return (
+        dataset.split_times is None and dataset.test is None and has_a_future(dataset, _classes_of(dataset))
+    )
+
+
+def _divided(dataset: Dataset, held_out: np.ndarray) -> tuple[Dataset, Dataset]:
+    if not held_out.any():
+        raise InputError(f"Cannot split {dataset.name}: each of its latest rows is the first of its class.")
     index = np.int32 if dataset.n_rows < 2**31 else np.int64
     return (
         dataset.take(np.flatnonzero(~held_out).astype(index)),
         dataset.take(np.flatnonzero(held_out).astype(index)),
     )
+
+
+def folds_of(dataset: Dataset, count: int, seed: int) -> list[Fold]:
+    """At most ``count`` folds that train on the past, or else are stratified and keep groups whole."""
+    times = dataset.split_times
+    forward = [] if times is None else forward_folds(times, count, _classes_of(dataset))
+    return forward or make_folds(strata_of(dataset), count, seed, dataset.groups)
 
 
 def check_trainable(dataset: Dataset) -> None:

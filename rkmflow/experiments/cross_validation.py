@@ -7,18 +7,17 @@ from functools import reduce
 import numpy as np
 
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.splitting import strata_of
+from rkmflow.data.splitting import folds_of
 from rkmflow.experiments.explanations.importance import Importance, averaged, measure_importance
 from rkmflow.experiments.scores.kinds import predict_all
 from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.experiments.training import Recipe, fit_recipe
-from rkmflow.rows.folds import make_folds
 from rkmflow.runtime.progress import progress, trial_fits
 
 
 @dataclass
 class HeldOutRows:
-    """Rows, and what models that had not seen them said."""
+    """Rows, and the predictions of models that had not seen them."""
 
     dataset: Dataset
     repeats: list[Predictions]
@@ -31,10 +30,9 @@ class HeldOutRows:
 def cv_splits(
     dataset: Dataset, folds: int, repeats: int, seed: int
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """The repeat, and the positions of the training and test rows. ``dataset.groups`` stay whole."""
-    strata = strata_of(dataset)
+    """The repeat, and the positions of the training and test rows."""
     for repeat in range(repeats):
-        for train, test in make_folds(strata, folds, seed + repeat, dataset.groups):
+        for train, test in folds_of(dataset, folds, seed + repeat):
             yield repeat, train, test
 
 
@@ -43,8 +41,11 @@ def cross_validate(
 ) -> HeldOutRows:
     """Predict each row once in each repeat. Importance and reasons come from the first repeat's models.
 
-    The only row or group of a class is never held out, and so is not among the result's rows.
+    The only row or group of a class is never held out, and so is not among the result's rows. Nor are
+    the earliest rows, when folds go by time. No seed changes those folds, so they are not repeated.
     """
+    if dataset.split_times is not None:
+        repeats = 1
     tested: list[list[np.ndarray]] = [[] for _ in range(repeats)]
     predictions: list[list[Predictions]] = [[] for _ in range(repeats)]
     extras, importances = [], []
@@ -75,6 +76,11 @@ def cross_validate(
     )
 
 
+def weighting(rows: Dataset) -> dict[str, np.ndarray]:
+    """The keyword that gives one of scikit-learn's scorers these rows' weights, if they have any."""
+    return {} if rows.weights is None else {"sample_weight": rows.weights}
+
+
 def validation_score(recipe: Recipe, train: Dataset) -> float:
     """The mean of ``recipe.scoring`` over folds of the training rows, with no tuning. Higher is better."""
     from sklearn.metrics import check_scoring
@@ -84,5 +90,7 @@ def validation_score(recipe: Recipe, train: Dataset) -> float:
         with trial_fits():
             prepared = fit_recipe(replace(recipe, search="none"), train.take(own)).prepared
         rows = train.take(others)
-        scores.append(check_scoring(prepared, recipe.scorer(train))(prepared, rows, rows.labels))
+        scores.append(
+            check_scoring(prepared, recipe.scorer(train))(prepared, rows, rows.labels, **weighting(rows))
+        )
     return float(np.nanmean(scores))

@@ -19,6 +19,12 @@ def splitting(comparison: Comparison) -> str:
     own = [title for title, facts in datasets.items() if facts.own_test]
     if len(own) == len(datasets):
         return "the given test rows"
+    in_time = [title for title, facts in datasets.items() if facts.by_time and not facts.own_test]
+    forward = "folds that each train on the past" if plan.method.cv_folds else "the latest rows"
+    exceptions = f"; the given test rows for {', '.join(own)}" * bool(own)
+    if len(own) + len(in_time) == len(datasets):
+        return forward + exceptions
+    exceptions += f"; {forward} for {', '.join(in_time)}" * bool(in_time)
     if plan.method.cv_folds:
         made: dict[str, int] = {}
         for cell, _ in comparison.results:
@@ -27,15 +33,19 @@ def splitting(comparison: Comparison) -> str:
         words = f"stratified cross-validation with {_from_to(made.values())} folds"
         words += f", repeated {plan.splits} times" * (plan.splits > 1)
     else:
-        shares = [s.n_test / (s.n_train + s.n_test) for c, s in comparison.outcomes if c.dataset not in own]
+        shares = [
+            s.n_test / (s.n_train + s.n_test)
+            for c, s in comparison.outcomes
+            if c.dataset not in own + in_time
+        ]
         asked = plan.method.test_size
         # Whole rows and whole groups seldom make the very share that was asked for.
         near = all(abs(share - asked) < 0.02 for share in shares)
         held = f"{100 * asked:g}" if near else _from_to(round(100 * share) for share in shares)
         words = f"{counted(plan.splits, 'stratified split')} with {held}% held out"
-    if grouped := [title for title, facts in datasets.items() if facts.groups and not facts.own_test]:
+    if grouped := [title for title, facts in datasets.items() if facts.groups and title not in own + in_time]:
         words += ", by group" + f" in {', '.join(grouped)}" * (len(grouped) < len(datasets))
-    return words + f"; the given test rows for {', '.join(own)}" * bool(own)
+    return words + exceptions
 
 
 def tuning(comparison: Comparison, contender: Contender) -> str:

@@ -43,6 +43,11 @@ def as_dataset(data: object, target: str = "auto", seed: int = 0, **options: Any
     if isinstance(data, Dataset):
         if (groups := options.pop("groups", None)) is not None:
             data = replace(data, groups=groups, groups_settled=False)
+        if (weights := options.pop("weights", None)) is not None:
+            data = replace(data, weights=weights, weight_name=None, groups_settled=False)
+        if (time := options.pop("time", None)) is not None:
+            times = None if time is False else time
+            data = replace(data, times=times, time_name=None, time_stated=True, groups_settled=False)
         if options:
             raise InputError(
                 f"{next(iter(options))}= does not apply to a Dataset, which has been read already."

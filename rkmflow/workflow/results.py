@@ -29,6 +29,7 @@ def data_results(dataset: Dataset) -> Json:
         "views": dataset.widths,
         "data_view_names": view_names(dataset),
         "n_groups": groups if groups < dataset.n_rows else None,
+        "by_time": dataset.split_times is not None,
         "view_presence": _view_presence(dataset),
         "notes": list(dataset.notes),
     }
@@ -87,40 +88,46 @@ def _view_shares(prepared: PreparedModel, test: Dataset) -> np.ndarray | None:
 
 
 def score_results(
-    held_out: HeldOutRows, known: Fingerprints, training_labels: np.ndarray | None, scoring: str | None = None
+    held_out: HeldOutRows, known: Fingerprints, train: Dataset | None, scoring: str | None = None
 ) -> Json:
     """The scores, their intervals and baselines, and which one leads. ``known`` tells the training groups."""
     rows, first = held_out.dataset, held_out.repeats[0]
-    results = assess(held_out.repeats, rows.labels, rows.groups, training_labels)
+    results = assess_rows(held_out, train)
     by_scorer = {METRICS[name].scorer or name: name for name in first.target.metrics}
     aimed_at = (by_scorer | {"f1": "f1_positive"}).get(scoring or "")
     leading = first.leading_metric(results) if results.get(aimed_at or "") is None else aimed_at
-    results |= first.details(rows) | {"n_test": rows.n_rows, "metric": leading}
+    results |= first.details(rows) | {"metric": leading}
     known_group = returning(known, rows)
     if known_group is not None and known_group.any():
         parts = {"new": ~known_group, "returning": known_group}
-        results["by_group"] = {
-            name: _part_results(held_out, own, training_labels) for name, own in parts.items()
-        }
+        results["by_group"] = {name: _part_results(held_out, own, train) for name, own in parts.items()}
     return results
 
 
-def _part_results(held_out: HeldOutRows, members: np.ndarray, training_labels: np.ndarray | None) -> Json:
+def assess_rows(held_out: HeldOutRows, train: Dataset | None) -> Json:
+    """Every metric, with intervals and baselines. Without ``train``, the baseline comes from the rows."""
+    rows = held_out.dataset
+    repeats = [predictions.weighted(rows.weights) for predictions in held_out.repeats]
+    basis = train or rows
+    results = assess(repeats, rows.labels, rows.groups, basis.labels, training_weights=basis.weights)
+    return results | {"n_test": rows.n_rows}
+
+
+def _part_results(held_out: HeldOutRows, members: np.ndarray, train: Dataset | None) -> Json:
     """The scores of some of the held-out rows."""
     if not members.any():
         return {"n_test": 0}
-    rows = held_out.dataset.take(members)
     repeats = [predictions.take(members) for predictions in held_out.repeats]
-    return assess(repeats, rows.labels, rows.groups, training_labels) | {"n_test": rows.n_rows}
+    return assess_rows(HeldOutRows(held_out.dataset.take(members), repeats, {}, None), train)
 
 
 def held_out_results(
     held_out: HeldOutRows, prepared: PreparedModel, train: Dataset, scoring: str | None, options: StudyOptions
 ) -> Json:
     known = prepared.fingerprints_ if options.evaluate == "holdout" else {}  # each fold has its own model
-    results = score_results(held_out, known, train.labels, scoring)
+    results = score_results(held_out, known, train, scoring)
     if options.evaluate == "cv":
-        results["cv"] = {"folds": held_out.columns["fold"].max(), "repeats": options.cv_repeats}
+        results["cv"] = {"folds": held_out.columns["fold"].max(), "repeats": len(held_out.repeats)}
     if held_out.importance:
         results |= importance_results(held_out.importance, prepared.columns(), train.target)
     return results

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.splitting import check_trainable, grouped, split, strata_of
+from rkmflow.data.splitting import check_trainable, grouped, may_differ_later, split, strata_of
 from rkmflow.experiments.cross_validation import HeldOutRows, cross_validate, validation_score
 from rkmflow.experiments.explanations.importance import measure_importance
 from rkmflow.experiments.prepared import PreparedModel
@@ -24,6 +24,7 @@ from rkmflow.runtime.progress import as_task, log
 from rkmflow.workflow.adapting import adapted
 from rkmflow.workflow.folder import RunFolder
 from rkmflow.workflow.inputs import target_to_read
+from rkmflow.workflow.latest import latest_results
 from rkmflow.workflow.options import StudyOptions
 from rkmflow.workflow.results import data_results, held_out_results, model_results
 from rkmflow.workflow.run import MODEL_FILE, Run
@@ -68,6 +69,7 @@ def _conduct(
         train, test = dataset, None
         if results["evaluate"] == "holdout":
             train, test = split(dataset, options.test_size, recipe.seed)
+        dated = dataset if results["evaluate"] != "none" and may_differ_later(dataset) else None
         del dataset
 
     observer = _RunObserver(train, test, folder, options.checkpoint_every)
@@ -88,6 +90,9 @@ def _conduct(
     elif held_out := _held_out(recipe, trained, train, test, observer.test_views, options):
         results |= held_out_results(held_out, prepared, train, recipe.scoring, options)
         columns = prediction_columns(held_out.repeats[0], held_out.dataset) | held_out.columns
+        if dated is not None:
+            with timed(seconds, "latest"):
+                results["latest"] = latest_results(recipe, dated, options.test_size, results)
     results = model_results(trained, train, test) | results
     results["validation_score"] = trained.search and trained.search["best_score"]
     if options.validate and results["validation_score"] is None:

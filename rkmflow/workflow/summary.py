@@ -1,5 +1,6 @@
 """A run's results as a few lines of text."""
 
+from rkmflow.advice import setting
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.experiments.scores.metrics import METRICS
@@ -38,6 +39,9 @@ def _heading(results: Json) -> str:
     rows, scored = results["n_train"], results["n_test"]
     if results["evaluate"] == "holdout":
         sizes = f"{rows:,} training rows, {scored:,} held out"
+    elif results["evaluate"] == "cv" and results["by_time"]:
+        periods = counted(results["cv"]["folds"], "period")
+        sizes = f"trained on all {rows:,} rows, and scored on the latest {scored:,} in {periods}"
     elif results["evaluate"] == "cv":
         sizes = f"trained on all {rows:,} rows, and scored by {results['cv']['folds']}-fold cross-validation"
         sizes += f", {results['cv']['repeats']} times" * (results["cv"]["repeats"] > 1)
@@ -60,6 +64,12 @@ def _scores(results: Json) -> list[str]:
     width = max(map(len, titles.values()))
     lines = [f"{title:{width}} {_score(name, results)}" for name, title in titles.items()]
     leading = results["metric"]
+    if (latest := results.get("latest")) and latest["clearly_worse"]:
+        later = (
+            f"trained on the past, the latest {counted(latest['n_test'], 'row')} by '{latest['time']}' give"
+        )
+        advice = f"expect that of future rows, and set {setting('data.time', latest['time'])}"
+        lines.insert(1, f"BUT {later} {_title(leading, results)} {_score(leading, latest)}: {advice}")
     for kind, part in results.get("by_group", {}).items():
         line = f"{kind} groups: {counted(part['n_test'], 'row')}"
         if part.get(leading) is not None:

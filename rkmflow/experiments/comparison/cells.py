@@ -13,14 +13,14 @@ from sklearn.base import is_classifier
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import class_counts
-from rkmflow.data.splitting import split
+from rkmflow.data.splitting import folds_of, split
 from rkmflow.errors import BudgetError, ClusterError, RKMFlowError
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.target import Target
 from rkmflow.experiments.comparison.contenders import Contender
 from rkmflow.experiments.comparison.noise import flip_labels
 from rkmflow.experiments.comparison.plan import Method
-from rkmflow.experiments.cross_validation import cv_splits
+from rkmflow.experiments.cross_validation import weighting
 from rkmflow.experiments.provenance import Json, json_ready
 from rkmflow.experiments.scores.intervals import group_totals
 from rkmflow.experiments.scores.kinds import predict_all
@@ -28,7 +28,6 @@ from rkmflow.experiments.scores.metrics import METRICS, scores
 from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.experiments.training import Recipe, fit_recipe
 from rkmflow.rows.blocks import Block
-from rkmflow.rows.folds import Fold
 from rkmflow.runtime.progress import log
 from rkmflow.search.candidates import spaces
 from rkmflow.search.scoring import Scoring
@@ -98,10 +97,6 @@ class Failure:
     over_budget: bool = False
 
 
-def outer_folds(dataset: Dataset, count: int, seed: int) -> list[Fold]:
-    return [(train, test) for _, train, test in cv_splits(dataset, count, 1, seed)]
-
-
 def attempt(dataset: Dataset, model: Model, cell: Cell) -> CellScores | Failure:
     """Whatever a plugin raises fails its own cell and no other."""
     try:
@@ -121,7 +116,7 @@ def _evaluate(dataset: Dataset, model: Model, cell: Cell) -> CellScores:
     trained = fit_recipe(recipe, train)
     model, queries = trained.prepared.model, trained.prepared.preprocessor.transform(test)
     start = time.perf_counter()
-    predictions = predict_all(model, queries)
+    predictions = predict_all(model, queries).weighted(test.weights)
     seconds = time.perf_counter() - start + trained.seconds.get("search", 0) + trained.seconds["fit"]
 
     metric = cell.method.metric
@@ -143,7 +138,7 @@ def _evaluate(dataset: Dataset, model: Model, cell: Cell) -> CellScores:
 
 def _parts(dataset: Dataset, cell: Cell) -> tuple[Dataset, Dataset]:
     if cell.fold and cell.method.cv_folds:
-        train, test = map(dataset.take, outer_folds(dataset, cell.method.cv_folds, cell.seed)[cell.fold - 1])
+        train, test = map(dataset.take, folds_of(dataset, cell.method.cv_folds, cell.seed)[cell.fold - 1])
     else:
         train, test = split(dataset, cell.method.test_size, cell.seed)
     if cell.noise:
@@ -209,7 +204,9 @@ def _scored(predictions: Predictions, metric: str, train: Dataset, test: Dataset
     ):
         units = group_totals(estimate.influence, test.groups)
         scored |= {
-            "baseline": scores(predictions.trivial(np.asarray(train.labels)), test.labels, [metric])[metric],
+            "baseline": scores(
+                predictions.trivial(np.asarray(train.labels), train.weights), test.labels, [metric]
+            )[metric],
             "influences": np.bincount(np.arange(len(units)) % MOST_UNITS, units),
             "trials": estimate.trials * len(units) / test.n_rows,
         }
@@ -222,6 +219,7 @@ def _by_scorer(name: str, model: Model, queries: Block, train: Dataset, test: Da
     from sklearn.metrics import get_scorer
 
     constant = DummyClassifier() if is_classifier(model) else DummyRegressor()
-    constant.fit(np.zeros((train.n_rows, 1)), train.labels)
+    constant.fit(np.zeros((train.n_rows, 1)), train.labels, train.weights)
     scorer = get_scorer(name)
-    return scorer(model, queries, test.labels), scorer(constant, np.zeros((test.n_rows, 1)), test.labels)
+    baseline = scorer(constant, np.zeros((test.n_rows, 1)), test.labels, **weighting(test))
+    return scorer(model, queries, test.labels, **weighting(test)), baseline

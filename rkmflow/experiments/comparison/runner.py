@@ -11,10 +11,10 @@ import numpy as np
 
 from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.splitting import check_trainable, grouped
+from rkmflow.data.splitting import check_trainable, folds_of, grouped
 from rkmflow.errors import InputError, RKMFlowError
 from rkmflow.estimator.target import ClassTarget, Target
-from rkmflow.experiments.comparison.cells import Cell, CellScores, Failure, attempt, outer_folds
+from rkmflow.experiments.comparison.cells import Cell, CellScores, Failure, attempt
 from rkmflow.experiments.comparison.papers import Published, published
 from rkmflow.experiments.comparison.plan import ComparisonPlan, DatasetSource
 from rkmflow.experiments.comparison.store import CellStore
@@ -43,6 +43,7 @@ class DatasetFacts:
     groups: int | None = None
     """Their number, if some rows had to stay together."""
     own_test: bool = False
+    by_time: bool = False
 
 
 @dataclass
@@ -148,8 +149,9 @@ def _load_one(source: DatasetSource, plan: ComparisonPlan) -> tuple[Dataset, Dat
     checksum = as_read.checksum()
     dataset = grouped(as_read, plan.keep_together)
     own_test, groups = dataset.test is not None, len(np.unique(np.asarray(dataset.groups)))
+    by_time = dataset.split_times is not None
     if plan.method.cv_folds and not own_test:
-        outer_folds(dataset, plan.method.cv_folds, plan.seed)  # refuses rows that cannot be divided
+        folds_of(dataset, plan.method.cv_folds, plan.seed)  # refuses rows that cannot be divided
     notes = [source.note] if source.note else []
     notes += [f"{note[0].upper()}{note[1:]}." for note in dataset.notes[len(as_read.notes) :]]
     notes += ["Has its own test rows, so there is one split."] * own_test
@@ -157,11 +159,12 @@ def _load_one(source: DatasetSource, plan: ComparisonPlan) -> tuple[Dataset, Dat
         rows=dataset.n_rows,
         widths=dataset.widths,
         checksum=checksum,
-        seeds=[plan.seed + i for i in range(1 if own_test else plan.splits)],
+        seeds=[plan.seed + i for i in range(1 if own_test or by_time else plan.splits)],
         note=" ".join(map(str, notes)),
         description=dataset.describe(),
         groups=groups if groups < dataset.n_rows else None,
         own_test=own_test,
+        by_time=by_time,
     )
 
 
@@ -181,12 +184,14 @@ def _cells(comparison: Comparison, title: str, dataset: Dataset) -> list[Cell]:
     # An id that repeats is no part of the checksum, and neither is whether groups were honoured.
     held_out = dataset.test.row_numbers if dataset.test else np.arange(0)
     layout = np.concatenate([np.asarray(dataset.groups), held_out]).astype("<i8").tobytes()
+    if dataset.split_times is not None:
+        layout += dataset.split_times.astype("<f8").tobytes()
     fingerprint = hashlib.sha256(f"{facts.checksum} {dataset.target} {dataset.scaling}".encode() + layout)
     count = None if facts.own_test else plan.method.cv_folds
     splits = [
         (seed, fold)
         for seed in facts.seeds
-        for fold in (range(1, len(outer_folds(dataset, count, seed)) + 1) if count else [None])
+        for fold in (range(1, len(folds_of(dataset, count, seed)) + 1) if count else [None])
     ]
     return [
         Cell(title, fingerprint.hexdigest(), contender, plan.method, seed, float(noise), fold)

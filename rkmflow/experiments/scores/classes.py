@@ -76,8 +76,8 @@ class ClassPredictions(Predictions):
     def truth(self, labels: np.ndarray | None) -> np.ndarray:
         return class_places(self.classes, np.asarray(labels))
 
-    def trivial(self, training_labels: np.ndarray) -> Self:
-        counts = np.bincount(self.truth(training_labels), minlength=len(self.classes))
+    def trivial(self, training_labels: np.ndarray, training_weights: np.ndarray | None = None) -> Self:
+        counts = np.bincount(self.truth(training_labels), training_weights, minlength=len(self.classes))
         shares = np.broadcast_to(counts / counts.sum(), (len(self), len(counts)))
         commonest = np.broadcast_to(counts.argmax(), len(self))
         return replace(self, predicted=commonest, decisions=shares, probabilities=shares)
@@ -119,11 +119,11 @@ class ClassPredictions(Predictions):
         return self._all if self.positive is None else [self.positive]
 
     def accuracy(self, truth: np.ndarray) -> Estimate:
-        return mean(self.predicted == truth)
+        return mean(self.predicted == truth, self.weights)
 
     def _recall(self, truth: np.ndarray, classes: Iterable[int]) -> Estimate | None:
         right = self.predicted == truth
-        return average(ratio(right & (truth == c), truth == c) for c in classes)
+        return average(ratio(right & (truth == c), truth == c, self.weights) for c in classes)
 
     def balanced_accuracy(self, truth: np.ndarray) -> Estimate | None:
         return self._recall(truth, self._all)
@@ -135,14 +135,16 @@ class ClassPredictions(Predictions):
         """A class that occurs and is never predicted counts as 0."""
         right = self.predicted == truth
         return average(
-            ratio(right & (truth == c), self.predicted == c) or ratio(np.zeros(len(truth)), truth == c)
+            ratio(right & (truth == c), self.predicted == c, self.weights)
+            or ratio(np.zeros(len(truth)), truth == c, self.weights)
             for c in self._of_interest
         )
 
     def _f1(self, truth: np.ndarray, classes: Iterable[int]) -> Estimate | None:
         right = self.predicted == truth
         return average(
-            ratio(right & (truth == c), 0.5 * (truth == c) + 0.5 * (self.predicted == c)) for c in classes
+            ratio(right & (truth == c), 0.5 * (truth == c) + 0.5 * (self.predicted == c), self.weights)
+            for c in classes
         )
 
     def f1(self, truth: np.ndarray) -> Estimate | None:
@@ -152,23 +154,23 @@ class ClassPredictions(Predictions):
         return None if self.positive is None else self._f1(truth, [self.positive])
 
     def auc(self, truth: np.ndarray) -> Estimate | None:
-        return average(area_under_roc(self.ranking(c), truth == c) for c in self._of_interest)
+        return average(area_under_roc(self.ranking(c), truth == c, self.weights) for c in self._of_interest)
 
     def average_precision(self, truth: np.ndarray) -> Estimate | None:
-        return average(mean_precision(self.ranking(c), truth == c) for c in self._of_interest)
+        return average(mean_precision(self.ranking(c), truth == c, self.weights) for c in self._of_interest)
 
     def log_loss(self, truth: np.ndarray) -> Estimate | None:
         if self.probabilities is None:
             return None
         of_truth = self.probabilities[np.arange(len(truth)), truth]
-        return mean(-np.log(np.maximum(of_truth, _LEAST_PROBABILITY)))
+        return mean(-np.log(np.maximum(of_truth, _LEAST_PROBABILITY)), self.weights)
 
     def brier(self, truth: np.ndarray) -> Estimate | None:
         """The Brier score, halved for two classes as scikit-learn's is."""
         if (table := self.probabilities) is None:
             return None
         squares = np.einsum("ij,ij->i", table, table) - 2 * table[np.arange(len(truth)), truth] + 1
-        return mean(squares / 2 if table.shape[1] == 2 else squares)
+        return mean(squares / 2 if table.shape[1] == 2 else squares, self.weights)
 
 
 def class_places(classes: np.ndarray, labels: np.ndarray, name: str = "The data to score") -> np.ndarray:

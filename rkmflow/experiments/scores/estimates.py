@@ -1,7 +1,8 @@
 """Estimates: a metric's value together with every row's influence on it.
 
-A row's influence is the derivative of the value by that row's weight. To first order the value's error is
-the sum of the influences, so they give its standard error with no resampling, for rows or for groups.
+A row's influence is the derivative of the value by the logarithm of its weight. To first order the value's
+error is the sum of the influences, so they give its standard error with no resampling, for rows or for
+groups. ``weights`` are positive, and None counts every row alike.
 """
 
 from collections.abc import Iterable
@@ -17,18 +18,33 @@ class Estimate(NamedTuple):
     """How many rows it rests on. For a proportion of 0 or 1, nothing else says how sure it is."""
 
 
-def mean(values: np.ndarray) -> Estimate:
+def mean(values: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
     """The mean over the rows."""
-    value = float(values.mean())
-    return Estimate(value, (values - value) / len(values), len(values))
+    estimate = ratio(values, np.ones(len(values)), weights)
+    assert estimate is not None
+    return estimate
 
 
-def ratio(numerators: np.ndarray, denominators: np.ndarray) -> Estimate | None:
+def ratio(
+    numerators: np.ndarray, denominators: np.ndarray, weights: np.ndarray | None = None
+) -> Estimate | None:
     """The ratio of two sums over the rows, or None if the second is zero."""
-    if not (total := float(denominators.sum())):
+    weights = _or_ones(weights, len(numerators))
+    if not (total := float(weights @ denominators)):
         return None
-    value = float(numerators.sum()) / total
-    return Estimate(value, (numerators - value * denominators) / total, total)
+    value = float(weights @ numerators) / total
+    return Estimate(
+        value, weights * (numerators - value * denominators) / total, _trials(denominators, weights)
+    )
+
+
+def _or_ones(weights: np.ndarray | None, count: int) -> np.ndarray:
+    return np.ones(count) if weights is None else weights
+
+
+def _trials(members: np.ndarray, weights: np.ndarray) -> float:
+    """The number of equally weighted rows that would be as informative as these (Kish)."""
+    return float((weights @ members) ** 2 / (weights**2 @ members))
 
 
 def average(estimates: Iterable[Estimate | None]) -> Estimate | None:
@@ -49,17 +65,22 @@ def root(square: Estimate) -> Estimate:
     return Estimate(value, square.influence / (2 * value or 1), square.trials)
 
 
-def _tallies(values: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _tallies(
+    values: np.ndarray, members: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's level among the distinct values, ascending, and the members and others at each level."""
     levels = np.unique(values, return_inverse=True)[1]
-    return levels, np.bincount(levels, members), np.bincount(levels, ~members)
+    return levels, np.bincount(levels, weights * members), np.bincount(levels, weights * ~members)
 
 
-def area_under_roc(values: np.ndarray, members: np.ndarray) -> Estimate | None:
+def area_under_roc(
+    values: np.ndarray, members: np.ndarray, weights: np.ndarray | None = None
+) -> Estimate | None:
     """The AUC, with DeLong's influences: the share of the other side that a row is ranked rightly against."""
     if members.all() or not members.any():
         return None
-    levels, inside, outside = _tallies(values, members)
+    weights = _or_ones(weights, len(values))
+    levels, inside, outside = _tallies(values, members, weights)
     n_inside, n_outside = inside.sum(), outside.sum()
     others_below = (outside.cumsum() - outside / 2) / n_outside
     members_above = 1 - (inside.cumsum() - inside / 2) / n_inside
@@ -67,20 +88,24 @@ def area_under_roc(values: np.ndarray, members: np.ndarray) -> Estimate | None:
     influence = np.where(
         members, ((others_below - value) / n_inside)[levels], ((members_above - value) / n_outside)[levels]
     )
-    return Estimate(value, influence, 2 / (1 / n_inside + 1 / n_outside))
+    return Estimate(
+        value, weights * influence, 2 / (1 / _trials(members, weights) + 1 / _trials(~members, weights))
+    )
 
 
-def mean_precision(values: np.ndarray, members: np.ndarray) -> Estimate | None:
+def mean_precision(
+    values: np.ndarray, members: np.ndarray, weights: np.ndarray | None = None
+) -> Estimate | None:
     """The average precision: the mean, over the members, of the precision at each one's value."""
     if not members.any():
         return None
-    levels, inside, outside = _tallies(-values, members)
+    weights = _or_ones(weights, len(values))
+    levels, inside, outside = _tallies(-values, members, weights)
     flagged = (inside + outside).cumsum()
     precisions = inside.cumsum() / flagged
     value = float(inside @ precisions / inside.sum())
     # A row also moves the precision at every member that is ranked no higher than it.
     as_member = precisions - value + (inside * (1 - precisions) / flagged)[::-1].cumsum()[::-1]
     as_other = -(inside * precisions / flagged)[::-1].cumsum()[::-1]
-    return Estimate(
-        value, np.where(members, as_member[levels], as_other[levels]) / inside.sum(), inside.sum()
-    )
+    influence = np.where(members, as_member[levels], as_other[levels]) / inside.sum()
+    return Estimate(value, weights * influence, _trials(members, weights))

@@ -80,6 +80,7 @@ def assess(
     groups: np.ndarray | None = None,
     training_labels: np.ndarray | None = None,
     names: Iterable[str] | None = None,
+    training_weights: np.ndarray | None = None,
 ) -> Json:
     """Each metric by name, with ``intervals`` and ``baseline``, as results.json holds them.
 
@@ -102,7 +103,10 @@ def assess(
             results[name] = float(np.mean([estimate.value for estimate in found]))
             if bounds := interval(METRICS[name], found, groups):
                 intervals[name] = list(bounds)
-    constant = first.trivial(labels if training_labels is None else training_labels)
+    if training_labels is None:
+        constant = first.trivial(labels, first.weights)
+    else:
+        constant = first.trivial(training_labels, training_weights)
     baseline = scores(constant, labels, [name for name in names if results[name] is not None])
     results["intervals"] = intervals
     results["baseline"] = {name: value for name, value in baseline.items() if value is not None}

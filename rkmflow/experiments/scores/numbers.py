@@ -49,8 +49,9 @@ class NumberPredictions(Predictions):
     def truth(self, labels: np.ndarray | None) -> np.ndarray:
         return np.asarray(labels, np.float64).reshape(self.predicted.shape)
 
-    def trivial(self, training_labels: np.ndarray) -> Self:
-        return type(self)(np.broadcast_to(np.mean(training_labels, axis=0), self.predicted.shape))
+    def trivial(self, training_labels: np.ndarray, training_weights: np.ndarray | None = None) -> Self:
+        centre = np.average(training_labels, axis=0, weights=training_weights)
+        return type(self)(np.broadcast_to(centre, self.predicted.shape), weights=self.weights)
 
     def columns(self, dataset: Dataset) -> Columns:
         labels = None if dataset.labels is None else self.truth(dataset.labels)
@@ -66,20 +67,22 @@ class NumberPredictions(Predictions):
 
     def r2(self, truth: np.ndarray) -> Estimate | None:
         errors = _by_target(self.predicted - truth) ** 2
-        spreads = _by_target(truth - truth.mean(axis=0)) ** 2
+        spreads = _by_target(truth - np.average(truth, axis=0, weights=self.weights)) ** 2
         if not spreads.any(axis=1).all():
             return None
-        unexplained = average(ratio(error, spread) for error, spread in zip(errors, spreads, strict=True))
+        unexplained = average(
+            ratio(error, spread, self.weights) for error, spread in zip(errors, spreads, strict=True)
+        )
         assert unexplained is not None
         return Estimate(1 - unexplained.value, -unexplained.influence, len(truth))
 
     def rmse(self, truth: np.ndarray) -> Estimate | None:
-        return average(root(mean(error**2)) for error in _by_target(self.predicted - truth))
+        return average(root(mean(error**2, self.weights)) for error in _by_target(self.predicted - truth))
 
     def mae(self, truth: np.ndarray) -> Estimate:
-        return mean(_by_target(np.abs(self.predicted - truth)).mean(axis=0))
+        return mean(_by_target(np.abs(self.predicted - truth)).mean(axis=0), self.weights)
 
     def coverage(self, truth: np.ndarray) -> Estimate | None:
         if self.lower is None or self.upper is None:
             return None
-        return mean(_by_target((self.lower <= truth) & (truth <= self.upper)).mean(axis=0))
+        return mean(_by_target((self.lower <= truth) & (truth <= self.upper)).mean(axis=0), self.weights)

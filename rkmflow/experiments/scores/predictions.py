@@ -1,7 +1,7 @@
 """What a fitted model says about some rows, computed once for every score and table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,6 +23,8 @@ class Predictions:
     """
 
     predicted: np.ndarray
+    weights: np.ndarray | None = field(default=None, kw_only=True)
+    """How much each row counts in the metrics. See :meth:`weighted`."""
 
     target: ClassVar[type[Target]]
     per_row: ClassVar[tuple[str, ...]] = ("predicted",)
@@ -58,7 +60,7 @@ class Predictions:
         """The labels in the form that the metrics take."""
         return np.asarray(labels)
 
-    def trivial(self, training_labels: np.ndarray) -> Self:
+    def trivial(self, training_labels: np.ndarray, training_weights: np.ndarray | None = None) -> Self:
         """The baseline: what the training labels alone would say of these rows."""
         raise NotImplementedError
 
@@ -78,8 +80,12 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.predicted)
 
+    def weighted(self, weights: np.ndarray | None) -> Self:
+        """The same predictions, to be scored with these weights."""
+        return replace(self, weights=weights)
+
     def take(self, rows: np.ndarray) -> Self:
-        held = {name: getattr(self, name) for name in self.per_row}
+        held = {name: getattr(self, name) for name in (*self.per_row, "weights")}
         return replace(self, **{name: values[rows] for name, values in held.items() if values is not None})
 
     @classmethod

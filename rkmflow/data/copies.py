@@ -7,11 +7,11 @@ from scipy import sparse
 
 from rkmflow.data.coded import DataView, has_columns
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.fingerprints import _each_numeric_block, numbers_of
+from rkmflow.data.fingerprints import hashes_without, numbers_of
 from rkmflow.rows import lazy
 from rkmflow.rows.blocks import Block, Matrix, dense
 from rkmflow.rows.duplicates import Columns, Copies, HashedRows, find_copies
-from rkmflow.rows.hashes import joined_hashes, rounded_hashes
+from rkmflow.rows.hashes import joined_hashes
 from rkmflow.rows.passes import each_block
 from rkmflow.rows.view import sample_rows
 
@@ -45,14 +45,14 @@ def copies_of_training_rows(train: Dataset, within: Copies, test: Dataset) -> np
         blocks = [_take(side, own) for side, own in sides if len(own)]
         return [_stacked(parts) for parts in zip(*blocks, strict=True)]
 
-    def hashes_without(columns: Columns) -> np.ndarray:
+    def both_without(columns: Columns) -> np.ndarray:
         return np.vstack([_hashes_without(side, columns) for side in (train, test)])
 
     if test.labels is None:
         labels = np.zeros(count + test.n_rows)
     else:
         labels = np.concatenate([_labels(train), _labels(test)])
-    groups = find_copies(HashedRows(hashes_without({}), labels, take, hashes_without)).groups
+    groups = find_copies(HashedRows(both_without({}), labels, take, both_without)).groups
     return np.zeros(test.n_rows, bool) if groups is None else np.isin(groups[count:], groups[:count])
 
 
@@ -90,7 +90,7 @@ def _stacked(parts: tuple[Matrix, ...]) -> Matrix:
 def _hashes_without(dataset: Dataset, columns: Columns) -> np.ndarray:
     hashes = dataset.view_hashes.copy()
     for v, own in columns.items():
-        hashes[:, v] = _each_numeric_block(dataset.views[v], partial(rounded_hashes, without=own))
+        hashes[:, v] = hashes_without(dataset.views[v], own)
     return hashes
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from rkmflow.data import summary
 from rkmflow.data.coded import CodedTable, DataView, has_columns, stays_on_disk
-from rkmflow.data.fingerprints import _each_numeric_block
+from rkmflow.data.fingerprints import all_hashes
 from rkmflow.data.forms import check_view, present_rows, take_rows
 from rkmflow.data.labels import (
     TARGETS,
@@ -26,7 +26,6 @@ from rkmflow.data.labels import (
 from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
-from rkmflow.rows.hashes import block_hashes, joined_hashes, rounded_hashes
 
 _PER_ROW = ("labels", "ids", "groups", "group_keys", "times", "weights")
 
@@ -77,6 +76,8 @@ class Dataset:
         How much each row counts, in fits and scores.
     time_name, weight_name : str or None
         The columns that those came from.
+    left_out : dict
+        The columns of the data that are no features, apart from the label, each with the reason.
     groups_settled : bool
         Whether `rkmflow.data.splitting.grouped` has already joined groups, ids and copied rows.
     training : bool
@@ -111,6 +112,7 @@ class Dataset:
     time_stated: bool = True
     weights: np.ndarray | None = None
     weight_name: str | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self, training: bool) -> None:
         given = [self.views] if hasattr(self.views, "shape") else list(self.views)
@@ -298,15 +300,6 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name}: {self.n_rows} rows, widths {self.widths}>"
-
-
-def _both_hashes(rows):
-    return np.column_stack([block_hashes(rows), rounded_hashes(rows)])
-
-
-def all_hashes(views):
-    each = [_each_numeric_block(view, _both_hashes) for view in views]
-    return np.column_stack([joined_hashes([own[:, 0] for own in each]), *(own[:, 1] for own in each)])
 
 
 def _check_groups(values: ArrayLike, name: str) -> np.ndarray:

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from rkmflow.data.coded import coded, has_columns, level_places
 from rkmflow.rows.blocks import Block, Matrix, stack
-from rkmflow.rows.groups import block_hashes, joined_hashes
+from rkmflow.rows.hashes import block_hashes, joined_hashes, rounded_hashes
 from rkmflow.rows.passes import each_block
 
 
@@ -37,8 +38,23 @@ def _each_numeric_block(view: object, function: Callable[[Matrix], Matrix]) -> M
 
 
 def row_hashes(views: Sequence[object]) -> np.ndarray:
-    """One pass over the views. Where they are lazy, only the hashes leave the tasks."""
+    """The hash of each row's exact values. Where the views are lazy, only the hashes leave the tasks."""
     return joined_hashes([_each_numeric_block(view, block_hashes) for view in views])
+
+
+def _both_hashes(rows: Matrix) -> np.ndarray:
+    return np.column_stack([block_hashes(rows), rounded_hashes(rows)])
+
+
+def all_hashes(views: Sequence[object]) -> np.ndarray:
+    """For each row, `row_hashes` and then the hash of its rounded values in each view, from one pass."""
+    each = [_each_numeric_block(view, _both_hashes) for view in views]
+    return np.column_stack([joined_hashes([own[:, 0] for own in each]), *(own[:, 1] for own in each)])
+
+
+def hashes_without(view: object, columns: Sequence[int]) -> np.ndarray:
+    """The hash of each row's rounded values in one view, with these columns left out."""
+    return _each_numeric_block(view, partial(rounded_hashes, without=columns))
 
 
 def numbers_of(views: Sequence[object]) -> Block:

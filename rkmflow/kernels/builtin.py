@@ -11,6 +11,7 @@ from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.metrics import squared_norms
 from rkmflow.kernels.precomputed import Precomputed
+from rkmflow.kernels.products import inner_products
 from rkmflow.parameters import NON_NEGATIVE, integer
 from rkmflow.rows.blocks import Matrix, ViewSummary, dense
 
@@ -83,7 +84,7 @@ class Linear(Kernel):
         return _shift(rows, self.origin)
 
     def tile(self, left: Matrix, right: Matrix) -> np.ndarray:
-        return dense(left @ right.T)
+        return inner_products(left, right)
 
     def diagonal(self, rows: Matrix) -> np.ndarray:
         return squared_norms(rows)

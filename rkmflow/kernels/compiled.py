@@ -22,7 +22,8 @@ from rkmflow.kernels.packing import (
     pack,
     round_up,
 )
-from rkmflow.rows.blocks import Block, Matrix
+from rkmflow.kernels.products import compressed
+from rkmflow.rows.blocks import Block
 
 STRIP_BYTES = 2048
 """The width of a strip of values."""
@@ -93,7 +94,7 @@ class _Sweep:
         shared = aligned((padded_rows, self.padded_columns), self.dtype, zeroed=sparse.issparse(left))
         if sparse.issparse(left):
             route = BY_DIFFERENCES[term.kernel.metric]  # type: ignore[attr-defined]
-            add_shared(int(route), _compressed(left), _compressed(right), shared)
+            add_shared(int(route), compressed(left), compressed(right), shared)
         else:
             np.matmul(left, right.T, out=shared[: len(left), : len(right)])
         return shared
@@ -131,11 +132,6 @@ class _Sweep:
         back = self._turned(weights[:, None], len(self.left)), sums
         self._run(slice(0, self.count), band, False, vectors, back, False)
         return sums.T[: len(by_right)]
-
-
-def _compressed(matrix: Matrix) -> tuple[np.ndarray, ...]:
-    """In one set of types, so that the sparse loop is compiled once."""
-    return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data.astype(np.float64)
 
 
 class Compiled(Backend):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from rkmflow.kernels import summed
-from rkmflow.kernels.builtin import Laplacian, Matern
+from rkmflow.kernels.builtin import Laplacian, Linear, Matern
 from rkmflow.kernels.compiled import Compiled
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.categories import level_distances, level_gradients
@@ -64,3 +64,13 @@ def test_sparse_rows_with_long_indices_have_a_manhattan_distance():
     rows = sparse.csr_array((np.array([1.0, 2.0]), np.array([0, 2]), np.array([0, 1, 2])), (2, 3))
     rows.indices, rows.indptr = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
     assert Laplacian().distances(rows, rows).tolist() == [[0, 3], [3, 0]]
+
+
+@pytest.mark.parametrize("rows", [1, 30, 500])
+def test_products_of_sparse_rows_match_dense_ones(rows):
+    random = np.random.default_rng(0)
+    words = random.random((1000, 300)) * (random.random((1000, 300)) < np.geomspace(0.9, 0.001, 300))
+    left, right = words[:rows], words[500:]
+    assert_allclose(
+        Linear().tile(sparse.csr_array(left), sparse.csr_array(right)), left @ right.T, atol=1e-12
+    )

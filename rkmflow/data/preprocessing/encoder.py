@@ -48,6 +48,11 @@ class Encoder:
         """Whether the model's columns are anything but the table's own numbers."""
         return self.table.kinds != {Kind.NUMBER} or len(self.flagged) > 0
 
+    @property
+    def has_words(self) -> bool:
+        """Whether the model's columns include hashed words, which are many and nearly all zero."""
+        return Kind.TEXT in self.schema.kinds
+
     @cached_property
     def table_with_levels(self) -> Schema:
         """The table's columns, with the levels that training knew of each category."""

@@ -13,6 +13,7 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.estimator.model import Model
 from rkmflow.rows.blocks import Block, Matrix
+from rkmflow.rows.schema import Kind
 from rkmflow.runtime.budget import memory_bytes
 from rkmflow.runtime.host import on_this_machine
 
@@ -41,8 +42,37 @@ class OriginalColumns:
 
     @cached_property
     def sources(self) -> list[np.ndarray]:
-        """For each view, the original column of each preprocessed one. A category's indicators share one."""
+        """For each view, the original column of each preprocessed one. Several may share one."""
         return [self.preprocessor.sources(v) + start for v, start in enumerate(self.starts[:-1])]
+
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        """Each original column's kind. An array's are numbers."""
+        kinds = []
+        for v, table in enumerate(self.preprocessor.table_schemas()):
+            kinds += [column.kind for column in table] if table else [Kind.NUMBER] * len(self.of_view(v))
+        return kinds
+
+    @cached_property
+    def stored_per_row(self) -> int:
+        """About how many values one preprocessed row holds. A text stores only the words that it has."""
+        pairs = zip(self.preprocessor.encoders, self.sources, strict=True)
+        return sum(encoder.entries if encoder and encoder.has_words else len(own) for encoder, own in pairs)
+
+    def main_positions(self, column: int) -> np.ndarray:
+        """Where an original column lies in its view's preprocessed rows. Of a text, only its words count."""
+        view = self.view_of(column)
+        encoder = self.preprocessor.encoders[view]
+        positions = np.flatnonzero(self.sources[view] == column)
+        if encoder and self.kinds[column] is Kind.TEXT:
+            spans = [span for own, span in encoder.schema.spans() if own.source == column - self.starts[view]]
+            return np.r_[max(spans, key=lambda span: span.stop - span.start)]
+        return positions
+
+    def code_positions(self, view: int) -> np.ndarray:
+        """Where a view's preprocessed rows hold the codes of categories."""
+        encoder = self.preprocessor.encoders[view]
+        return encoder.schema.positions(Kind.CATEGORY) if encoder else np.arange(0)
 
     @cached_property
     def names(self) -> list[str]:
@@ -74,11 +104,18 @@ class OriginalColumns:
     def rows_of(self, views: Block, rows: slice) -> Block:
         """Part of the preprocessor's output in memory, without any PCA view. A view left out is all NaN."""
         block = []
-        for view, sources in zip(views, self.sources, strict=False):
-            part = np.full((rows.stop - rows.start, len(sources)), np.nan) if view is None else view[rows]
+        for v, view in enumerate(views[: len(self.sources)]):
+            part = self._absent(v, rows.stop - rows.start) if view is None else view[rows]
             part = part.compute() if hasattr(part, "compute") else part
             block.append(sparse.csr_array(part) if sparse.issparse(part) else np.asarray(part))
         return block
+
+    def _absent(self, view: int, count: int) -> Matrix:
+        """Rows that lack a view."""
+        shape, encoder = (count, len(self.sources[view])), self.preprocessor.encoders[view]
+        if encoder and encoder.has_words:
+            return sparse.csr_array((np.full(count, np.nan), (np.arange(count), np.zeros(count, int))), shape)
+        return np.full(shape, np.nan)
 
     def totals(self, values: Iterable[np.ndarray]) -> np.ndarray:
         """By original column, the sum of values that are given for each view's preprocessed columns."""

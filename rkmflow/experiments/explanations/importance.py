@@ -88,9 +88,11 @@ def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, s
     alone = np.full(len(columns), np.nan)
     for column in leading(lost, SHOWN):
         v = columns.view_of(column)
-        own, seen, asked = columns.sources[v] == column, has_view(known[v]), probe.present[v]
+        own, seen, asked = columns.main_positions(column), has_view(known[v]), probe.present[v]
         if seen.any() and asked.any():
-            answers = one_column_answers(known[v][seen][:, own], known_targets[seen], block[v][asked][:, own])
+            answers = one_column_answers(
+                columns.kinds[column], known[v][seen][:, own], known_targets[seen], block[v][asked][:, own]
+            )
             alone[column] = kind.score_alone(model, answers, labels[asked])
     view_alone = [_view_alone(meter, v, labels) for v in range(len(block))]
     view_lost, view_variances, _ = np.transpose(view_losses)

@@ -13,6 +13,7 @@ from rkmflow.experiments.scores.kinds import predictions_class
 from rkmflow.parameters import integer
 from rkmflow.rows.blocks import Block, Matrix, dense, spans
 from rkmflow.rows.folds import stratified_sample
+from rkmflow.rows.schema import Kind
 from rkmflow.runtime.progress import progress
 
 CANDIDATES = 50
@@ -25,30 +26,44 @@ def typical_row(
     model: Model, columns: OriginalColumns, train: Dataset
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each view's typical preprocessed row, and the order in which to try the original columns."""
-    size = int(np.clip(4 * _CELLS_AT_ONCE // sum(map(len, columns.sources)), 50, _SAMPLE_ROWS))
+    size = int(np.clip(4 * _CELLS_AT_ONCE // columns.stored_per_row, 50, _SAMPLE_ROWS))
     sample = train.take(stratified_sample(strata_of(train), size, seed=0))
     block = columns.in_memory(sample)
     targets = predictions_class(model).label_matrix(model, np.asarray(sample.labels))
     guesses = relevance(model, columns, block, targets)
     for v in range(len(block)):
         guesses[columns.of_view(v)] *= not is_precomputed(model, v)
-    return [_typical(view, sources) for view, sources in zip(block, columns.sources, strict=True)], guesses
+    return [_typical(rows, columns, v) for v, rows in enumerate(block)], guesses
 
 
-def _typical(view: Matrix, sources: np.ndarray) -> np.ndarray:
-    """Medians, and the commonest category."""
-    view = view[has_view(view)]
-    if not view.shape[0]:
-        return np.zeros(view.shape[1])
-    filled = np.asarray((view != 0).mean(axis=0)).ravel()
-    typical = np.zeros(view.shape[1])
-    typical[filled >= 0.5] = np.median(dense(view[:, filled >= 0.5]), axis=0)
+def _typical(rows: Matrix, columns: OriginalColumns, view: int) -> np.ndarray:
+    """One view's typical row: medians, and the commonest level of each category."""
+    rows, sources = rows[has_view(rows)], columns.sources[view]
+    typical = np.zeros(rows.shape[1])
+    if not rows.shape[0]:
+        return typical
+    filled = np.asarray((rows != 0).mean(axis=0)).ravel()
+    typical[filled >= 0.5] = np.median(dense(rows[:, filled >= 0.5]), axis=0)
+    for position in columns.code_positions(view):
+        typical[position] = np.bincount(dense(rows[:, [position]]).ravel().astype(np.intp)).argmax()
     for column in np.flatnonzero(np.bincount(sources) > 1):
-        indicators = np.flatnonzero(sources == column)
-        typical[indicators] = 0
-        commonest = indicators[filled[indicators].argmax()]
-        typical[commonest] = dense(view[:, [commonest]]).max()
+        if columns.kinds[column] is Kind.CATEGORY:
+            indicators = np.flatnonzero(sources == column)
+            typical[indicators] = 0
+            commonest = indicators[filled[indicators].argmax()]
+            typical[commonest] = dense(rows[:, [commonest]]).max()
     return typical
+
+
+def _differences(rows: Matrix, typical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of the cells that differ from the typical row's, in rows that have the view."""
+    if sparse.issparse(rows):
+        repeated = sparse.csr_array(typical[None])[np.zeros(rows.shape[0], int)]
+        places, positions = (rows != repeated).nonzero()
+    else:
+        places, positions = np.nonzero(rows != typical)
+    present = has_view(rows)[places]
+    return places[present], positions[present]
 
 
 def reason_columns(
@@ -69,7 +84,7 @@ def reason_columns(
     count = next(view.shape[0] for view in views if view is not None)
     top = min(top, len(columns), CANDIDATES)
     places, effects = np.zeros((count, top), np.intp), np.zeros((count, top))
-    size = int(np.clip(_CELLS_AT_ONCE // sum(map(len, typical)), 1, 1000))
+    size = int(np.clip(_CELLS_AT_ONCE // columns.stored_per_row, 1, 1000))
     for rows in progress("finding reasons", spans(count, size)):
         table = _effects(model, columns, typical, guesses, columns.rows_of(views, rows))
         sizes = table if predictions_class(model).reasons_support else np.abs(table)
@@ -91,7 +106,7 @@ def _effects(
     count = block[0].shape[0]
     unusual = np.zeros((count, len(columns)), bool)
     for view, row, sources in zip(block, typical, columns.sources, strict=True):
-        rows, places = np.nonzero((dense(view) != row) & has_view(view)[:, None])
+        rows, places = _differences(view, row)
         unusual[rows, sources[places]] = True
     order = np.argsort(-guesses, kind="stable")[: np.count_nonzero(guesses)]
     tried = unusual[:, order] & (unusual[:, order].cumsum(axis=1) <= CANDIDATES)

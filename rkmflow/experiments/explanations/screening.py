@@ -6,7 +6,9 @@ from scipy import sparse
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.explanations.columns import OriginalColumns, has_view
 from rkmflow.kernels.precomputed import Precomputed
+from rkmflow.kernels.products import inner_products
 from rkmflow.rows.blocks import Block, Matrix, dense
+from rkmflow.rows.schema import Kind
 
 _MOST_BINS = 12
 _ROWS_IN_A_BIN = 20
@@ -53,23 +55,41 @@ def _explained(view: Matrix, targets: np.ndarray) -> np.ndarray:
     return (covariances**2).sum(axis=1) / np.where(spreads > 0, spreads, np.inf)
 
 
-def one_column_answers(known: Matrix, targets: np.ndarray, new: Matrix) -> np.ndarray:
-    """A model of one original column: the mean target of the known rows in the same category or quantile bin.
+def one_column_answers(kind: Kind, known: Matrix, targets: np.ndarray, new: Matrix) -> np.ndarray:
+    """The answers of a simple model of one original column, fitted to the ``known`` rows.
 
-    ``known`` and ``new`` hold that column, or its indicators.
+    ``known`` and ``new`` hold what preprocessing made of that column. A category gives the mean target of
+    its level, and a text gets ridge regression. Each number adds the mean that is left in its quantile bin.
     """
+    mean = targets.mean(axis=0)
+    if kind is Kind.TEXT:
+        return mean + _ridge_answers(known, targets - mean, new)
     known, new = dense(known), dense(new)
-    if known.shape[1] > 1:
-        bins = [np.where(rows.any(axis=1), rows.argmax(axis=1) + 1, 0) for rows in (known, new)]
+    if kind is Kind.CATEGORY:
+        _, levels = np.unique(np.vstack([known, new]), axis=0, return_inverse=True)
+        binnings = [np.split(levels.ravel(), [len(known)])]
     else:
-        count = int(np.clip(len(known) // _ROWS_IN_A_BIN, 2, _MOST_BINS))
-        edges = np.unique(np.quantile(known, np.arange(1, count) / count, method="nearest"))
-        tied = np.array([edge for edge in edges if np.mean(known == edge) > 1 / count])
-        # A value that many rows share, as zero does in counts, gets a bin of its own.
-        edges = np.sort(np.concatenate([edges, np.nextafter(tied.astype(edges.dtype), -np.inf)]))
-        bins = [np.searchsorted(edges, rows[:, 0]) for rows in (known, new)]
-    sums = np.tile(
-        targets.mean(axis=0), (max(map(np.max, bins)) + 1, 1)
-    )  # as if each bin had one average row
-    np.add.at(sums, bins[0], targets)
-    return (sums / (np.bincount(bins[0], minlength=len(sums))[:, None] + 1))[bins[1]]
+        binnings = [_quantile_bins(*pair) for pair in zip(known.T, new.T, strict=True)]
+    answers, left = np.tile(mean, (len(new), 1)), targets - mean
+    for known_bins, new_bins in binnings:
+        effects = np.zeros((max(known_bins.max(), new_bins.max()) + 1, targets.shape[1]))
+        np.add.at(effects, known_bins, left)
+        effects /= np.bincount(known_bins, minlength=len(effects))[:, None] + 1  # with one average row more
+        answers += effects[new_bins]
+        left = left - effects[known_bins]
+    return answers
+
+
+def _quantile_bins(known: np.ndarray, new: np.ndarray) -> list[np.ndarray]:
+    count = int(np.clip(len(known) // _ROWS_IN_A_BIN, 2, _MOST_BINS))
+    edges = np.unique(np.quantile(known, np.arange(1, count) / count, method="nearest"))
+    tied = np.array([edge for edge in edges if np.mean(known == edge) > 1 / count])
+    # A value that many rows share, as zero does in counts, gets a bin of its own.
+    edges = np.sort(np.concatenate([edges, np.nextafter(tied.astype(edges.dtype), -np.inf)]))
+    return [np.searchsorted(edges, values) for values in (known, new)]
+
+
+def _ridge_answers(known: Matrix, targets: np.ndarray, new: Matrix) -> np.ndarray:
+    products = inner_products(known, known)
+    ridge = max(products.diagonal().mean(), 1e-12) * np.eye(len(products))
+    return inner_products(new, known) @ np.linalg.solve(products + ridge, targets)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import hashlib
 from dataclasses import InitVar, dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +22,7 @@ from rkmflow.data.labels import (
     simple_array,
     unlabelled,
 )
+from rkmflow.data.layout import Layout
 from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
@@ -59,8 +59,8 @@ class Dataset:
         The rows' own identifiers.
     rows : (n,) array or None
         Zero-based positions in the dataset these rows were taken from; see `row_numbers`.
-    schema : dict or None
-        Plain data from which the loader can read a new file in the same way.
+    schema : Layout or None
+        How the files were read, so that a new one can be read in the same way.
     groups : (n,) array or None
         Rows with the same value stay on one side of every split and fold.
     target : "auto", "classes" or "numbers"
@@ -100,7 +100,7 @@ class Dataset:
     ids: np.ndarray | None = None
     id_name: str | None = None
     rows: np.ndarray | None = None
-    schema: dict[str, Any] | None = None
+    schema: Layout | None = None
     training: InitVar[bool] = True
     groups: np.ndarray | None = None
     group_name: str | None = None

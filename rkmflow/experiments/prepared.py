@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import match_labels
+from rkmflow.data.layout import Layout
 from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.data.readers import read_dataset
 from rkmflow.estimator.inputs.data import TrainingData
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
 
 RawRows = Any
 """A path, a frame, a dict, a list of dicts, a Dataset, an array, or a list or dict of views."""
-_LEARNED_FROM_ROWS = ("widths", "columns", "categories", "text_labels")
 
 
 def _offers(method: str) -> Callable[[PreparedModel], bool]:
@@ -98,7 +98,7 @@ class PreparedModel(BaseEstimator):
         """Fit the preprocessor, note the layout, and give the training rows as the model takes them."""
         views = self.preprocessor.fit_transform(train)
         self.layout = {
-            "schema": self.preprocessor.schema,
+            "schema": self.preprocessor.layout,
             "scaling": train.scaling,
             "views": view_names(train),
         }
@@ -130,9 +130,9 @@ class PreparedModel(BaseEstimator):
         if _needs_reading(X):
             train = _read(X, y, schema)
         else:
-            train = Dataset(as_views(X, schema["widths"]).views, y, target=kind)  # type: ignore[arg-type]
+            train = Dataset(as_views(X, schema.widths).views, y, target=kind)  # type: ignore[arg-type]
         train.scaling, train.view_names = self.layout["scaling"], self.layout["views"]
-        train.schema = {key: value for key, value in schema.items() if key not in _LEARNED_FROM_ROWS}
+        train.schema = schema
         return train
 
     def _views(self, X: RawRows) -> Block:
@@ -246,7 +246,7 @@ def _needs_reading(X: RawRows) -> bool:
     return any(isinstance(item, str | os.PathLike | Mapping) or hasattr(item, "columns") for item in items)
 
 
-def _read(X: RawRows, y: ArrayLike | None, schema: Json) -> Dataset:
+def _read(X: RawRows, y: ArrayLike | None, schema: Layout) -> Dataset:
     if y is not None:
-        schema = schema | {"text_labels": isinstance(np.asarray(y).flat[0], str)}
+        schema = replace(schema, text_labels=isinstance(np.asarray(y).flat[0], str))
     return read_dataset(X, labels=y, schema=schema)

@@ -16,6 +16,7 @@ from rkmflow.modelfile.skops_entry import SkopsEntry
 from rkmflow.modelfile.trusted import load_estimator
 from rkmflow.registry import SAVED_KINDS, plugins
 from rkmflow.rows.blocks import matrix_bytes
+from rkmflow.rows.schema import Schema
 from rkmflow.rows.store import RowStore
 from rkmflow.rows.view import StoredView, must_spill
 from rkmflow.runtime.budget import Budget, memory_bytes
@@ -70,6 +71,8 @@ class Reader:
                 matrix = sparse.csr_array(tuple(arrays), shape=shape)
                 matrix.check_format(full_check=True)
                 return matrix
+            case "schema":
+                return Schema.from_plain(self.decode(body))
             case "rows":
                 return RowStore([self._view(chunks) for chunks in body])
             case "random_state":

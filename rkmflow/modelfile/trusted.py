@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 FRAMEWORK = {
+    "file_layout": ("rkmflow.data.layout", "FileLayout"),
+    "layout": ("rkmflow.data.layout", "Layout"),
     "prepared_model": ("rkmflow.experiments.prepared", "PreparedModel"),
     "preprocessor": ("rkmflow.data.preprocessing.preprocessor", "Preprocessor"),
     "rank_columns": ("rkmflow.learning.columns", "RankColumns"),
@@ -16,6 +18,7 @@ FRAMEWORK = {
     "support": ("rkmflow.operator.expansion", "Support"),
     "term_inputs": ("rkmflow.learning.terms", "Inputs"),
     "text_term": ("rkmflow.learning.terms", "TextTerm"),
+    "view_layout": ("rkmflow.data.layout", "ViewLayout"),
     "word_columns": ("rkmflow.learning.columns", "WordColumns"),
 }
 """The name in the file, and where the class lives today."""

@@ -12,6 +12,7 @@ from rkmflow.modelfile.records import UNSET, state_of, undeclared
 from rkmflow.modelfile.trusted import FRAMEWORK, SKOPS_TYPES
 from rkmflow.registry import SAVED_KINDS, plugins
 from rkmflow.rows.blocks import spans
+from rkmflow.rows.schema import Schema
 from rkmflow.rows.store import RowStore
 from rkmflow.rows.view import CHUNK_BYTES, StoredView
 
@@ -52,6 +53,8 @@ class Writer:
         if sparse.issparse(value):
             csr = sparse.csr_array(value)
             return {"csr": self.encode([csr.data, csr.indices, csr.indptr, csr.shape], where)}
+        if isinstance(value, Schema):
+            return {"schema": self.encode(value.to_plain(), where)}
         if isinstance(value, RowStore):
             return {"rows": [self._view(view, where) for view in value.views]}
         if isinstance(value, np.random.RandomState):

@@ -1,5 +1,6 @@
 """Several files of one cohort: samples in columns, ids that overlap in part, absent views and kernels."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -140,7 +141,10 @@ def test_dates_and_the_names_of_a_few_rows_match_files_too():
     for names in (pd.date_range("2020-01-01", periods=N), IDS[:6]):
         labels = saved(shuffled(META[: len(names)].set_axis(names)), "meta.csv", index_label="when")
         features = saved(GENES[: len(names)].set_axis(names), "genes.csv", index_label="key2")
-        check(read_dataset(features, labels=labels), GENES, rows=IDS[: len(names)])
+        data = read_dataset(features, labels=labels)
+        if names.dtype.kind == "M":  # a date is a feature too
+            assert_array_equal(data.views[0].pop("key2"), names)
+        check(data, GENES, rows=IDS[: len(names)])
 
 
 def test_rows_with_no_label_are_left_out_and_counted():
@@ -206,7 +210,7 @@ def test_a_view_may_be_left_out_of_new_rows_but_only_as_a_whole():
     with pytest.raises(InputError, match=r"lacks columns.*: gene0\."):
         read_dataset(GENES.join(MIRNA).drop(columns="gene0"), schema=fitted.schema)
     with pytest.raises(InputError, match=r"lacks columns.*train it again"):
-        read_dataset(MIRNA, schema=fitted.schema | {"needs_every_view": True})
+        read_dataset(MIRNA, schema=replace(fitted.schema, needs_every_view=True))
 
 
 def test_a_matrix_may_be_left_out_of_new_rows():

@@ -120,7 +120,7 @@ def test_a_marker_among_the_labels_is_noted():
     assert "missing" not in read({"x": X, "co": np.where(STORE == 0, 0, PRICE + 99)}, label="co").describe()
 
 
-@pytest.mark.parametrize(("trained", "given"), [(int, bool)])
+@pytest.mark.parametrize(("trained", "given"), [(bool, int), (bool, float), (int, bool)])
 def test_truth_values_may_be_words_or_digits(trained, given):
     table = pd.DataFrame({"flag": BITS.astype(trained), "x": X, "target": PRICE})
     fitted = Preprocessor().fit(data := read_dataset(table))

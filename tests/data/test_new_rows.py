@@ -1,7 +1,5 @@
 """A raw new file is read the way the training file was."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,7 +23,7 @@ TABLE = pd.DataFrame(X[:, :3], columns=["a", "b", "c"]).assign(
 def trained(data):
     """A function that reads new files and checks that they give these rows of the training data."""
     fitted = Preprocessor().fit(data)
-    schema = json.loads(json.dumps(fitted.schema))
+    schema = fitted.schema
 
     def joined(views):
         return np.hstack([view.toarray() if hasattr(view, "toarray") else view for view in views])

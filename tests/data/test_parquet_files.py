@@ -49,15 +49,21 @@ def numbers(data, fitted=None):
 @pytest.mark.parametrize(
     "values",
     [
-        pa.array((np.arange(N) % 30).astype("datetime64[D]"), mask=LATE),
         pa.array([f"note {i}" for i in range(N)], mask=LATE),
         [f"{i * 7}" if i < 150 else f"lot-{i}-B" for i in range(N)],
         [b"\xff" + uuid.UUID(int=i).bytes for i in range(N)],
     ],
-    ids=["late dates", "late notes", "codes that start as numbers", "hashes"],
+    ids=["late notes", "codes that start as numbers", "hashes"],
 )
-def test_dates_and_identifiers_are_left_out_whatever_the_first_rows_hold(values):
+def test_identifiers_are_left_out_whatever_the_first_rows_hold(values):
     assert_array_equal(numbers(read_dataset(with_column(values))), ROWS[["a", "b"]])
+
+
+def test_dates_are_read_whatever_the_first_rows_hold():
+    days = np.arange(N) % 30
+    data = read_dataset(with_column(pa.array(days.astype("datetime64[D]"), mask=LATE)))
+    assert "date: c" in data.describe()
+    assert_array_equal(data.times, np.where(LATE, np.nan, days * 86400))
 
 
 def test_whole_numbers_that_repeat_further_down_raise_no_doubt():
@@ -69,7 +75,7 @@ def test_uuids_name_the_rows_and_prose_does_not():
     data = read_dataset(with_column(pa.array([each.bytes for each in ids], pa.uuid())))
     assert data.ids.tolist() == list(map(str, ids))
     data = read_dataset(with_column([f"review {i}" + " word" * i for i in range(N)]))
-    assert data.widths == [2] and data.ids is None
+    assert "text: c" in data.describe() and data.ids is None
 
 
 def test_string_views_are_text():
@@ -85,7 +91,7 @@ def test_durations_are_seconds_in_any_unit(unit):
 
 
 def test_a_dropped_column_of_lists_is_ignored_in_new_rows():
-    path = with_column([[1.0, 2.0]] * N)
+    path = with_column([[1.0, 2.0], [3.0]] * (N // 2))
     with pytest.raises(InputError, match=r"'c'.*data.drop"):
         read_dataset(path)
     assert_array_equal(numbers(read_dataset(path, drop="c", test=path).test), ROWS[["a", "b"]])

@@ -18,9 +18,11 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler, no
 
 from rkmflow import MvRKM
 from rkmflow.data.dataset import Dataset
+from rkmflow.data.layout import FileLayout, Layout, ViewLayout
 from rkmflow.data.preprocessing import Preprocessor, encoding, pca
 from rkmflow.errors import BudgetError, InputError
 from rkmflow.rows import lazy
+from rkmflow.rows.schema import Schema
 
 KINDS = {
     "numpy": np.asarray,
@@ -188,6 +190,10 @@ def test_an_unknown_scaling_is_refused():
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_fitted_state_is_plain_data(kind):
     def plain(value):
+        if isinstance(value, Schema):
+            return plain(value.to_plain())
+        if isinstance(value, Layout | FileLayout | ViewLayout):  # records that a model file knows by name
+            return plain(vars(value))
         if isinstance(value, dict):
             return all(type(key) is str and plain(item) for key, item in value.items())
         if isinstance(value, list | tuple):

@@ -93,7 +93,7 @@ def test_a_label_is_found_by_name_anywhere(save):
         ("PatientId", RNG.integers(0, 20, N)),
         ("sample code number", RNG.permutation(N) * 31),
         ("person", IDS),
-        ("seen", pd.date_range("2020-01-01", periods=6).repeat(10)),
+        ("Surname", RNG.choice([f"Mac{letter}" for letter in "ABCDEFGHIJKL"], N)),
     ],
 )
 def test_identifiers_are_left_out_and_named(save, name, values):

@@ -73,6 +73,12 @@ SAME = {
     "empty-first-column": "," + CSV.replace("\n", "\n,"),
     "separate-accents": unicodedata.normalize("NFD", CSV),
     "minus-signs": CSV.replace("-", "\N{MINUS SIGN}"),
+    "percent-signs": TABLE.assign(score=TABLE.score.astype(str) + "%").to_csv(index=False),
+    "bracketed-negatives": re.sub(r"-([\d.]+)", r"(\1)", CSV),
+    "comments-throughout": "#a,b,c,d,e\n!x\n#1,1,1,1,1\n"
+    + CSV.replace("yes\n", "yes\n# seen\n", 2)
+    + "!end\n",
+    "header-in-a-comment": "# made by NumPy\n# " + CSV,
     "pandas-index": TABLE.to_csv(),
     "r-row-names": TABLE.to_csv(index_label=False),
 }
@@ -95,8 +101,6 @@ REFUSED = {
     "totals": (CSV + "Total,1,,2,no\n", "line 42 is a row of totals"),
     "sums": (CSV + f"{TABLE.age.sum()},{TABLE.weight.sum()},,{TABLE.score.sum()},no\n", "totals"),
     "word-among-numbers": (with_cell("weight", "about 700"), "'weight'.*line 5 has 'about 700'"),
-    "percent-signs": (TABLE.assign(score=TABLE.score.astype(str) + "%").to_csv(index=False), "'score'"),
-    "bracketed-negatives": (re.sub(r"-([\d.]+)", r"(\1)", CSV), "'score'"),
     "no-label-at-all": (TABLE.assign(result="?").to_csv(index=False), "40 of 40 rows have no label"),
     "continuous-label": (TABLE.iloc[:, :-1].to_csv(index=False), "'score'.*continuous.*data.label"),
     "two-labels": (CSV.replace("colour", "class").replace("result", "label"), "class, label.*data.label"),

@@ -64,7 +64,7 @@ def test_arff_follows_its_specification():
         header, "20200101,NA,1.5,p % first", "20200101,null,?,q, {5}", "{1 '5%', 3 q} {2}", "20200102,?,2,p"
     )
     assert data.views[0].country.tolist() == ["NA", "null", "5%", None]
-    assert (data.labels.tolist(), data.widths) == (list("pqqp"), [2])
+    assert (data.labels.tolist(), data.widths) == (list("pqqp"), [3])
     assert "weights in braces are not used" in data.describe()
     with pytest.raises(InputError, match=r"line 8 has 'r' for 'class', whose declared values are p, q"):
         arff(header, "1,NA,1,p", "1,NA,1,r")

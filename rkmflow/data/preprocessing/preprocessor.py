@@ -14,8 +14,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from rkmflow.data.coded import WORDED, CodedTable, stays_on_disk
+from rkmflow.data.coded import CodedTable, stays_on_disk
 from rkmflow.data.dataset import Dataset
+from rkmflow.data.layout import Layout
 from rkmflow.data.preprocessing.encoder import Encoder
 from rkmflow.data.preprocessing.encoding import describe_encoding
 from rkmflow.data.preprocessing.fitting import fit_views, per_view, scaling_names
@@ -68,7 +69,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         What was learned about each view: its categories, fill values, shifts and scales.
     pca : dict or None
         The principal components.
-    schema : dict
+    schema : Layout
         The layout of the training files, for ``read_dataset(..., schema=)``.
 
     Examples
@@ -82,7 +83,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     ['size', 'size=(blank)', 'colour=blue', 'colour=red']
     """
 
-    record: ClassVar[tuple[str, ...]] = ("steps", "pca", "schema")
+    record: ClassVar[tuple[str, ...]] = ("steps", "pca", "layout")
 
     def __init__(
         self,
@@ -172,6 +173,11 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """The encoder of each view that is a table."""
         return [encoder_of(step) for step in self.steps]
 
+    @cached_property
+    def schema(self) -> Layout:
+        """How to read new rows: the training layout, with the levels that the fit knows."""
+        return self.layout.with_levels(self.table_schemas())
+
     def table_schemas(self) -> list[Schema | None]:
         """The columns of each view that is a table, with the levels that training knew."""
         return [encoder and encoder.table_with_levels for encoder in self.encoders]
@@ -244,18 +250,17 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         self.steps: list[Step] = [rows.step for rows in fitted]
         self.pca: Components | None = pca
         vars(self).pop("encoders", None)
-        tables = [rows.encoder and rows.encoder.table_with_levels for rows in fitted]
-        self.schema: dict[str, Any] = {
-            "widths": dataset.widths,
-            "columns": [self.input_names(v) for v in range(count)],
-            "categories": [
-                {column.name: list(column.levels) for column in table or () if column.kind in WORDED}
-                for table in tables
-            ],
-            "text_labels": dataset.labels is not None and dataset.labels.dtype.kind == "U",
-            **(dataset.schema or {}),
-        }
+        vars(self).pop("schema", None)
+        self.layout: Layout = self._layout_of(dataset, fitted)
         return fitted
+
+    def _layout_of(self, dataset: Dataset, fitted: list[ViewRows]) -> Layout:
+        """The layout that the dataset was read with, or one for views that came from no file."""
+        if isinstance(dataset.schema, Layout) and dataset.schema.widths == dataset.widths:
+            return dataset.schema
+        text_labels = dataset.labels is not None and dataset.labels.dtype.kind == "U"
+        tables = [rows.encoder and rows.encoder.table for rows in fitted]
+        return Layout.of_views(dataset.widths, tables, text_labels)
 
     def _fit_pca(self, rows: ViewRows, nonnegative: bool, workspace: Workspace) -> Components:
         limit = self._limit(views=1)

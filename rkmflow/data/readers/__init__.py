@@ -5,6 +5,7 @@ from typing import Any
 
 from rkmflow.advice import either
 from rkmflow.data.dataset import Dataset
+from rkmflow.data.layout import Layout
 from rkmflow.data.readers.options import ColumnKey, Options
 from rkmflow.errors import InputError
 
@@ -30,10 +31,17 @@ def read_dataset(
     decimal: str | None = None,
     encoding: str = "utf-8",
     scaling: str | list[str] = "auto",
-    schema: Mapping[str, Any] | None = None,
+    schema: Layout | None = None,
     groups: Any = None,
     target: str = "auto",
     default_missing: bool = True,
+    text: ColumnKey | list[ColumnKey] | None = None,
+    dates: ColumnKey | list[ColumnKey] | None = None,
+    kinds: Mapping[ColumnKey, str] | None = None,
+    date_order: str | None = None,
+    unreadable: str = "error",
+    time: Any = None,
+    weights: Any = None,
 ) -> Dataset:
     """Your own files: CSV, Excel, Parquet, MATLAB, ARFF, LIBSVM, NumPy, Zarr, HDF5, AnnData and more.
 
@@ -67,7 +75,7 @@ def read_dataset(
         How to read a workbook or a text file.
     scaling : str or list of str
         How a run scales the views.
-    schema : dict
+    schema : Layout
         A fitted Preprocessor's ``schema``, to read new rows the way its training rows were read.
     groups : str, int, series or array
         The column whose equal values keep rows on one side of every split, or those values themselves.
@@ -76,6 +84,19 @@ def read_dataset(
         What the labels are. "auto" takes plainly continuous ones for numbers; "none" needs no labels.
     default_missing : bool
         False makes ``missing`` replace the usual markers, such as NA, where it would add to them.
+    text, dates : list
+        Columns to read as free text, and as dates.
+    kinds : dict
+        Any column's kind: "number", "category", "text", "date", "time" (of day) or "duration".
+    date_order : "dmy", "mdy" or "ymd"
+        How to read a date such as 01/02/03, where its column does not show it.
+    unreadable : "error" or "missing"
+        What becomes of a cell that is no number or date, in a column of those.
+    time : str, int, series, array or False
+        The column that orders the rows in time, so that every split trains on the past; or those values
+        themselves. By default, a date column in whose order the rows are. False splits at random.
+    weights : str, int, series or array
+        The column of sample weights, or the weights themselves.
 
     Returns
     -------
@@ -97,15 +118,24 @@ def read_dataset(
 
     from rkmflow.data.readers.loading import read_new_rows, read_training
 
-    names_groups = isinstance(groups, ColumnKey)
+    per_row = {"groups": groups, "time": time, "weights": weights}
+    columns = {role: key for role, key in per_row.items() if isinstance(key, ColumnKey)}
+    values = {role: given for role, given in per_row.items() if role not in columns and given is not None}
     options = Options(
         label=label,
         views=views,
         id=id,
-        groups=groups if names_groups else None,
+        groups=columns.get("groups"),
+        time=columns.get("time"),
+        weights=columns.get("weights"),
         target=target,
         drop=drop,
         categorical=categorical,
+        text=text,
+        dates=dates,
+        kinds=kinds,
+        date_order=date_order,
+        unreadable=unreadable,
         transpose=transpose,
         missing=missing,
         default_missing=default_missing,
@@ -119,7 +149,7 @@ def read_dataset(
     if schema is not None:
         dataset = read_new_rows(path, labels, schema, options)
     else:
-        dataset = read_training(path, labels, None if names_groups else groups, test, test_labels, options)
+        dataset = read_training(path, labels, values, test, test_labels, options)
     pa.default_memory_pool().release_unused()  # or Arrow would keep, for the whole run, all that reading took
     if scaling != "auto":
         dataset.scaling = scaling

@@ -6,19 +6,22 @@ The new files may lack labels and whole views, and may be in another format than
 import dataclasses
 from collections.abc import Iterable
 
-from rkmflow.data.readers import grouping, identifiers, label_columns, matrices
-from rkmflow.data.readers.cells import is_number
+from rkmflow.data.layout import FileLayout, Layout, ViewLayout
+from rkmflow.data.readers import identifiers, label_columns, matrices
+from rkmflow.data.readers.amounts import is_number
 from rkmflow.data.readers.counterparts import counterparts
 from rkmflow.data.readers.infer import find_separate_labels
-from rkmflow.data.readers.layout import FileLayout, Layout, ViewLayout
+from rkmflow.data.readers.kinds import kind_of
 from rkmflow.data.readers.matching import match_by_id
 from rkmflow.data.readers.opening import DataFile, with_role, with_tables
 from rkmflow.data.readers.options import Options, as_list
+from rkmflow.data.readers.row_values import ROW_ROLES, name_column
 from rkmflow.data.readers.selection import select_places
 from rkmflow.data.readers.table import RawTable
 from rkmflow.data.readers.transposing import transpose_new_tables
 from rkmflow.data.wording import fold, listing
 from rkmflow.errors import InputError
+from rkmflow.rows.schema import Column, Kind, Schema
 
 
 def as_in_training(options: Options, layout: Layout) -> Options:
@@ -32,6 +35,8 @@ def as_in_training(options: Options, layout: Layout) -> Options:
         known_columns=frozenset(name for name in known if not is_number(name) or len(known) > 8),
         known_decimal="," if any(file.decimal == "," for file in layout.files) else None,
         known_sheets=as_list(layout.sheet),
+        known_lists=frozenset(name for view in layout.views if view.of_lists for name in view.columns or ()),
+        date_order=options.date_order or layout.date_order,
     )
 
 
@@ -43,21 +48,20 @@ def adapt_layout(files: list[DataFile], layout: Layout, options: Options) -> Non
         _name_columns(file, table, trained[file])
         if trained[file].padding:
             table.add_zeros(trained[file].padding)
-    groups = options.groups if options.groups is not None else layout.first("groups")
-    if groups is not None:
-        grouping.name_groups(files, groups)
+    for role in ROW_ROLES:
+        asked = getattr(options, role)
+        name_column(files, role, layout.first(role) if asked is None else asked)
     labels = as_list(layout.first("label"))
     spared: set[str] = set()
-    for file, table in with_tables([file for file in files if file.role != "groups"]):
+    for file, table in with_tables([file for file in files if file.role not in ROW_ROLES]):
         own = trained.get(file, FileLayout(id=layout.first("id")))
         known = _found(table, [*own.features, *labels])
         spared |= known
         file.layout.id = table.find(own.id) if options.id is None else None
         if file.layout.id:
             identifiers.set_aside(file, table, options, table.columns)
-        elif len(table.columns) > sum(view.width for view in own.views):
-            nested = [name for name in table.columns if name not in known and table.is_nested(name)]
-            identifiers.set_aside(file, table, options, [*known, *nested])
+        elif len(table.columns) > (len(own.features) or sum(view.width for view in own.views)):
+            identifiers.set_aside(file, table, options, known)
     match_by_id(files, options, spared)
 
     if separate := find_separate_labels(files, options):
@@ -140,6 +144,8 @@ def _adapt_by_width(file: DataFile, table: RawTable, trained: FileLayout, option
     width = trained.width or sum(widths)
     columns = table.columns if len(table.columns) <= width else file.features
     if len(columns) > width:
+        columns = [name for name in columns if kind_of(table, name) in (Kind.NUMBER, Kind.CATEGORY)]
+    if len(columns) > width:
         if options.label is None:
             options = dataclasses.replace(options, label=trained.label_position)
         label = label_columns.asked_label(table, options)
@@ -152,7 +158,7 @@ def _adapt_by_width(file: DataFile, table: RawTable, trained: FileLayout, option
             f"{file.name} has {len(columns)} feature columns, but the model was trained on {width}."
         )
     groups = select_places(file.name, list(range(width)), trained.cuts or widths).values()
-    file.layout.views = [
-        ViewLayout(view.name, view.width, view.number, [columns[j] for j in places])
-        for view, places in zip(trained.views, groups, strict=True)
-    ]
+    for view, places in zip(trained.views, groups, strict=True):
+        names = [columns[j] for j in places]
+        schema = Schema(tuple(map(Column, names)))
+        file.layout.views.append(ViewLayout(view.name, view.width, view.number, names, schema))

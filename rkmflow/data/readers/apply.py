@@ -10,19 +10,28 @@ import pyarrow.compute as pc
 
 from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.labels import simple_array, suspected_marker, unlabelled
+from rkmflow.data.labels import suspected_marker, unlabelled
+from rkmflow.data.layout import Layout
 from rkmflow.data.readers.cells import as_strings
 from rkmflow.data.readers.file_labels import join_labels, read_labels
-from rkmflow.data.readers.layout import Layout
 from rkmflow.data.readers.matching import pair_by_position
-from rkmflow.data.readers.opening import DataFile, with_role
-from rkmflow.data.readers.table import with_gaps
+from rkmflow.data.readers.opening import DataFile, with_role, with_tables
+from rkmflow.data.readers.row_values import add_row_values
+from rkmflow.data.readers.table import Unreadable, with_gaps
 from rkmflow.data.readers.variables import shape_of
 from rkmflow.data.readers.views import absent_view, holds_counts, read_view
 from rkmflow.data.wording import as_text, listing, option
 from rkmflow.errors import InputError
+from rkmflow.rows.schema import Kind
 
 Purpose = Literal["train", "test", "predict"]
+_CONTENTS = {
+    Kind.NUMBER: "plain numbers",
+    Kind.DATE: "dates",
+    Kind.TIME: "times of day",
+    Kind.DURATION: "durations",
+}
+_FAULTS_SHOWN = 20
 _FIXED_WIDTH_BYTES = 2**25  # ids that would take more are stored each at its own length
 
 
@@ -42,10 +51,14 @@ def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dat
     dataset = Dataset(views, None, listing((file.name for file in data), 3))
     dataset.view_names = [view.name for view in layout.views]
     dataset.labels, dataset.label_name = join_labels(found) if found else (None, None)
+    add_row_values(dataset, files, find_index=layout.time_stated is None)
+    dataset.time_stated = bool(layout.time_stated)
+    if purpose == "predict" and dataset.weights is not None and np.isnan(dataset.weights).any():
+        dataset.weights = None
+    _refuse_unreadable(files, layout)
     dataset.notes = _notes(files)
     dataset.precomputed = [view.number for file in data if file.layout.kernel for view in file.layout.views]
     _add_ids(dataset, files)
-    _add_groups(dataset, files)
     if training:
         dataset.scaling = ["none" if holds_counts(view) else "standard" for view in views]
 
@@ -116,7 +129,7 @@ def _add_ids(dataset: Dataset, files: list[DataFile]) -> None:
         if file.ids is not None:
             dataset.ids = _text_array(file.ids)
         elif file.table and name:
-            dataset.ids = with_gaps(_text_array(file.table.column(name, "text").cells()), file.rows)
+            dataset.ids = with_gaps(_text_array(file.table.levels(name).cells()), file.rows)
         elif row_names is not None and _tell_rows_apart(row_names):
             dataset.ids = with_gaps(_text_array(row_names), file.rows)
         else:
@@ -141,19 +154,31 @@ def _text_array(cells: pa.Array) -> np.ndarray:
     return texts
 
 
-def _add_groups(dataset: Dataset, files: list[DataFile]) -> None:
-    """Each row's group, from the first file that gives it one."""
-    for file in with_role(files, "groups") or [file for file in files if file.layout.groups]:
-        if file.table:
-            name = file.layout.groups or file.table.columns[-1]
-            own = with_gaps(file.table.column(name, "text").as_array(), file.rows)
-        else:
-            name = file.layout.groups or file.stem
-            own = with_gaps(simple_array(np.squeeze(file.variables[name])), file.rows)
-        if dataset.groups is None:
-            dataset.groups, dataset.group_name = own, name
-        else:
-            dataset.groups = np.where(unlabelled(dataset.groups), own, dataset.groups)
+def _refuse_unreadable(files: list[DataFile], layout: Layout) -> None:
+    """Name every column with unreadable cells in one message, or in a note if those are to be blank."""
+    faults = []
+    for file, table in with_tables(files):
+        if layout.unreadable == "missing" and table.unreadable:
+            counts = listing(f"{name} ({cells.n_cells})" for name, cells in table.unreadable.items())
+            file.notes.append(f"unreadable cells, taken as missing: {counts}")
+        elif table.unreadable:
+            columns = [_fault(name, cells) for name, cells in table.unreadable.items()]
+            more = f"; and {len(columns) - _FAULTS_SHOWN} more columns" * (len(columns) > _FAULTS_SHOWN)
+            faults.append(f"In {table.name}, {'; '.join(columns[:_FAULTS_SHOWN])}{more}.")
+    if faults:
+        raise InputError(
+            f"{' '.join(faults)} Correct the cells, remove a row of units, or read all such cells as missing "
+            f"with {option('unreadable', 'missing')}. If a column is of another kind, train with it in "
+            f"{option('categorical')} or {option('drop')}."
+        )
+
+
+def _fault(name: str, cells: Unreadable) -> str:
+    content = _CONTENTS[cells.kind]
+    if cells.trained_units:
+        content = f"numbers with {listing(cells.trained_units)}, as in training"
+    others = f" (and {cells.n_cells - 1:,} more)" * (cells.n_cells > 1)
+    return f"column '{name}' should hold {content}, but {cells.example}{others}"
 
 
 def _notes(files: list[DataFile]) -> list[str]:

@@ -1,54 +1,44 @@
-"""What a column of cells holds: numbers, however they are written, or categories."""
+"""A column's cells as plain numbers or as levels, and how a table writes its numbers and its blanks."""
+
+from __future__ import annotations
 
 import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rkmflow.data.readers.amounts import number
+from rkmflow.rows.schema import Kind
+
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
-Kind = Literal["numbers", "text"]
 
-KEPT_BY_PANDAS = frozenset(("?", "<null>", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"))
-"""The markers that `pandas.read_csv` leaves in a frame, where it turns the others into NaN."""
-MISSING = KEPT_BY_PANDAS | {
-    "",
-    "NA",
-    "N/A",
-    "n/a",
-    "NaN",
-    "nan",
-    "NAN",
-    "NULL",
-    "null",
-    "<NA>",
-    "#N/A",
-    "#NA",
-}
-# Among numbers these can only mean "no value"; among words they may be categories.
-_MISSING_NUMBER = frozenset(("-", "--", ".", "na", "n.a.", "none", "missing", "\N{EN DASH}", "\N{EM DASH}"))
+_SPREADSHEET_ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+_CLINICAL = {"[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Unknown]", "[Discrepancy]", "'--"}
+KEPT_BY_PANDAS = frozenset({"?", "<null>"} | _SPREADSHEET_ERRORS | _CLINICAL)
+"""The markers of a missing cell that `pandas.read_csv` leaves in a frame. It turns the others into NaN."""
+_NOT_A_VALUE = {"NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "#N/A", "#NA"}
+MISSING = KEPT_BY_PANDAS | _NOT_A_VALUE | {""}
+_DASHES = {"-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"}
+_NO_DATE = {"nat", "0000-00-00", "0000-00-00 00:00:00"}
+MISSING_NUMBER = _DASHES | _NO_DATE | {"na", "n.a.", "none", "missing", "not available", "not applicable"}
+"""Among numbers and dates these can only mean "no value". Among words they may be categories."""
 
-_POINT = re.compile(
-    r"[+-]?((\d+|[1-9]\d{0,2}([, ']\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?|[+-]?(?i:inf(inity)?)"
-)
 _WHOLE = re.compile(r"^(-?\d+)[.,]0$")
 _UNTIDY = r"""[^ -~]|^[ '"]| $|  |^(?i:true|false)$|[.,]0$"""
-_TRUTH_DIGITS = {"False": "0", "True": "1"}
-_SWAP = str.maketrans(",.", ".,")
-_DECORATED = re.compile(r"[(<>~$€£¥+\- ]*\d[\d.,' ]*(?:[%$€£)\- ]*|( ?[^\W\d_]{1,3}| ?°[CF]?))")
-_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{2,4})([ T]\d\d?:.*)?|\d\d?:\d\d:\d\d.*")
+_CODE = r"^ *(0\d|\d{16})\d*(\.\d*)? *$"
 _MANY_CELLS = 2**18
-_STUDIED = 5000  # different texts that settle whether a column holds any numbers
+_FIRST_CELLS = 5000
 
 
 @dataclass(frozen=True)
 class Notation:
-    """How a table writes numbers and gaps."""
+    """How a table, or one of its columns, writes its values and its blanks."""
 
     decimal: str = "."
     markers: frozenset[str] = frozenset()
@@ -57,7 +47,11 @@ class Notation:
     """The usual markers that count among words in this format."""
     default_missing: bool = True
     typed: bool = False
-    """Whether the format has types, so that its text is meant as text."""
+    """Whether the format has types, so that its digits in text are meant as text."""
+    date_order: str | None = None
+    """How to read 01/02/03, if the column does not show it."""
+    units: tuple[str, ...] | None = None
+    """The units that the column had in training. None in training itself."""
 
     @cached_property
     def gaps_in_text(self) -> frozenset[str]:
@@ -65,7 +59,7 @@ class Notation:
 
     @cached_property
     def gaps_in_numbers(self) -> frozenset[str]:
-        return self.gaps_in_text | (MISSING | _MISSING_NUMBER | {"None"} if self.default_missing else set())
+        return self.gaps_in_text | (MISSING | MISSING_NUMBER | {"None"} if self.default_missing else set())
 
     def without_codes(self, values: np.ndarray) -> np.ndarray:
         """The numbers, with NaN for those that are markers, such as -999."""
@@ -74,16 +68,37 @@ class Notation:
 
 
 class TypedColumn(NamedTuple):
-    """``values`` are float64 with NaN for a gap: the numbers themselves, or places in ``texts``."""
+    """A column that has been read."""
 
     values: np.ndarray
+    """Float64 with NaN for a blank: numbers, seconds, or places in ``texts``."""
     texts: pa.Array | None = None
-    stray: int | None = None  # the first row that is not a number, where the rest clearly are
-    dates: bool = False
+    kind: Kind = Kind.NUMBER
+    strays: np.ndarray | None = None
+    """The rows that cannot be read as ``kind``, if there are any."""
+    units: TypedColumn | None = None
+    """Each number's unit, if any has one."""
+    date_order: str | None = None
+    """The order of day, month and year, if it matters."""
+    swappable: int | None = None
+    """A row whose day and month could be swapped, if nothing says which is which."""
 
     @property
     def is_text(self) -> bool:
         return self.texts is not None
+
+    @property
+    def is_worded(self) -> bool:
+        """Whether it holds words, as against numbers or dates with perhaps a stray word."""
+        return self.kind is Kind.CATEGORY
+
+    @property
+    def unit_names(self) -> list[str]:
+        return [] if self.units is None else sorted(self.units.levels)
+
+    @property
+    def levels(self) -> list[str]:
+        return [] if self.texts is None else self.texts.to_pylist()
 
     @property
     def present(self) -> np.ndarray:
@@ -91,7 +106,7 @@ class TypedColumn(NamedTuple):
 
     @property
     def is_fractional(self) -> bool:
-        return self.texts is None and bool((self.values > np.floor(self.values)).any())
+        return self.kind is Kind.NUMBER and bool((self.values > np.floor(self.values)).any())
 
     @property
     def distinct(self) -> int:
@@ -125,16 +140,6 @@ def clean(text: str) -> str:
     return text.capitalize() if text.lower() in ("true", "false") else text
 
 
-def number(text: str, decimal: str = ".") -> float | None:
-    """The value of a cleaned cell, or None. Thousands separators must stand in their proper places."""
-    text = text.translate(_SWAP) if decimal == "," else text
-    return float(re.sub("[, ']", "", text)) if _POINT.fullmatch(text) else None
-
-
-def is_number(text: str) -> bool:
-    return bool(_POINT.fullmatch(text) or _POINT.fullmatch(text.translate(_SWAP)))
-
-
 def is_numeric(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
@@ -145,10 +150,11 @@ def is_string(kind: pa.DataType) -> bool:
 
 def has_codes(cells: Cells) -> bool:
     """Whether reading these cells as numbers would change some, as it would 007 or a code of 16 digits."""
-    return is_string(cells.type) and bool(pc.any(pc.match_substring_regex(cells, r"^ *(0\d|\d{16})")).as_py())
+    return is_string(cells.type) and bool(pc.any(pc.match_substring_regex(cells, _CODE)).as_py())
 
 
 def as_strings(cells: Cells) -> Cells:
+    """Any column as text."""
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
         with suppress(pa.ArrowInvalid):  # long codes, if all are whole, must not be written as 1e+10
@@ -157,7 +163,7 @@ def as_strings(cells: Cells) -> Cells:
 
 
 def plain_numbers(cells: Cells, notation: Notation) -> np.ndarray | None:
-    """The common case, without a Python loop; None if some cell needs a closer look."""
+    """A column of nothing but numbers and blanks, read without a Python loop. Else None."""
     if is_string(cells.type):
         if len(cells) > 1000 and plain_numbers(cells[:100], notation) is None:  # a cast fails slowly
             return None
@@ -179,21 +185,10 @@ def plain_numbers(cells: Cells, notation: Notation) -> np.ndarray | None:
     return notation.without_codes(numbers.to_numpy(zero_copy_only=False))
 
 
-def parse(cells: Cells, notation: Notation, kind: Kind | None = None) -> TypedColumn:
-    """Type one column: as ``kind``, or else as what it seems to hold."""
-    if kind is None and pa.types.is_dictionary(cells.type):
-        kind = "text"
-    meant_as_text = kind is None and notation.typed and not is_numeric(cells.type)
-    if kind != "text" and not meant_as_text and (values := plain_numbers(cells, notation)) is not None:
-        return TypedColumn(values)
-    column = _text_column(cells, notation)
-    return column if kind == "text" else _numbers_or_text(column, notation, kind, meant_as_text)
-
-
 def _encoded(strings: Cells) -> tuple[pa.Array, pa.Array]:
     """The different strings, and each cell's place among them."""
     strings = strings.combine_chunks() if isinstance(strings, pa.ChunkedArray) else strings
-    if len(strings) < _MANY_CELLS or len(strings[:_STUDIED].unique()) < _STUDIED / 10:
+    if len(strings) < _MANY_CELLS or len(strings[:_FIRST_CELLS].unique()) < _FIRST_CELLS / 10:
         encoded = strings.dictionary_encode()
         return encoded.dictionary, encoded.indices
     # Hashing millions of ids takes 170 bytes for each, and sorting them a quarter of that. Nulls rank last.
@@ -203,7 +198,8 @@ def _encoded(strings: Cells) -> tuple[pa.Array, pa.Array]:
     return strings.take(examples).drop_null(), pa.array(places, mask=np.asarray(strings.is_null()))
 
 
-def _text_column(cells: Cells, notation: Notation) -> TypedColumn:
+def as_levels(cells: Cells, notation: Notation) -> TypedColumn:
+    """Any column as categories, each in one spelling."""
     texts, places = _encoded(as_strings(cells))
     untidy = pc.match_substring_regex(texts, _UNTIDY)
     if untidy.true_count:
@@ -214,43 +210,4 @@ def _text_column(cells: Cells, notation: Notation) -> TypedColumn:
     if untidy.true_count or gaps.true_count:
         texts, merged = _encoded(pc.if_else(gaps, None, texts))
         places = merged.take(places)
-    return TypedColumn(places.cast(pa.float64()).to_numpy(zero_copy_only=False), texts)
-
-
-def _numbers_or_text(
-    column: TypedColumn, notation: Notation, kind: Kind | None, meant_as_text: bool
-) -> TypedColumn:
-    assert column.texts is not None
-    texts = column.texts[:_STUDIED].to_pylist()
-    words = [text for text in texts if text.lower() not in _MISSING_NUMBER and not is_number(text)]
-    if kind is None and words and not any(map(is_number, texts)) and all(map(_DATE.fullmatch, words)):
-        return column._replace(dates=True)
-    # Amounts such as $5, 12% or (3.5) would otherwise become categories.
-    decorated = len(texts) > 10 and sum(map(bool, map(_DECORATED.fullmatch, words))) > 0.9 * len(words)
-    if kind is None and not decorated and not any(map(is_number, texts)):
-        return column
-
-    texts, gaps = column.texts.to_pylist(), notation.gaps_in_numbers
-    if kind == "numbers":
-        texts = [_TRUTH_DIGITS.get(text, text) for text in texts]
-    numbers = [
-        np.nan if text in gaps or text.lower() in gaps else number(text, notation.decimal) for text in texts
-    ]
-    places = column.places
-    parsed = np.array([*numbers, np.nan], np.float64)
-    distinct = np.count_nonzero(~np.isnan(parsed))
-    if meant_as_text and not (distinct > 20 and (parsed > np.floor(parsed)).any()):
-        return column  # codes such as 01234; only measurements that were saved as text are converted
-    is_word = np.array([*(value is None for value in numbers), False])[places]
-    if not is_word.any():
-        return TypedColumn(notation.without_codes(parsed[places]))
-
-    words = [text for text, value in zip(texts, numbers, strict=True) if value is None]
-    n_numbers, n_words = int(np.sum(~np.isnan(parsed[places]))), int(is_word.sum())
-    # A few codes among words, as in "2, 3, 4, 5more", are categories. Many numbers and few words are not.
-    mostly_numbers = n_words <= max(0.05 * n_numbers, int(n_numbers >= 8)) or (
-        distinct > 10 and len(words) <= 3
-    )
-    if kind == "numbers" or mostly_numbers or decorated or all(map(is_number, words)):
-        return column._replace(stray=int(is_word.argmax()))
-    return column
+    return TypedColumn(places.cast(pa.float64()).to_numpy(zero_copy_only=False), texts, Kind.CATEGORY)

@@ -1,7 +1,7 @@
 """Which of the model's views each new file stands for."""
 
 from rkmflow.advice import either
-from rkmflow.data.readers.layout import FileLayout, Layout, ViewLayout
+from rkmflow.data.layout import FileLayout, Layout, ViewLayout
 from rkmflow.data.readers.opening import DataFile
 from rkmflow.data.wording import fold, listing
 from rkmflow.errors import InputError

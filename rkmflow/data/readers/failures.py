@@ -16,10 +16,6 @@ _FOREIGN = {
     "rda|rdata|fst": ("an R data file", "Load it in R and save the table with write.csv"),
     "sav|zsav|por": ("an SPSS file", _WITH_PANDAS.format("read_spss")),
     "sas7bdat|xpt": ("a SAS file", _WITH_PANDAS.format("read_sas")),
-    "json": (
-        "a JSON document",
-        f"If it has a record on each line, name it .jsonl. {_WITH_PANDAS.format('read_json')}",
-    ),
     "xml": ("an XML document", _WITH_PANDAS.format("read_xml")),
     "orc": ("an ORC file", _WITH_PANDAS.format("read_orc")),
     "avro|sqlite3?|db|duckdb|mdb|accdb": ("a database file", "Export the table as CSV or Parquet"),

@@ -12,16 +12,18 @@ from rkmflow.data.labels import (
     unlabelled,
     why_not_names,
 )
-from rkmflow.data.readers.cells import TypedColumn, has_codes, is_string, parse
+from rkmflow.data.readers.cells import Cells, TypedColumn, as_levels, has_codes, is_string
 from rkmflow.data.readers.label_variables import label_values
 from rkmflow.data.readers.opening import DataFile
 from rkmflow.data.readers.options import as_list
+from rkmflow.data.readers.parsing import parse
 from rkmflow.data.readers.table import RawTable, with_gaps
 from rkmflow.data.readers.variables import matrix_columns, matrix_of
 from rkmflow.data.wording import as_text, listing, option
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 from rkmflow.rows.blocks import dense
+from rkmflow.rows.schema import Kind
 
 
 def read_labels(file: DataFile, as_words: bool | None = None) -> np.ndarray | None:
@@ -53,14 +55,12 @@ def _column_labels(file: DataFile, table: RawTable, name: str, as_words: bool | 
         cells = cells.cast(cells.type.value_type)
     if pa.types.is_boolean(cells.type) and not cells.null_count and file.format == "frame" and not as_words:
         return cells.to_numpy(zero_copy_only=False)
-    column = parse(cells, table.notation, "text" if as_words else None)
-    if as_words is None and is_string(cells.type):  # a caller who gave "1" expects "1" back, and a file "01"
-        given_as_text = file.format == "frame" and column.distinct <= FEW_CLASSES
-        column = parse(cells, table.notation, "text") if given_as_text or has_codes(cells) else column
-    if column.texts is None:
-        return column.values
-    if column.stray is not None and column.distinct > FEW_CLASSES:
-        table.numbers(name)  # names the word among the numbers
+    column = parse(cells, table.notation)
+    if as_words is False and column.kind is not Kind.DURATION and not column.is_worded:
+        return _numeric_labels(table, name, Kind.NUMBER)
+    if not as_words and not _are_words(file, cells, column):
+        return _numeric_labels(table, name, column.kind)
+    column = as_levels(cells, table.notation)
     if column.distinct > MAX_CLASSES:  # known before each row is given the room of the longest
         raise InputError(
             f"The labels in '{name}' of {table.name} {why_not_names(column.distinct, table.n_rows)}. Choose "
@@ -68,6 +68,28 @@ def _column_labels(file: DataFile, table: RawTable, name: str, as_words: bool | 
         )
     _refuse_cut_label(table, name, column)
     return _respelled(file, column).as_array()
+
+
+def _are_words(file: DataFile, cells: Cells, column: TypedColumn) -> bool:
+    """Whether labels name classes, and must be given back as they were written."""
+    if column.kind in (Kind.CATEGORY, Kind.DATE, Kind.TIME):
+        return True
+    if not is_string(cells.type):
+        return False
+    # A caller who gave "1" expects "1" back, and a file "01" or "10%".
+    is_worded = (
+        file.format == "frame" or column.is_text or column.kind is Kind.DURATION or column.units is not None
+    )
+    return (is_worded and column.distinct <= FEW_CLASSES) or (has_codes(cells) and column.strays is None)
+
+
+def _numeric_labels(table: RawTable, name: str, kind: Kind) -> np.ndarray:
+    column = table.read(name, kind)
+    if len(units := column.unit_names) > 1:
+        raise InputError(
+            f"The labels in '{name}' of {table.name} have several units: {listing(units)}. Use one."
+        )
+    return column.values
 
 
 def _refuse_cut_label(table: RawTable, name: str, column: TypedColumn) -> None:

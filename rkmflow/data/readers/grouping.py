@@ -1,4 +1,4 @@
-"""The column that groups the rows: as told, or an id that repeats. Other such ids are categories."""
+"""Ids that repeat: one may group the rows, and those such as a store's are categories."""
 
 import math
 
@@ -10,35 +10,12 @@ from rkmflow.data.labels import unlabelled
 from rkmflow.data.readers import names
 from rkmflow.data.readers.identifiers import GROUPS, IDENTIFIER
 from rkmflow.data.readers.opening import DataFile, with_tables
-from rkmflow.data.readers.options import ColumnKey
 from rkmflow.data.readers.table import RawTable
-from rkmflow.data.readers.variables import contents, lookup
-from rkmflow.data.wording import option
-from rkmflow.errors import InputError
+from rkmflow.rows.schema import Kind
 
 _FEWEST_GROUPS = 4
 _FEW_VALUES = 2  # times the square root of the number of rows: 20 in 100 rows, 200 in 10,000
 _NEARLY_CONSTANT = 0.05  # how often labels differ within an id, as a share of how often any two do
-
-
-def name_groups(files: list[DataFile], key: ColumnKey) -> bool:
-    """Take the column or variable that ``key`` names as the groups, in every file that has it."""
-    for file in files:
-        file.layout.groups = file.table.find(key) if file.table else lookup(file.variables, str(key))
-        if file.table and file.layout.groups:
-            file.left_out[file.layout.groups] = GROUPS
-    return any(file.layout.groups for file in files)
-
-
-def require_groups(files: list[DataFile], key: ColumnKey) -> None:
-    """As `name_groups`, but some file must have it."""
-    if not name_groups(files, key):
-        if files[0].table:
-            files[0].table.require(key, "groups")
-        raise InputError(
-            f"{option('groups')} names {key!r}, which is not in {files[0].name}. It has "
-            f"{contents(files[0].variables)}."
-        )
 
 
 def settle_repeating_ids(files: list[DataFile], labels: np.ndarray | None, *, find_groups: bool) -> None:
@@ -46,10 +23,10 @@ def settle_repeating_ids(files: list[DataFile], labels: np.ndarray | None, *, fi
     candidates = []
     for file, table in with_tables(files):
         for name in _repeating_ids(file, table):
-            count = table.column(name).distinct
+            count = table.levels(name).distinct
             if _is_category(file, table, name, labels):
                 del file.left_out[name]
-                table.kinds[name] = "text"
+                table.kinds[name] = Kind.CATEGORY
             elif count >= _FEWEST_GROUPS:
                 candidates.append((names.identifies_person(name), count, file, name))
     if candidates and find_groups:
@@ -60,14 +37,17 @@ def settle_repeating_ids(files: list[DataFile], labels: np.ndarray | None, *, fi
 
 def _repeating_ids(file: DataFile, table: RawTable) -> list[str]:
     ids = [name for name, why in file.left_out.items() if why == IDENTIFIER and not names.is_row_number(name)]
-    return [name for name in ids if table.column(name).distinct < len(table.column(name).present)]
+    # Two people may share a surname, so only a name that is said to be a subject's groups the rows.
+    ids = [name for name in ids if names.is_subject(name) or not names.is_personal(name)]
+    ids = [name for name in ids if table.sample(name).kind is not Kind.DATE]
+    return [name for name in ids if table.levels(name).distinct < len(table.levels(name).present)]
 
 
 def _is_category(file: DataFile, table: RawTable, name: str, labels: np.ndarray | None) -> bool:
     """Whether new rows will have the same ids, and the model may therefore learn about each."""
     if file.role != "views" or name == file.layout.id or names.identifies_person(name):
         return False
-    column = table.column(name)
+    column = table.levels(name)
     n_rows = len(column.present)
     declared = pa.types.is_dictionary(table.raw(name).type) or names.is_place(name)
     if column.distinct > (n_rows / 2 if declared else _FEW_VALUES * math.sqrt(n_rows)):

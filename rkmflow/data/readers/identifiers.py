@@ -7,14 +7,15 @@ import pyarrow.compute as pc
 
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import TypedColumn
-from rkmflow.data.readers.opening import DataFile
+from rkmflow.data.readers.kinds import MOSTLY_DIFFERENT, is_prose
+from rkmflow.data.readers.opening import DataFile, with_tables
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.table import RawTable
+from rkmflow.rows.schema import Kind
 
 EMPTY = "it is empty"
 IDENTIFIER = "it is an identifier"
 COUNTS = "it numbers the rows"
-DATES = "it holds dates or times"
 _DIFFERENT = "nearly every value is different"
 _CODES = "it looks like an identifier"
 GROUPS = "it groups the rows"
@@ -22,6 +23,10 @@ ID_REASONS = (IDENTIFIER, COUNTS, _DIFFERENT, _CODES, GROUPS)
 ENOUGH_ROWS = 10  # fewer rows can look like a count, or be all different, by chance
 _LONGEST_ID = 255
 _MANY_TEXTS = 1000
+_FIRST_VALUES = 100
+_MOSTLY_RISING = 0.7
+_SMALLEST_CODE = 1000
+_EXACT_INTEGERS = 2**53  # float64 holds every whole number below this
 
 
 def set_aside(file: DataFile, table: RawTable, options: Options, spared: Collection[str] = ()) -> None:
@@ -44,68 +49,101 @@ def set_aside(file: DataFile, table: RawTable, options: Options, spared: Collect
     file.layout.id = file.layout.id or next((name for name in keys if _names_rows(table, name)), None)
 
 
+def keep_dates(files: list[DataFile], options: Options) -> None:
+    """A date that names the rows, as an index or as the key between files, is a feature too."""
+    for file, table in with_tables(files):
+        name = file.layout.id
+        is_found = name and options.id is None and file.left_out.get(name) == IDENTIFIER
+        if name and is_found and table.sample(name).kind is Kind.DATE:
+            del file.left_out[name]
+            return
+
+
 def has_distinct_values(table: RawTable, name: str) -> bool:
-    """Whether a column is text or whole numbers, with no gap and no repeat."""
+    """Whether a column is text, dates or whole numbers, with no gap and no repeat."""
 
     def distinct(column: TypedColumn) -> bool:
         return not column.is_fractional and column.distinct == len(column.values)
 
+    if table.is_nested(name):
+        return False
     return distinct(table.sample(name)) and (not table.disk or distinct(table.column(name)))
 
 
 def _names_rows(table: RawTable, name: str) -> bool:
-    """Prose differs in every row too, but an array of ids gives every row the room of the longest."""
+    """Whether a column differs in every row, and is short enough to be copied out with the predictions."""
     column = table.column(name)
-    if column.distinct < table.n_rows:
-        column = table.column(name, "text") if column.present.max(initial=0) >= 2**53 else column
-    short = column.texts is None or pc.max(pc.utf8_length(column.texts)).as_py() <= _LONGEST_ID
-    return column.distinct == table.n_rows and short
+    lost_by_parsing = column.units is not None or column.present.max(initial=0) >= _EXACT_INTEGERS
+    if column.distinct < table.n_rows and lost_by_parsing:
+        column = table.levels(name)
+    is_short = column.texts is None or pc.max(pc.utf8_length(column.texts)).as_py() <= _LONGEST_ID
+    return column.distinct == table.n_rows and is_short
 
 
 def _why_not_feature(table: RawTable, name: str) -> str | None:
+    if table.is_nested(name):
+        return None
     sample = table.sample(name)
     if sample.is_fractional:
         return None
-    if not len(values := sample.present):
+    if not len(sample.present):
         return EMPTY
-    if sample.dates:
-        return DATES
+    if sample.kind in (Kind.DATE, Kind.TIME, Kind.DURATION):
+        return None
     if names.is_id(name):
         return IDENTIFIER
-    likely = names.is_likely_id(name)
-    if not likely and (sample.stray is not None or len(set(values[:100].tolist())) <= len(values[:100]) / 2):
+    named_like_one = names.is_likely_id(name) or names.is_personal(name)
+    first_values = sample.present[:_FIRST_VALUES].tolist()
+    repeats_often = len(set(first_values)) <= len(first_values) / 2
+    if not named_like_one and (repeats_often or _holds_measurements(sample)):
         return None
 
     column = table.column(name)
-    if column.is_fractional or (column.stray is not None and not likely):
+    if column.is_fractional or (_holds_measurements(column) and not named_like_one):
         return None
-    values, distinct = column.present, column.distinct
-    mostly_different, enough = distinct > 0.9 * len(values), len(values) >= ENOUGH_ROWS
-    first = name == table.columns[0]
-    if column.texts is None:
-        unbroken = np.ptp(values) == distinct - 1
-        rising = np.mean(np.diff(values) == 1) if len(values) > 3 else 0
-        if unbroken and distinct == len(values) and (likely or enough or (first and rising == 1)):
-            return COUNTS
-        if names.is_row_number(name) and rising > 0.7:  # a count that starts again, as in joined tables
-            return COUNTS
-        # Without a name to go by, identifiers stand first and are long codes.
-        if (
-            mostly_different
-            and first
-            and not table.named
-            and len(values) >= 2 * ENOUGH_ROWS
-            and values.min() >= 1000
-        ):
-            return _CODES
-    if likely and mostly_different:
+    if not column.is_text and (reason := _why_numbers_name_rows(table, name, column)):
+        return reason
+    n_values = len(column.present)
+    mostly_different = column.distinct > MOSTLY_DIFFERENT * n_values
+    if named_like_one and mostly_different:
         return IDENTIFIER
-    # "subject" may be a school's, so a person's name must come with many values that hold digits.
-    if names.is_subject(name) and distinct >= ENOUGH_ROWS / 2 and _are_codes(column):
+    if _names_people(name, column):
         return IDENTIFIER
-    many = (enough and mostly_different) or distinct > max(_MANY_TEXTS, len(values) / 2)
-    return _DIFFERENT if column.is_text and many else None
+    if not column.is_text or is_prose(table, name):
+        return None
+    too_many = column.distinct > max(_MANY_TEXTS, n_values / 2)
+    return _DIFFERENT if too_many or (mostly_different and n_values >= ENOUGH_ROWS) else None
 
 
-def _are_codes(column: TypedColumn) -> bool:
-    return column.texts is None or pc.all(pc.match_substring_regex(column.texts, r"\d")).as_py()
+def _holds_measurements(column: TypedColumn) -> bool:
+    """Whether a column has numbers with units, or numbers with a stray word among them."""
+    return column.units is not None or column.strays is not None
+
+
+def _why_numbers_name_rows(table: RawTable, name: str, column: TypedColumn) -> str | None:
+    """Why a column of whole numbers is a count of the rows or their codes, if it is."""
+    values = column.present
+    is_first = name == table.columns[0]
+    rising = np.mean(np.diff(values) == 1) if len(values) > 3 else 0
+    is_unbroken = np.ptp(values) + 1 == column.distinct == len(values)
+    if is_unbroken and (names.is_likely_id(name) or len(values) >= ENOUGH_ROWS or (is_first and rising == 1)):
+        return COUNTS
+    if (
+        names.is_row_number(name) and rising > _MOSTLY_RISING
+    ):  # a count that starts again, as in joined tables
+        return COUNTS
+    # Without a name to go by, identifiers stand first and are long codes.
+    are_long_codes = column.distinct > MOSTLY_DIFFERENT * len(values) and values.min() >= _SMALLEST_CODE
+    if are_long_codes and is_first and not table.named and len(values) >= 2 * ENOUGH_ROWS:
+        return _CODES
+    return None
+
+
+def _names_people(name: str, column: TypedColumn) -> bool:
+    """Whether repeating values stand for people. A "subject" may be a school's, so its values need digits."""
+    if column.distinct < ENOUGH_ROWS / 2:
+        return False
+    if names.is_personal(name):
+        return True
+    are_codes = column.texts is None or pc.all(pc.match_substring_regex(column.texts, r"\d")).as_py()
+    return names.is_subject(name) and are_codes

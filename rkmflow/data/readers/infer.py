@@ -1,22 +1,26 @@
 """Working out the layout of training files: their ids, groups, labels and views."""
 
-import itertools
-
-import numpy as np
-
-from rkmflow.advice import setting
-from rkmflow.data.readers import grouping, identifiers, label_columns, matrices, names
+from rkmflow.data.layout import Layout
+from rkmflow.data.readers import (
+    grouping,
+    identifiers,
+    kinds,
+    label_columns,
+    matrices,
+    row_values,
+    table_views,
+)
 from rkmflow.data.readers.file_labels import read_labels
 from rkmflow.data.readers.label_copies import set_aside_copies
 from rkmflow.data.readers.label_variables import find_labels, label_places
-from rkmflow.data.readers.layout import Layout, ViewLayout
 from rkmflow.data.readers.matching import match_by_id
 from rkmflow.data.readers.opening import DataFile, with_role, with_tables
 from rkmflow.data.readers.options import Options, as_list
-from rkmflow.data.readers.selection import pick, select_columns
+from rkmflow.data.readers.row_values import ROW_ROLES
+from rkmflow.data.readers.selection import pick
 from rkmflow.data.readers.table import RawTable, with_gaps
 from rkmflow.data.readers.transposing import transpose_training_tables
-from rkmflow.data.readers.variables import contents, is_symmetric, lookup
+from rkmflow.data.readers.variables import contents, lookup
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
 
@@ -33,49 +37,73 @@ def infer_layout(files: list[DataFile], options: Options) -> Layout:
     transpose_training_tables(files, options)
     _find_identifiers(files, options)
     _find_labels(files, options)
-
-    n_rows = labels = None
-    labelled = next((file for file in files if file.layout.label is not None), None)
-    if labelled and (own_labels := read_labels(labelled)) is not None:
-        n_rows = len(own_labels)
-        labels = with_gaps(own_labels, labelled.rows)
-    has_groups = options.groups is not None or bool(with_role(files, "groups"))
-    grouping.settle_repeating_ids(files, labels, find_groups=not has_groups)
-    if labelled:
-        for file, table in with_tables(data):
-            set_aside_copies(file, table, labels, str(labelled.layout.label))
+    n_labels = _compare_with_labels(files, options)
     for file, table in with_tables(data):
-        _find_views(file, table, options)
-    matrices.find_views(files, n_rows, options)
+        table_views.find_views(file, table, options)
+    matrices.find_views(files, n_labels, options)
+    time_stated = _is_time_stated(files, options)
+    if time_stated is None:
+        row_values.find_time(files)
 
-    layout = Layout([file.layout for file in data], options.target, sheet=options.sheet)
-    layout.missing, layout.default_missing = options.missing, options.default_missing
     for file in data:
         file.layout.stem = file.stem
-        if len(data) > 1 == len(file.layout.views):
+        if len(data) > 1 and len(file.layout.views) == 1:
             file.layout.views[0].name = file.stem
+    layout = Layout(
+        [file.layout for file in data],
+        options.target,
+        time_stated=time_stated,
+        missing=options.missing,
+        default_missing=options.default_missing,
+        date_order=options.date_order,
+        unreadable=options.unreadable,
+        sheet=options.sheet,
+    )
     for number, view in enumerate(layout.views):
         view.number = number
     return layout
 
 
+def _is_time_stated(files: list[DataFile], options: Options) -> bool | None:
+    if options.time is not None:
+        return options.time is not False
+    return True if with_role(files, "time") else None
+
+
+def _compare_with_labels(files: list[DataFile], options: Options) -> int | None:
+    """Settle what depends on the labels: repeating ids and copies. Returns the number of labels, if any."""
+    labelled = next((file for file in files if file.layout.label is not None), None)
+    own_labels = read_labels(labelled, False if options.target == "numbers" else None) if labelled else None
+    labels = None if labelled is None or own_labels is None else with_gaps(own_labels, labelled.rows)
+    has_groups = options.groups is not None or bool(with_role(files, "groups"))
+    grouping.settle_repeating_ids(files, labels, find_groups=not has_groups)
+    if labelled is None or own_labels is None:
+        return None
+    for file, table in with_tables(with_role(files, "views")):
+        set_aside_copies(file, table, labels, str(labelled.layout.label))
+    return len(own_labels)
+
+
 def _find_identifiers(files: list[DataFile], options: Options) -> None:
-    tables = with_tables([file for file in files if file.role != "groups"])
+    """Apply the options that pick columns, leave out what is no feature, and pair the files' rows."""
+    tables = with_tables([file for file in files if file.role not in ROW_ROLES])
     has_id = any(table.find(options.id) for _, table in tables)
     if not has_id and options.id is not None and options.id is not False:
         tables[0][1].require(options.id, "id")
     for file, name in _picked(tables, options.drop, "drop"):
         file.left_out[name] = option("drop")
-    categorical = _picked(tables, options.categorical, "categorical")
-    if options.groups is not None:
-        grouping.require_groups(files, options.groups)
+    for role in ROW_ROLES:
+        row_values.require_column(files, role, getattr(options, role))
+    stated = {
+        picked: kind for name, keys, kind in options.stated_kinds for picked in _picked(tables, keys, name)
+    }
     for file, table in tables:
-        spared = [name for own, name in categorical if own is file]
-        places = [name for name in table.columns if names.is_place(name) and not names.is_id(name)]
-        numbered = [name for name in places if not table.sample(name).is_fractional]
-        table.kinds |= dict.fromkeys(spared + numbered, "text")
-        identifiers.set_aside(file, table, options, spared)
+        own_kinds = {name: kind for (owner, name), kind in stated.items() if owner is file}
+        table.kinds |= own_kinds
+        by_name = [] if file.transposed else kinds.declare_by_name(table)
+        identifiers.set_aside(file, table, options, [*own_kinds, *by_name])
     match_by_id(files, options)
+    identifiers.keep_dates(with_role(files, "views"), options)
 
 
 def _picked(tables: list[tuple[DataFile, RawTable]], keys: object, name: str) -> list[tuple[DataFile, str]]:
@@ -141,7 +169,7 @@ def _find_labels(files: list[DataFile], options: Options) -> None:
         return any(file.layout.label for file in files)
 
     def in_variables(file: DataFile, key: object, guess: bool) -> str | list[str] | None:
-        rest = {name: value for name, value in file.variables.items() if name != file.layout.groups}
+        rest = {name: value for name, value in file.variables.items() if name not in file.layout.row_values}
         return find_labels(file.name, rest, key, options.target, guess=guess)
 
     for file in stores:
@@ -171,65 +199,3 @@ def _find_labels(files: list[DataFile], options: Options) -> None:
             file.layout.label = in_variables(file, None, guess=True)
     if not found() and (upright := [file for file, _ in tables if not file.transposed]):
         label_columns.take_by_position(upright, options.target)
-
-
-def _find_views(file: DataFile, table: RawTable, options: Options) -> None:
-    if not (features := file.features):
-        reasons = listing(f"{name} ({reason})" for name, reason in file.left_out.items())
-        raise InputError(
-            f"{file.name} has no feature columns besides its label. Left out: {reasons or 'none'}."
-        )
-    if options.views is None:
-        groups = {file.stem: _in_order_of_samples(file, table, features)}
-    else:
-        groups = select_columns(file.name, table.columns, features, options.views)
-    used = set(itertools.chain(*groups.values()))
-    if given_away := used.intersection(as_list(file.layout.label)):
-        raise InputError(
-            f"{option('views')} includes the label '{min(given_away)}', which would give it away."
-        )
-    file.left_out = {name: reason for name, reason in file.left_out.items() if name not in used}
-    file.left_out |= {name: f"not in {option('views')}" for name in features if name not in used}
-
-    layout = file.layout
-    for title, columns in groups.items():
-        texts = [name for name in columns if table.holds_text(name)]
-        layout.views.append(
-            ViewLayout(
-                title, len(columns), 0, columns, {name: [] for name in texts}, transposed=file.transposed
-            )
-        )
-    layout.columns = [name for name in table.columns if name not in layout.padding]
-    layout.named, layout.decimal = table.named, table.notation.decimal
-    if file.transposed or table.n_rows < identifiers.ENOUGH_ROWS:
-        return
-    numeric = (name for name in features if name in used and not table.sample(name).is_text)
-    if doubtful := [name for name in numeric if identifiers.has_distinct_values(table, name)]:
-        file.notes.append(
-            f"features, though all different whole numbers: {listing(doubtful)} ({option('drop')} leaves "
-            "them out)"
-        )
-
-
-def _in_order_of_samples(file: DataFile, table: RawTable, features: list[str]) -> list[str]:
-    """The features; but if they are the samples themselves, as in a kernel matrix, in the rows' order."""
-    if len(features) != table.n_rows:
-        return features
-    ids = table.column(file.layout.id, "text").cells() if file.layout.id else file.row_names
-    by_id = [] if ids is None else [str(table.find(str(name))) for name in ids.to_pylist()]
-    if named_for_rows := table.named and set(by_id) == set(features):
-        features, remedy = by_id, setting("model.kernel", "precomputed")
-        file.notes.append(f"has a column for each sample; if it is a kernel matrix, set {remedy}")
-    if file.rows is None:
-        return features
-    if not (
-        named_for_rows or is_symmetric(np.array([table.sample(name).values[:50] for name in features[:50]]))
-    ):
-        return features
-    ordered = [
-        features[row] if row >= 0 else f"absent sample {i}" for i, row in enumerate(file.rows.tolist())
-    ]
-    if not table.disk:
-        file.layout.padding = [name for name in ordered if name not in table.places]
-        table.add_zeros(file.layout.padding)
-    return [name for name in dict.fromkeys(ordered) if name in table.places]

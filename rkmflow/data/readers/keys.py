@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from rkmflow.advice import either
 from rkmflow.data.readers import names
-from rkmflow.data.readers.cells import Notation, parse, plain_numbers
-from rkmflow.data.readers.identifiers import DATES, ENOUGH_ROWS, ID_REASONS, has_distinct_values
+from rkmflow.data.readers.cells import Notation, as_levels, plain_numbers
+from rkmflow.data.readers.identifiers import ENOUGH_ROWS, ID_REASONS, has_distinct_values
 from rkmflow.data.readers.opening import DataFile
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.wording import fold, listing, option
@@ -73,23 +73,22 @@ def candidate_keys(file: DataFile, options: Options, spared: Collection[str]) ->
     """``spared`` are columns known to be features or labels."""
     keys = []
     if (row_names := file.row_names) is not None:
-        values = parse(row_names, Notation(usual=frozenset()), "text").cells()
+        values = as_levels(row_names, Notation(usual=frozenset())).cells()
         keys.append(RowKey(file, None, values, evident=True, arbitrary=pa.types.is_integer(row_names.type)))
     if not (table := file.table) or len(table.columns) == 1:
         return keys
     if asked := table.find(options.id):
-        return [RowKey(file, asked, table.column(asked, "text").cells(), evident=True)]
+        return [RowKey(file, asked, table.levels(asked).cells(), evident=True)]
     evident = [name for name, reason in file.left_out.items() if reason in ID_REASONS]
-    dates = [name for name, reason in file.left_out.items() if reason == DATES]
     labels = {*map(table.find, as_list(options.label)), *as_list(table.label), *spared}
-    rest = (name for name in dates + file.features[: 1 if file.transposed else None] if name not in labels)
+    rest = (name for name in file.features[: 1 if file.transposed else None] if name not in labels)
     unique = (name for name in rest if has_distinct_values(table, name) and not names.suggests_label(name))
     others = list(itertools.islice(unique, _MOST_KEYS + 1))
     others = others[:1] if len(others) > _MOST_KEYS else others
     for name in evident[:_MOST_KEYS] + others:
         as_an_id = name == table.columns[0] or names.is_id(name) or names.is_likely_id(name)  # unlike a rank
         arbitrary = names.is_row_number(name) or not table.named or not as_an_id
-        keys.append(RowKey(file, name, table.column(name, "text").cells(), name in evident, arbitrary))
+        keys.append(RowKey(file, name, table.levels(name).cells(), name in evident, arbitrary))
     return keys
 
 

@@ -16,11 +16,13 @@ from rkmflow.data.labels import (
 from rkmflow.data.readers import names
 from rkmflow.data.readers.cells import TypedColumn
 from rkmflow.data.readers.identifiers import EMPTY
+from rkmflow.data.readers.kinds import kind_of
 from rkmflow.data.readers.opening import DataFile, with_tables
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.table import RawTable, with_gaps
 from rkmflow.data.wording import as_text, listing, option
 from rkmflow.errors import InputError
+from rkmflow.rows.schema import Kind
 
 _COMPARED = 50  # columns looked at to learn what the features are like
 
@@ -68,13 +70,29 @@ def take_by_position(files: list[DataFile], target: str) -> None:
     else:
         file, table = tables[0]
         blank = file.left_out.get(last := table.columns[-1]) == EMPTY and not last.startswith("unnamed")
-        name = last if blank and target != "none" else placed_label(table, file.features, target)
+        columns = _could_be_labels(file, table)
+        if blank and target != "none":
+            name = last
+        elif len(columns) == 1 < len(file.features) and target != "none":
+            name = columns[0] if target == "numbers" or classes_of(table, columns[0]) else None
+            name = name or placed_label(table, file.features, target)
+        else:
+            name = placed_label(table, columns, target)
         found = (file, name) if name else None
     if found:
         file, name = found
         place = "first" if name == file.features[0] else "last"
         file.layout.label = name
         file.notes.append(f"took the {place} column as the label ({option('label')} overrides)")
+
+
+def _could_be_labels(file: DataFile, table: RawTable) -> list[str]:
+    """A table's features, less the dates, prose and lists that would stand between a label and its end."""
+
+    def is_other(name: str) -> bool:
+        return table.is_nested(name) or kind_of(table, name) in (Kind.DATE, Kind.TIME, Kind.TEXT)
+
+    return [name for name in file.features if not is_other(name)]
 
 
 def placed_label(table: RawTable, columns: list[str], target: str) -> str | None:
@@ -204,20 +222,22 @@ def _stands_out(table: RawTable, start: _End, end: _End, others: list[set[str]])
 def _end_of_several(tables: list[tuple[DataFile, RawTable]], target: str) -> tuple[DataFile, str] | None:
     """A column that the tables repeat at their ends, or the only last column that is plainly a label."""
 
+    columns = {file: _could_be_labels(file, table) for file, table in tables}
+
     def ends(place: int) -> list[tuple[DataFile, RawTable, str]]:
-        found = [(file, table, file.features[place]) for file, table in tables if file.features]
+        found = [(file, table, columns[file][place]) for file, table in tables if columns[file]]
         return [end for end in found if target == "numbers" or classes_of(*end[1:])]
 
     lasts = ends(-1)
     for found in (lasts, ends(0)):
-        columns = [with_gaps(table.column(name).as_array(), file.rows) for file, table, name in found]
-        if len(found) > 1 and all(same_labels(values, columns[0]) for values in columns[1:]):
+        values = [with_gaps(table.column(name).as_array(), file.rows) for file, table, name in found]
+        if len(found) > 1 and all(same_labels(own, values[0]) for own in values[1:]):
             return found[0][0], found[0][2]
     if target == "none":
         return None
     if len(lasts) == 1:
         [(file, table, name)] = lasts
-        if len(file.features) == 1 or _plain_end(table, file.features, target) == name:
+        if len(columns[file]) == 1 or _plain_end(table, columns[file], target) == name:
             return file, name
     differing = listing(f"'{name}' of {file.name}" for file, _, name in lasts)
     doubt = (
@@ -237,7 +257,10 @@ def repeats(table: RawTable, name: str, labels: np.ndarray) -> bool:
 
 def classes_of(table: RawTable, name: str) -> set[str]:
     """A column's classes, or an empty set if it does not hold classes."""
-    if (sample := table.sample(name)).is_fractional and sample.distinct > 2:
+    if table.is_nested(name):
+        return set()
+    sample = table.sample(name)
+    if sample.kind in (Kind.DATE, Kind.TIME, Kind.DURATION) or (sample.is_fractional and sample.distinct > 2):
         return set()
     column = table.column(name)
     if column.distinct < 2 or _why_no_classes(column):
@@ -254,6 +277,8 @@ def _why_no_classes(column: TypedColumn) -> str | None:
 def _holds(table: RawTable, name: str) -> str:
     if classes := classes_of(table, name):
         return f"has {len(classes)} classes ({listing(sorted(classes), 4)})"
+    if table.is_nested(name):
+        return "holds lists"
     if (column := table.column(name)).distinct < 2:
         return "has only one class"
     return f"has values that {_why_no_classes(column) or 'look continuous'}"

@@ -18,7 +18,7 @@ def set_aside_copies(file: DataFile, table: RawTable, labels: np.ndarray | None,
     labels = file.in_own_order(labels)
     if labels is None or labels.ndim > 1:
         return
-    features = file.features
+    features = [name for name in file.features if not table.is_nested(name)]
     expected = {name for name in features if names.suggests_label(name) or name == f"{file.layout.label}.1"}
     ends = set() if file.layout.label else {*features[:1], *features[-1:]}
     for name in features:

@@ -21,7 +21,7 @@ _SUFFIXES = {
     "excel": ".xlsx .xlsm .xls .ods",
     "parquet": ".parquet .parq .pq",
     "feather": ".feather .arrow .ipc",
-    "jsonl": ".jsonl .ndjson",
+    "json": ".jsonl .ndjson",
     "stata": ".dta",
     "anndata": ".h5ad",
     "matlab": ".mat",
@@ -143,6 +143,8 @@ def _expand(path: str, setting: str) -> list[Location]:
     if name.lower().endswith(".zip"):
         files = _data_files(fsspec.url_to_fs(f"zip://::{path}")[0].find(""), path)
         return _table_or_views(path, name, files, [f"zip://{file}::{path}" for file in files], setting)
+    if name.lower().endswith(".json"):  # only when it is named: in a folder it more likely describes the data
+        return [Location(path, name, "json")]
     signed = next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), "text")
     return [Location(path, name, format_of(name) or signed)]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rkmflow.data.layout import FileLayout, ViewLayout
 from rkmflow.data.readers.formats import libsvm
 from rkmflow.data.readers.label_variables import find_labels, label_places
-from rkmflow.data.readers.layout import FileLayout, ViewLayout
 from rkmflow.data.readers.opening import DataFile, with_role
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.selection import select_places
@@ -136,7 +136,7 @@ def _fitted(file: DataFile, name: str, trained: ViewLayout, before: bool, told: 
 
 
 def _candidates(file: DataFile) -> Variables:
-    taken = [*as_list(file.layout.label), file.layout.groups]
+    taken = [*as_list(file.layout.label), *file.layout.row_values]
     return {name: value for name, value in file.variables.items() if name not in taken}
 
 

@@ -31,6 +31,11 @@ _PERSON_ID = re.compile(
     rf"\b({_PERSON}|{_OTHER_PERSON}) ?(id|identifier|uuid|guid)$|^id ({_PERSON})$|^[ug]*id$"
 )
 _PLACE = re.compile(f"(store|shop|branch|outlet|warehouse|depot|dept|department){_SUFFIX}")
+_POSTAL_CODE = re.compile(r"\b(zip|(zip|post|postal|pin) ?code|plz)5?$")
+_PERSONAL = re.compile(
+    f"(sur|first|last|full|given|family|{_PERSON}|employee|student|passenger)name|"
+    "e?mail(address)?|(tele)?phone(no|number)?"
+)
 _RECORD = re.compile(f"rowid|serial|key|(sample|record|case|instance|obs){_SUFFIX}")
 
 
@@ -100,6 +105,24 @@ def identifies_person(name: str) -> bool:
 def is_place(name: str) -> bool:
     """A name for a store or a branch, whose number is a category."""
     return bool(_PLACE.fullmatch(letters(name)))
+
+
+def is_postal_code(name: str) -> bool:
+    return bool(_POSTAL_CODE.search(_words(name).strip()))
+
+
+def is_personal(name: str) -> bool:
+    """A name for what a person is called or reached by, which tells only who they are."""
+    return bool(_PERSONAL.fullmatch(letters(name)))
+
+
+def mentions_name(name: str) -> bool:
+    """Whether a column is called a name or an address."""
+    return bool(re.search(r"name$|\baddress\b", _words(name)))
+
+
+def mentions_date(name: str) -> bool:
+    return bool(re.search(r"\b(date|datetime|timestamp|dt|dob|day)\b", _words(name)))
 
 
 def share_a_word(first: str, second: str) -> bool:

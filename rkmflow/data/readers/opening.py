@@ -3,20 +3,21 @@
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rkmflow.data.layout import FileLayout
 from rkmflow.data.readers import names
 from rkmflow.data.readers.failures import reading
 from rkmflow.data.readers.formats.anndata import AnnData
 from rkmflow.data.readers.label_variables import label_values
-from rkmflow.data.readers.layout import FileLayout
 from rkmflow.data.readers.locations import Location, find_locations, format_of
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.table import RawTable, with_gaps
@@ -24,12 +25,12 @@ from rkmflow.data.readers.variables import COLUMN_NAMES, ROW_NAMES, Variables, r
 from rkmflow.data.wording import option
 from rkmflow.errors import InputError
 
-Role = Literal["views", "labels", "groups"]
+Role = Literal["views", "labels", "groups", "time", "weights"]
 # A format's module, and so its library, is imported only when one of its files is met.
 _READERS = {
     "parquet": "columnar.read_parquet",
     "feather": "columnar.read_feather",
-    "jsonl": "frames.read_json_lines",
+    "json": "frames.read_json",
     "stata": "frames.read_stata",
     "anndata": "arrays.read_hdf5",
     "matlab": "matlab.read_matlab",
@@ -101,7 +102,7 @@ def open_files(given: Any, labels: Any, options: Options, settings: tuple[str, s
     label_locations = find_locations(labels, settings[1]) if _are_paths(labels) else []
     found = [
         (item, find_locations(item, settings[0]) if isinstance(item, str | os.PathLike) else None, key)
-        for key, item in _items(given)
+        for key, item in _items(given, options.known_lists)
     ]
     several = sum(len(locations or [item]) for item, locations, _ in found) > 1
     spotted = []
@@ -136,7 +137,7 @@ def held_out_variables(files: list[DataFile]) -> list[DataFile]:
 
 
 def open_object(name: str, data: Any, options: Options, role: Role = "views") -> DataFile:
-    """A frame or an array; for labels and groups also a series or a list. None stands for an absent view."""
+    """A frame or an array; in any role but views also a series or a list. None is an absent view."""
     from rkmflow.data.readers.formats.frames import frame_table
 
     if data is None:
@@ -154,7 +155,7 @@ def open_object(name: str, data: Any, options: Options, role: Role = "views") ->
     return DataFile(name, name, "frame", table, role=role)
 
 
-def _items(given: Any) -> list[tuple[str | None, Any]]:
+def _items(given: Any, lists: Collection[str]) -> list[tuple[str | None, Any]]:
     """Each path or object, with its key if it has one. Rows and columns in lists and dicts become a frame."""
     if hasattr(given, "views") and not hasattr(type(given), "columns"):  # rkmflow.Views
         keys = getattr(given, "names", None)
@@ -169,7 +170,7 @@ def _items(given: Any) -> list[tuple[str | None, Any]]:
     else:
         return [(None, given)]
     if not are_views or all(item is None for _, item in items):
-        return [(None, _frame(given))]
+        return [(None, _frame(given, lists))]
     return [(key, _frame(item) if _are_rows(item) else item) for key, item in items]
 
 
@@ -181,14 +182,23 @@ def _are_rows(item: Any) -> bool:
     return isinstance(item, list) and bool(item) and isinstance(item[0], list | tuple | Mapping)
 
 
-def _frame(given: Any) -> pd.DataFrame:
-    one_row = isinstance(given, Mapping) and not any(map(np.ndim, given.values()))
+def _frame(given: Any, lists: Collection[str] = ()) -> pd.DataFrame:
+    """Rows or columns as a frame. ``lists`` names the columns that hold a list in each cell."""
+    one_row = isinstance(given, Mapping) and all(
+        _is_cell(value, key in lists) for key, value in given.items()
+    )
     try:
         return pd.DataFrame([given] if one_row else given)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"The data is not a table ({error}). Give every column a value for each row."
         ) from error
+
+
+def _is_cell(value: Any, of_lists: bool) -> bool:
+    if isinstance(value, str | Mapping) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
+        return True
+    return of_lists and all(isinstance(item, Real) for item in value)
 
 
 def _are_files(items: list[Any]) -> bool:

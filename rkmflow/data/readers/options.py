@@ -8,6 +8,7 @@ from typing import Any
 from rkmflow.data.labels import TARGETS
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
+from rkmflow.rows.schema import Kind
 
 ColumnKey = str | int
 _WORDS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
@@ -17,8 +18,18 @@ _HONOURED_BY = {
     "encoding": ("text files", ("delimited", "arff", "libsvm")),
     "sheet": ("workbooks", ("excel",)),
     **dict.fromkeys(("header", "skip_rows", "decimal"), ("text tables and workbooks", _TABLES[:2])),
-    **dict.fromkeys(("id", "drop", "categorical", "missing"), ("tables", _TABLES)),
+    **dict.fromkeys(("id", "drop", "missing", "date_order", "unreadable"), ("tables", _TABLES)),
+    **dict.fromkeys(("categorical", "text", "dates", "kinds"), ("tables", _TABLES)),
 }
+_KINDS = {
+    "number": Kind.NUMBER,
+    "category": Kind.CATEGORY,
+    "text": Kind.TEXT,
+    "date": Kind.DATE,
+    "time": Kind.TIME,
+    "duration": Kind.DURATION,
+}
+_DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
 def as_list(value: Any) -> list[Any]:
@@ -27,7 +38,7 @@ def as_list(value: Any) -> list[Any]:
 
 @dataclass
 class Options:
-    """The user's word on how to read; see `read_dataset`. None means "work it out from the file"."""
+    """How the user said to read the files; see `read_dataset`. None means "work it out from the file"."""
 
     label: ColumnKey | Sequence[ColumnKey] | None = None
     views: Any = None
@@ -36,6 +47,13 @@ class Options:
     target: str = "auto"
     drop: ColumnKey | list[ColumnKey] | None = None
     categorical: ColumnKey | list[ColumnKey] | None = None
+    text: ColumnKey | list[ColumnKey] | None = None
+    dates: ColumnKey | list[ColumnKey] | None = None
+    kinds: Mapping[ColumnKey, str] | None = None
+    date_order: str | None = None
+    unreadable: str = "error"
+    time: ColumnKey | None = None
+    weights: ColumnKey | None = None
     transpose: bool | list[bool | None] | None = None
     missing: Any = None
     default_missing: bool = True
@@ -49,6 +67,7 @@ class Options:
     known_columns: frozenset[str] | None = None
     known_decimal: str | None = None
     known_sheets: list[ColumnKey] = field(default_factory=list)
+    known_lists: frozenset[str] = frozenset()
     labels_only: bool = False
 
     def __post_init__(self) -> None:
@@ -58,7 +77,13 @@ class Options:
         if isinstance(self.label, list | tuple):
             self.label = self.label[0] if len(self.label) == 1 else list(self.label) or None
         one_character = isinstance(self.delimiter, str) and len(self.delimiter) == 1
+        are_kinds = isinstance(self.kinds, Mapping) and all(
+            str(kind) in _KINDS for kind in self.kinds.values()
+        )
         checks = {
+            "kinds": (are_kinds, f"a dict from columns to {listing(_KINDS)}"),
+            "date_order": (self.date_order in _DATE_ORDERS, f"one of {listing(_DATE_ORDERS)}"),
+            "unreadable": (self.unreadable in ("error", "missing"), "error or missing"),
             "header": (isinstance(self.header, bool), "true or false"),
             "default_missing": (isinstance(self.default_missing, bool), "true or false"),
             "skip_rows": (isinstance(self.skip_rows, int) and self.skip_rows >= 0, "a number of lines"),
@@ -83,6 +108,16 @@ class Options:
         """``views`` if it could name variables; empty if it gives widths or column ranges."""
         keys = list(self.views.values()) if isinstance(self.views, Mapping) else as_list(self.views)
         return keys if all(isinstance(key, str) and key.strip("0123456789:-") for key in keys) else []
+
+    @property
+    def stated_kinds(self) -> list[tuple[str, Any, Kind]]:
+        """Each option that states a kind: its name, the columns that it picks, and the kind."""
+        return [
+            ("categorical", self.categorical, Kind.CATEGORY),
+            ("text", self.text, Kind.TEXT),
+            ("dates", self.dates, Kind.DATE),
+            *(("kinds", key, _KINDS[kind]) for key, kind in (self.kinds or {}).items()),
+        ]
 
     def transposes(self, count: int) -> list[bool | None]:
         """``transpose`` for each of ``count`` files or matrices."""

@@ -1,18 +1,32 @@
 """A table of any format, as named columns that are typed only when they are used."""
 
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from rkmflow.data.readers.cells import MISSING, Cells, Kind, Notation, TypedColumn, clean, parse
+from rkmflow.data.readers import nested
+from rkmflow.data.readers.cells import Cells, Notation, TypedColumn, clean
 from rkmflow.data.readers.names import numbered_apart
 from rkmflow.data.readers.options import ColumnKey
+from rkmflow.data.readers.parsing import parse
 from rkmflow.data.readers.stripes import Stripes
 from rkmflow.data.wording import fold, listing, option
 from rkmflow.errors import InputError
+from rkmflow.rows.schema import Kind
+
+_LONGEST_QUOTE = 60
+
+
+class Unreadable(NamedTuple):
+    """The cells of one column that do not hold its kind of value."""
+
+    kind: Kind
+    n_cells: int
+    example: str
+    trained_units: tuple[str, ...] | None
 
 
 @dataclass
@@ -39,7 +53,7 @@ class LineNumbers:
 
 @dataclass(eq=False)
 class RawTable:
-    """``cells`` are the columns as the file has them, in memory or on disk."""
+    """A table. ``cells`` are its columns as the file has them, in memory or on disk."""
 
     name: str
     columns: list[str]
@@ -54,6 +68,7 @@ class RawTable:
     id: str | None = None
     unused: dict[str, str] = field(default_factory=dict)  # columns that the format rules out, and why
     notes: list[str] = field(default_factory=list)
+    unreadable: dict[str, Unreadable] = field(default_factory=dict)  # among the columns read so far
 
     def __post_init__(self) -> None:
         self.disk = self.cells if isinstance(self.cells, Stripes) else None
@@ -66,6 +81,7 @@ class RawTable:
         self.places = {name: j for j, name in enumerate(self.columns)}
         self._folded = {fold(name): name for name in self.columns}
         self._typed: dict[tuple[str, Kind | None], TypedColumn] = {}
+        self._lists: dict[str, bool] = {}
 
     def add_zeros(self, names: list[str]) -> None:
         assert not isinstance(self.cells, Stripes)
@@ -88,78 +104,108 @@ class RawTable:
         return name
 
     def raw(self, name: str) -> Cells:
+        """A whole column as the file has it."""
         return self._flat(name, self.cells[self.places[name]])
 
     def column(self, name: str, kind: Kind | None = None) -> TypedColumn:
         """A whole column, as ``kind``, as declared, or as what it seems to hold."""
         kind = kind or self.kinds.get(name)
         found = self._typed.get((name, None))
-        if found is not None and kind in (None, "text" if found.is_text else "numbers"):
-            return found._replace(stray=None) if kind else found
+        if found is not None and kind in (None, Kind.CATEGORY if found.is_text else found.kind):
+            return found._replace(kind=kind, strays=None) if kind else found
         if (name, kind) not in self._typed:
-            if self.disk:  # or the whole table would gather here; ids are expensive to type again
-                for key in [
-                    key for key, kept in self._typed.items() if len(kept.texts or ()) <= self.n_rows / 2
-                ]:
-                    del self._typed[key]
+            if self.disk:  # or the whole table would gather here; only ids are expensive to read again
+                self._typed = {key: kept for key, kept in self._typed.items() if self._could_be_ids(kept)}
             self._typed[name, kind] = parse(self.raw(name), self.notation, kind)
         return self._typed[name, kind]
+
+    def _could_be_ids(self, column: TypedColumn) -> bool:
+        return column.is_text and column.distinct > self.n_rows / 2
+
+    def levels(self, name: str) -> TypedColumn:
+        """A whole column as categories, whatever it seems to hold."""
+        return self.column(name, Kind.CATEGORY)
 
     def sample(self, name: str) -> TypedColumn:
         """Enough of a column to tell its kind: all of it, unless the table stays on disk."""
         if self.disk:
-            head = self._flat(name, self.disk.head(self.places[name]))
-            if len((sample := parse(head, self.notation, self.kinds.get(name))).present):
+            sample = parse(self._flat(name, self._head(name)), self.notation, self.kinds.get(name))
+            if len(sample.present):
                 return sample
         return self.column(name)
 
     def holds_text(self, name: str) -> bool:
-        """Whether a column holds categories, as against numbers with perhaps a stray word."""
+        """Whether a column holds words, as against numbers or dates with perhaps a stray word."""
         if self.stored_as_numbers(name) and name not in self.kinds:
             return False
-        column = self.column(name)
-        return column.is_text and column.stray is None
+        return self.column(name).is_worded
 
     def line(self, row: int) -> str:
         """Where a row is, for a message."""
         return f"row {row + 1}" if self.lines is None else f"line {self.lines.of(row)}"
 
-    def numbers(self, name: str) -> np.ndarray:
-        column = self.column(name, "numbers")
-        if column.stray is not None:
+    def read(self, name: str, kind: Kind, notation: Notation | None = None) -> TypedColumn:
+        """A column that is to be used as ``kind``. Cells that cannot be are NaN, and go in ``unreadable``."""
+        column = self.column(name, kind) if notation is None else parse(self.raw(name), notation, kind)
+        if column.swappable is not None:
             raise InputError(
-                f"In {self.name}, column '{name}' should hold plain numbers, but {self.line(column.stray)} "
-                f"has '{column.cells()[column.stray]}'. Correct the cell, remove a row of units, or add the "
-                f"word to {option('missing')} if it marks a gap. If the column is not numeric, train with "
-                f"it in {option('categorical')} or {option('drop')}."
+                f"In {self.name}, the day and the month in column '{name}' could be swapped: "
+                f"{self._quote(name, column.swappable)}. Say which is first with "
+                f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')} (ymd for the year), or "
+                "write dates as in 2024-01-31."
             )
-        return column.values
+        if column.strays is not None:
+            example = self._quote(name, column.strays[0])
+            self.unreadable[name] = Unreadable(
+                kind, len(column.strays), example, (notation or self.notation).units
+            )
+        return column
 
-    def categories(self, name: str, known: Sequence[str]) -> TypedColumn:
-        """A marker such as NA is a value if training had it as one, and else a gap, whatever the format."""
-        usual = MISSING.difference(known) if known else self.notation.usual
-        if usual == self.notation.usual:
-            return self.column(name, "text")
-        return parse(self.raw(name), dataclasses.replace(self.notation, usual=usual), "text")
+    def _quote(self, name: str, row: int) -> str:
+        return f"{self.line(row)} has '{clean(str(self.raw(name)[row]))[:_LONGEST_QUOTE]}'"
+
+    def numbers(self, name: str) -> np.ndarray:
+        return self.read(name, Kind.NUMBER).values
 
     def stored_as_numbers(self, name: str) -> bool:
         return self.disk is not None and self.disk.numeric[self.places[name]]
 
     def is_nested(self, name: str) -> bool:
+        """Whether a column has several values in a cell."""
+        return not self.stored_as_numbers(name) and (
+            nested.is_nested(self._head(name).type) or self.holds_lists(name)
+        )
+
+    def holds_lists(self, name: str) -> bool:
+        """Whether each cell is a list of numbers, such as an embedding."""
+        if name not in self._lists:
+            self._lists[name] = not self.stored_as_numbers(name) and nested.holds_lists(self._head(name))
+        return self._lists[name] and name not in self.kinds
+
+    def matrices(self, name: str, width: int | None = None) -> Iterator[np.ndarray]:
+        """A column of lists as rows of numbers: all at once, or one stripe at a time if it is on disk."""
+        for stripe in range(len(self.disk.starts) - 1 if self.disk else 1):
+            place = self.places[name]
+            cells = self.disk.read(stripe, [place])[0] if self.disk else self.cells[place]
+            try:
+                yield nested.as_matrix(cells, width)
+            except ValueError as error:
+                raise InputError(
+                    f"The lists in column '{name}' of {self.name} cannot be a view: {error}. Make them "
+                    f"equally long, or leave them out with {option('drop', name)}."
+                ) from error
+
+    def _head(self, name: str) -> Cells:
         place = self.places[name]
-        return _is_nested(self.disk.head(place) if self.disk else self.cells[place])
+        return self.disk.head(place) if self.disk else self.cells[place]
 
     def _flat(self, name: str, cells: Cells) -> Cells:
-        if _is_nested(cells):
+        if nested.is_nested(cells.type):
             raise InputError(
                 f"Column '{name}' of {self.name} holds {cells.type}, not single numbers or text. Give each "
-                f"number a column of its own, or leave this one out with {option('drop', name)}."
+                f"value a column of its own, or leave this one out with {option('drop', name)}."
             )
         return cells
-
-
-def _is_nested(cells: Cells) -> bool:
-    return pa.types.is_nested(getattr(cells.type, "storage_type", cells.type))
 
 
 def with_gaps(values: np.ndarray, rows: np.ndarray | None) -> np.ndarray:

@@ -5,17 +5,18 @@ import itertools
 import numpy as np
 import pyarrow as pa
 
+from rkmflow.data.layout import Layout
 from rkmflow.data.readers import names
-from rkmflow.data.readers.cells import Cells, as_strings, clean
+from rkmflow.data.readers.cells import Cells, as_strings, clean, plain_numbers
 from rkmflow.data.readers.failures import check_size
 from rkmflow.data.readers.identifiers import has_distinct_values
 from rkmflow.data.readers.label_variables import label_values
-from rkmflow.data.readers.layout import Layout
 from rkmflow.data.readers.opening import DataFile, with_role, with_tables
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.table import RawTable
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
+from rkmflow.rows.schema import Kind
 
 _MOST_SAMPLES = 10**6  # that a header could name
 _MOST_WORDED = 0.7  # the share of columns that can hold words, in a table whose samples are numbers
@@ -106,7 +107,7 @@ def _ids(file: DataFile) -> set[str]:
                 sample.is_text or name == table.columns[0] or names.is_id(name) or names.is_likely_id(name)
             )
             if as_an_id and sample.distinct > len(sample.values) / 2:
-                found.append(table.column(name, "text").texts)
+                found.append(table.levels(name).texts)
     return {names.letters(str(value)) for cells in found if cells is not None for value in cells.to_pylist()}
 
 
@@ -121,13 +122,12 @@ def _sample_columns(table: RawTable) -> list[str]:
 
 
 def _has_words(table: RawTable, name: str) -> bool:
-    sample = table.sample(name)
-    return sample.is_text and sample.stray is None
+    return table.is_nested(name) or table.sample(name).kind is not Kind.NUMBER
 
 
 def _names_features(table: RawTable, name: str, is_numeric: bool) -> bool:
     """Whether a leading column names or describes the features. ``is_numeric`` is said of the samples."""
-    is_empty = not len(table.sample(name).present)
+    is_empty = not table.is_nested(name) and not len(table.sample(name).present)
     if table.header and (name.startswith("unnamed") or names.is_id(name) or is_empty):
         return True
     first, *others = table.columns
@@ -149,7 +149,7 @@ def _transpose(file: DataFile, table: RawTable) -> None:
     if titles is not None:
         features = [clean(title or "") for title in as_strings(titles).to_pylist()]
     cells: list[Cells]
-    if not any(table.column(name).is_text for name in samples):
+    if all(plain_numbers(table.raw(name), table.notation) is not None for name in samples):
         cells = [pa.array(row) for row in np.column_stack([table.numbers(name) for name in samples])]
     else:
         flat = pa.concat_arrays(

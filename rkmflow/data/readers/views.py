@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rkmflow.data.coded import CodedTable, DataView, has_columns, text_columns
-from rkmflow.data.readers.cells import TypedColumn
-from rkmflow.data.readers.layout import ViewLayout
+from rkmflow.data.coded import WORDED, CodedTable, DataView, has_columns, text_columns
+from rkmflow.data.layout import ViewLayout
+from rkmflow.data.readers.cells import MISSING, TypedColumn, as_levels
 from rkmflow.data.readers.opening import DataFile
 from rkmflow.data.readers.stripes import Stripes
 from rkmflow.data.readers.table import RawTable, with_gaps
@@ -21,86 +22,133 @@ from rkmflow.rows.checks import absent_rows
 from rkmflow.rows.lazy import AnyView
 from rkmflow.rows.schema import Column, Kind, Schema
 
+ColumnReader = Callable[[Column], TypedColumn]
+_FEWEST_WORDS = 100
+_MOSTLY_ZEROS = 0.1
+
 
 def read_view(file: DataFile, view: ViewLayout, training: bool) -> DataView:
-    if not (table := file.table):
+    """One view of a file, with a row for each of the dataset's rows."""
+    table = file.table
+    if table is None:
         matrix = matrix_of(file.variables, str(view.variable), view.transposed)
         matrix = matrix if view.places is None else matrix_columns(matrix, view.places)
         return _with_absent_rows(matrix, file.rows)
-    own_names = {name: str(table.find(name)) for name in view.columns or ()}
+    if view.of_lists:
+        return _with_absent_rows(_from_lists(table, view), file.rows)
 
-    def column(name: str) -> TypedColumn:
-        if name in view.categories:
-            return table.categories(own_names[name], view.categories[name])
-        return TypedColumn(table.numbers(own_names[name]))
-
+    schema = view.schema or Schema(tuple(map(Column, view.columns or ())))  # genes, now given as a table
+    read = _column_reader(table, view, schema, training)
     if table.disk:
-        plain = {name: table.places[own] for name, own in own_names.items() if table.stored_as_numbers(own)}
-        plain = {name: place for name, place in plain.items() if name not in view.categories}
-        data = _on_disk(table, table.disk, list(own_names), column, plain, file.rows)
+        data = _on_disk(table, table.disk, view, schema, read, file.rows)
     else:
-        data = _frame({name: column(name) for name in own_names}, file.rows)
+        data = _frame(schema, read, file.rows)
     if not training:
-        file.notes += _novelties(data, view.categories)
+        file.notes += _novelties(data, schema)
     return data
 
 
-def _frame(columns: dict[str, TypedColumn], rows: np.ndarray | None) -> pd.DataFrame:
-    if not any(column.is_text for column in columns.values()):  # one array, which is quick however wide
-        numbers = np.array([column.values for column in columns.values()]).T
-        return pd.DataFrame(with_gaps(numbers, rows), columns=list(columns), copy=False)
-    arrays = {
-        name: with_gaps(
-            column.cells().to_numpy(zero_copy_only=False) if column.is_text else column.values, rows
-        )
-        for name, column in columns.items()
-    }
-    return pd.DataFrame(
-        {name: pd.Series(a, dtype=object) if a.dtype == object else a for name, a in arrays.items()}
-    )
+def _column_reader(table: RawTable, view: ViewLayout, schema: Schema, training: bool) -> ColumnReader:
+    """A function that reads one column of the schema as training wrote it."""
+    without_units = dataclasses.replace(table.notation, units=())
+
+    def read(column: Column) -> TypedColumn:
+        if column.source is not None:
+            units = read(schema.columns[column.source]).units
+            assert units is not None
+            return units
+        name = str(table.find(column.name))
+        if column.kind in WORDED:
+            return _levels(table, name, column)
+        if training:
+            return table.read(name, column.kind)
+        notation = without_units
+        if column.name in view.units:
+            notation = dataclasses.replace(notation, units=tuple(view.units[column.name]))
+        if column.name in view.date_orders:
+            notation = dataclasses.replace(notation, date_order=view.date_orders[column.name])
+        return table.read(name, column.kind, notation)
+
+    return read
+
+
+def _levels(table: RawTable, name: str, column: Column) -> TypedColumn:
+    """A column of words. A marker such as NA is a level if training had it as one, whatever the format."""
+    usual = MISSING.difference(column.levels) if column.levels else table.notation.usual
+    if usual == table.notation.usual:
+        return table.levels(name)
+    return as_levels(table.raw(name), dataclasses.replace(table.notation, usual=usual))
+
+
+def _from_lists(table: RawTable, view: ViewLayout) -> AnyView:
+    [name] = view.columns or ()
+    matrices = table.matrices(str(table.find(name)), view.width)
+    if not table.disk:
+        return next(matrices)
+    from rkmflow.rows.copies import from_blocks  # brings in Dask, which a small file does not need
+
+    return from_blocks(table.name, matrices)
+
+
+def _frame(schema: Schema, read: ColumnReader, rows: np.ndarray | None) -> pd.DataFrame:
+    if schema.kinds == {Kind.NUMBER}:  # one array, which is quick however wide
+        numbers = np.array([read(column).values for column in schema]).T
+        return pd.DataFrame(with_gaps(numbers, rows), columns=schema.names, copy=False)
+    frame = pd.DataFrame({column.name: _series(read(column), column.kind, rows) for column in schema})
+    frame.attrs["kinds"] = {name: kind for name, kind, *_ in schema if kind in (Kind.TIME, Kind.TEXT)}
+    return frame
+
+
+def _series(column: TypedColumn, kind: Kind, rows: np.ndarray | None) -> pd.Series | np.ndarray:
+    """A column in the type that pandas has for its kind."""
+    column = column._replace(values=with_gaps(column.values, rows))
+    if kind in WORDED:
+        return pd.Series(np.array([*column.levels, None], object)[column.places], dtype=object)
+    if kind is Kind.NUMBER:
+        return column.values
+    spans = np.round(column.values * 1e6).astype("m8[us]")
+    return spans + np.datetime64(0, "us") if kind is Kind.DATE else spans
 
 
 def _on_disk(
     table: RawTable,
     disk: Stripes,
-    names: list[str],
-    column: Callable[[str], TypedColumn],
-    plain: dict[str, int],
+    view: ViewLayout,
+    schema: Schema,
+    read: ColumnReader,
     rows: np.ndarray | None,
 ) -> CodedTable:
-    """Read in place if it can be, and else typed a few whole columns at a time and copied to scratch.
-
-    ``plain`` has the positions of the columns that are stored as the numbers they are to be.
-    """
+    """A large table: read in place if it can be, and else copied to scratch, a few columns at a time."""
     from rkmflow.rows.copies import from_tiles  # brings in Dask, which a small file does not need
 
-    as_stored = len(plain) == len(names) and rows is None and not table.notation.markers
-    if as_stored and (view := disk.in_place(list(plain.values()))) is not None:
-        return CodedTable(view, Schema(tuple(map(Column, names))))
-    texts: dict[int, list[str]] = {}
+    numeric = [name for name, kind, *_ in schema if kind is Kind.NUMBER and name not in view.units]
+    own_names = {name: str(table.find(name)) for name in numeric}
+    stored = {name: table.places[own] for name, own in own_names.items() if table.stored_as_numbers(own)}
+    needs_no_change = len(stored) == schema.width and rows is None and not table.notation.markers
+    if needs_no_change and (cells := disk.in_place(list(stored.values()))) is not None:
+        return CodedTable(cells, schema)
+    levels: dict[str, tuple[str, ...]] = {}
 
-    def numbers(j: int) -> np.ndarray:
-        if (typed := column(names[j])).texts is None:
+    def numbers(column: Column) -> np.ndarray:
+        typed = read(column)
+        if not typed.is_text:
             return typed.values
-        found = np.array(typed.texts.to_pylist(), object)
-        texts[j] = sorted(found)
+        found = np.array(typed.levels, object)
+        levels[column.name] = tuple(sorted(found))
         return np.append(found.argsort().argsort(), np.nan)[typed.places]
 
     def tiles() -> Iterator[tuple[int, int, np.ndarray]]:
-        for first in range(0, len(names), disk.step):
-            some = names[first : first + disk.step]
-            if all(name in plain for name in some):
-                tile = table.notation.without_codes(disk.numbers([plain[name] for name in some]))
+        for first in range(0, schema.width, disk.step):
+            some = schema.columns[first : first + disk.step]
+            if all(column.name in stored for column in some):
+                tile = table.notation.without_codes(disk.numbers([stored[column.name] for column in some]))
             else:
-                tile = np.array([numbers(j) for j in range(first, first + len(some))])
+                tile = np.array([numbers(column) for column in some])
             yield 0, first, with_gaps(tile.T, rows)
 
     height = table.n_rows if rows is None else len(rows)
-    cells = from_tiles(table.name, [0, height], len(names), np.dtype(np.float64), tiles())
-    columns = [
-        Column(name, Kind.CATEGORY, tuple(texts[j])) if j in texts else Column(name)
-        for j, name in enumerate(names)
-    ]
+    cells = from_tiles(table.name, [0, height], schema.width, np.dtype(np.float64), tiles())
+    columns = (Column(name, kind, levels.get(name, ())) for name, kind, *_ in schema)
     return CodedTable(cells, Schema(tuple(columns)))
 
 
@@ -125,25 +173,27 @@ def _blank_sparse(n_rows: int, width: int) -> sparse.csr_array:
 def absent_view(view: ViewLayout, n_rows: int) -> AnyView | pd.DataFrame:
     """A view that no new file has."""
     blank = np.broadcast_to(np.nan, (n_rows, view.width))
-    if view.columns and view.variable is None:
-        return pd.DataFrame(blank, columns=view.columns, copy=False)
+    if view.schema is not None:
+        return pd.DataFrame(blank, columns=view.schema.names, copy=False)
     return blank if blank.nbytes <= lazy.BLOCK_BYTES else _blank_sparse(n_rows, view.width)
 
 
-def _novelties(view: pd.DataFrame | CodedTable, categories: dict[str, list[str]]) -> list[str]:
-    """Notes on the cells that preprocessing will have to fill in or pass over."""
-    gaps = []
+def _novelties(view: pd.DataFrame | CodedTable, trained: Schema) -> list[str]:
+    """Notes on the blanks and the new levels in rows that are not for training."""
+    blanks = []
     if isinstance(view, pd.DataFrame):
         missing = view.isna().to_numpy()
         counts = missing[~missing.all(axis=1)].sum(axis=0)
-        gaps = [f"{view.columns[j]} ({counts[j]})" for j in np.flatnonzero(counts)]
+        blanks = [f"{view.columns[j]} ({counts[j]})" for j in np.flatnonzero(counts)]
+    known = {name: levels for name, kind, levels, *_ in trained if kind is Kind.CATEGORY and levels}
     unseen = [
         f"{name}={text}"
-        for name, texts in (text_columns(view) if categories else {}).items()
-        for text, match in zip(texts, match_categories(texts, categories[name]), strict=True)
-        if match is None and categories[name]
+        for name, texts in (text_columns(view) if known else {}).items()
+        if name in known
+        for text, match in zip(texts, match_categories(texts, known[name]), strict=True)
+        if match is None
     ]
-    titles = {"missing cells, to be imputed": gaps, "categories not seen in training, taken as rare": unseen}
+    titles = {"missing cells": blanks, "categories not seen in training": unseen}
     return [f"{title}: {listing(found)}" for title, found in titles.items() if found]
 
 
@@ -152,11 +202,11 @@ def holds_counts(view: AnyView) -> bool:
 
     Unit variance would let its rarest columns outweigh all the others.
     """
-    if has_columns(view) or lazy.is_lazy(view) or view.shape[1] < 100:
+    if has_columns(view) or lazy.is_lazy(view) or view.shape[1] < _FEWEST_WORDS:
         return False
     view = view[~absent] if (absent := absent_rows(view)).any() else view
     values = np.asarray(view.data if lazy.is_sparse(view) else view)
-    if np.count_nonzero(values) > 0.1 * view.shape[0] * view.shape[1] or values.min(initial=0) < 0:
+    if np.count_nonzero(values) > _MOSTLY_ZEROS * view.shape[0] * view.shape[1] or values.min(initial=0) < 0:
         return False
     from rkmflow.rows.moments import moments
 

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from rkmflow.data.readers.cells import parse
+from rkmflow.data.readers.cells import as_levels
 from rkmflow.data.readers.formats.grid import Heading, Rows, row_batches, text_table
 from rkmflow.data.readers.options import Options
 from rkmflow.data.readers.table import RawTable
 from rkmflow.data.wording import listing, match_categories
 from rkmflow.errors import InputError
+from rkmflow.rows.schema import Kind
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(
@@ -26,6 +27,7 @@ _ATTRIBUTE = re.compile(
 _FIELD = re.compile(rf"(?:^|,)\s*((?:\d+\s+)?(?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)\s*")
 _COMMENT = re.compile(rf"({_QUOTED})|(?:^|(?<=\s))%.*|(?<=[\w}}])%\s+\w.*")
 _WEIGHT = re.compile(r"(?<=\S)[\s,]*\{\s*[-+.\deE]+\s*\}$")
+_KINDS = {"nominal": Kind.CATEGORY, "string": Kind.CATEGORY, "date": Kind.DATE}
 _MISSING = frozenset(("?", "<null>"))
 
 
@@ -42,10 +44,9 @@ def read_arff(name: str, lines: Iterable[str], options: Options) -> RawTable:
     batches = row_batches(name, _rows(name, content, attributes, heading.notes), heading)
     table = text_table(name, heading, batches, dataclasses.replace(options, decimal="."), _MISSING)
     for column, attribute in zip(table.columns, attributes, strict=True):
-        table.kinds[column] = "text" if attribute.kind in ("nominal", "string", "date") else "numbers"
-        if attribute.kind == "date":
-            table.unused[column] = "it holds dates or times"
-        elif attribute.kind == "nominal":
+        if attribute.kind != "string" or not table.holds_text(column):  # words may be categories or prose
+            table.kinds[column] = _KINDS.get(attribute.kind, Kind.NUMBER)
+        if attribute.kind == "nominal":
             _check_declared(table, column, attribute.values)
 
     if undeclared := [key for keys in roles.values() for key in keys if table.find(key) is None]:
@@ -95,7 +96,8 @@ def _rows(
     name: str, content: Iterator[tuple[int, str]], attributes: list[_Attribute], notes: list[str]
 ) -> Rows:
     # A sparse row leaves out zeros, and the first value of a nominal attribute.
-    defaults = [attribute.values[0] if attribute.values else "0" for attribute in attributes]
+    zeros = ["1970-01-01" if attribute.kind == "date" else "0" for attribute in attributes]
+    defaults = [next(iter(attribute.values), zero) for attribute, zero in zip(attributes, zeros, strict=True)]
     for line, text in content:
         if text.endswith("}") and (weight := _WEIGHT.search(text)):
             text, notes[:] = text[: weight.start()], ["the rows' weights in braces are not used"]
@@ -112,14 +114,13 @@ def _rows(
 
 
 def _check_declared(table: RawTable, name: str, values: list[str]) -> None:
-    column, declared = table.column(name), parse(pa.array(values, pa.string()), table.notation, "text")
-    assert column.texts is not None and declared.texts is not None
-    known = declared.texts.to_pylist()
-    if None in (matches := match_categories(column.texts.to_pylist(), known)):
+    column = table.column(name)
+    known = as_levels(pa.array(values, pa.string()), table.notation).levels
+    if None in (matches := match_categories(column.levels, known)):
         place = matches.index(None)
         raise InputError(
             f"In {table.name}, {table.line(int(np.argmax(column.values == place)))} has "
-            f"'{column.texts[place]}' for '{name}', whose declared values are {listing(known)}. Correct the "
+            f"'{column.levels[place]}' for '{name}', whose declared values are {listing(known)}. Correct the "
             "value, or declare it."
         )
 

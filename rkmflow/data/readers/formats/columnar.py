@@ -13,12 +13,12 @@ from urllib.parse import unquote
 import fsspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from rkmflow.data.readers.cells import Cells, Notation, has_codes, is_numeric
 from rkmflow.data.readers.failures import reading
 from rkmflow.data.readers.locations import Location, format_of
+from rkmflow.data.readers.nested import flattened, is_nested
 from rkmflow.data.readers.options import Options
 from rkmflow.data.readers.stripes import Batch, Stripes, first_batches, gathered
 from rkmflow.data.readers.table import RawTable
@@ -27,6 +27,7 @@ from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 
 _SMALL_BLOCKS = 2  # a table of up to this many blocks is simply loaded
+_NESTED_ROWS = 2048  # rows of records or lists that are decoded at once
 _MAX_GROUP_BLOCKS = 4
 _MAX_CHUNKS = 20_000  # every task parses the footer, which has an entry for each column of each row group
 _BINARY = (
@@ -37,28 +38,41 @@ _BINARY = (
 )
 _NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 _PANDAS_TEXT = ("unicode", "object", "categorical")
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def typed_notation(options: Options, usual: frozenset[str] = frozenset(), typed: bool = True) -> Notation:
-    return Notation(".", frozenset(options.missing), usual, options.default_missing, typed)
+    return Notation(
+        ".", frozenset(options.missing), usual, options.default_missing, typed, options.date_order
+    )
 
 
 def typed_table(
     name: str, columns: list[str], cells: Sequence[Cells] | Stripes, notation: Notation
 ) -> RawTable:
+    """The table of a format that has its own types and names."""
     if not columns or not (cells.starts[-1] if isinstance(cells, Stripes) else len(cells[0])):
         raise InputError(f"{name} has no {'rows' if columns else 'columns'}.")
+    if not isinstance(cells, Stripes):
+        columns, cells = map(list, zip(*flattened(columns, cells), strict=True))
     check_distinct(columns, name)
     return RawTable(name, columns, cells, notation, named=columns != [str(j) for j in range(len(columns))])
 
 
 def streamed_table(name: str, columns: list[str], batches: Iterator[Batch], notation: Notation) -> RawTable:
-    batches = (batch for batch in batches if len(batch[0]))
+    """A table from batches of rows: in memory, or on scratch disk if it is large."""
+    flat_names: list[str] = []
+
+    def flat(batch: Batch) -> Batch:
+        flat_columns = list(flattened(columns, batch))
+        flat_names[:] = [name for name, _ in flat_columns]
+        return [cells for _, cells in flat_columns]
+
+    batches = (flat(batch) for batch in batches if len(batch[0]))
     held, complete = first_batches(batches)
     if not held:
         raise InputError(f"{name} has no rows.")
-    return typed_table(name, columns, gathered(held, None if complete else batches, notation), notation)
+    cells = gathered(held, None if complete else batches, notation)
+    return typed_table(name, flat_names, cells, notation)
 
 
 def read_feather(location: Location, options: Options) -> RawTable:
@@ -87,6 +101,8 @@ def read_parquet(location: Location, options: Options) -> RawTable:
     parts = ds.dataset(files, keys, "parquet", filesystem, ds.partitioning(keys, flavor="hive"))
     fragments = list(parts.get_fragments())
     groups = _RowGroups(location, fragments, pa.schema([*keys, *_index_first(own)]))
+    if any(map(is_nested, own.types)):  # its size cannot be told from its shape
+        return streamed_table(location.name, groups.schema.names, groups.batches(), typed_notation(options))
     small = groups.starts[-1] * len(groups) * 8 <= _SMALL_BLOCKS * lazy.BLOCK_BYTES
     cells = groups.whole() if small else groups
     return typed_table(location.name, groups.schema.names, cells, typed_notation(options))
@@ -128,6 +144,12 @@ class _RowGroups(Stripes):
     def whole(self) -> list[Cells]:
         tables = [_scan(self.path, file, self.schema) for file in self.files]
         return [simplified(cells) for cells in pa.concat_tables(tables).columns]
+
+    def batches(self) -> Iterator[Batch]:
+        for group in self.groups:
+            with reading(self.path):
+                for batch in group.to_batches(self.schema, batch_size=_NESTED_ROWS, batch_readahead=0):
+                    yield [simplified(cells) for cells in batch.columns]
 
     def read(self, stripe: int, places: Sequence[int]) -> list[Cells]:
         return [
@@ -213,8 +235,6 @@ def _index_first(schema: pa.Schema) -> pa.Schema:
 def simplified(cells: Cells) -> Cells:
     """The same column whichever way its writer chose to store it."""
     kind = cells.type
-    if pa.types.is_duration(kind):
-        return pc.divide(cells.cast(pa.int64()).cast(pa.float64(), safe=False), _PER_SECOND[kind.unit])
     if pa.types.is_string_view(kind):
         return cells.cast(pa.large_string())
     if isinstance(kind, pa.UuidType):

@@ -1,6 +1,7 @@
-"""Frames, and the formats that pandas reads into one: JSON Lines and Stata."""
+"""Frames, and the formats that pandas reads into one: JSON and Stata."""
 
 import json
+import re
 import sys
 from typing import Any
 
@@ -15,16 +16,29 @@ from rkmflow.data.readers.locations import Location
 from rkmflow.data.readers.options import Options
 from rkmflow.data.readers.table import RawTable
 from rkmflow.data.wording import as_text
+from rkmflow.errors import InputError
+from rkmflow.rows.schema import Kind
 
 MAX_JSON_BYTES = 10**9
 
 
-def read_json_lines(location: Location, options: Options) -> RawTable:
+def read_json(location: Location, options: Options) -> RawTable:
+    """Records, one on each line or all in one array. Nested fields become columns named RECORD.FIELD."""
     with location.text(options.encoding) as file:
         text = file.read(MAX_JSON_BYTES + 1)
     check_size(location.name, len(text), MAX_JSON_BYTES)
-    records = json.loads("[" + ",\n".join(filter(str.strip, text.split("\n"))) + "]")
-    return _table(location.name, pd.DataFrame(records), typed_notation(options))
+    if location.name.lower().endswith(".json") and not re.match(r"\s*\{.*\}\s*\n\s*\{", text):
+        records = json.loads(text)
+    else:
+        records = json.loads("[" + ",\n".join(filter(str.strip, text.split("\n"))) + "]")
+    if not isinstance(records, list):
+        raise InputError(
+            f"{location.name} is not a list of records. Convert it in Python, as in "
+            "pandas.read_json(FILE).to_parquet('data.parquet')."
+        )
+    are_records = all(isinstance(record, dict) for record in records)
+    frame = pd.json_normalize(records) if are_records else pd.DataFrame(records)
+    return _table(location.name, frame, typed_notation(options))
 
 
 def read_stata(location: Location, options: Options) -> RawTable:
@@ -50,8 +64,8 @@ def frame_table(name: str, frame: Any, options: Options) -> RawTable:
     elif not named_index:
         table.row_names = _cells(index.map(str) if index.dtype == object else index)
     for column, cells in zip(table.columns, table.cells, strict=True):  # type: ignore[arg-type]
-        if has_codes(cells):
-            table.kinds[column] = "text"
+        if has_codes(cells) and table.column(column).kind is Kind.NUMBER:
+            table.kinds[column] = Kind.CATEGORY
     return table
 
 

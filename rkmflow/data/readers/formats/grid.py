@@ -10,23 +10,33 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rkmflow.data.readers.cells import MISSING, Cells, Notation, clean, is_number
-from rkmflow.data.readers.formats.header import counts_columns, extent, find_start, usual_length
+from rkmflow.data.readers.amounts import is_number
+from rkmflow.data.readers.cells import MISSING, Cells, Notation, clean
+from rkmflow.data.readers.formats.header import counts_columns, extent, find_start, is_comment, usual_length
 from rkmflow.data.readers.options import Options
 from rkmflow.data.readers.stripes import Batch, first_batches, gathered
 from rkmflow.data.readers.table import LineNumbers, RawTable
 from rkmflow.data.wording import option
 from rkmflow.errors import InputError
+from rkmflow.rows.schema import Kind
 
 Rows = Iterator[tuple[int, list[str]]]
 """Each row's line number and cells."""
 _SAMPLE_ROWS = 200
+_MOST_COMMENTS = 5000
 BATCH_CELLS = 200_000
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+# What may stand around a number: signs, brackets, a currency and a unit.
+_BEFORE = r"^[-+( \x{a0}\x{2212}]*([A-Z]{0,2}\p{Sc}[-( \x{a0}]*)?"
+_AFTER = r"[ \x{a0}\x{202f}]*([%\p{Sc}]|[°/\pL]{1,6})?[-) ]*$"
 _ONLY_COMMA = (
-    r"^ *[+-]?((0|\d{4,}|\d{1,3}([. \x{a0}\x{202f}]\d{3})+),\d+|\d*,(\d{1,2}|\d{4,})|\d+,\d+[eE].*\d) *$"
+    _BEFORE
+    + r"((0|\d{4,}|\d{1,3}([. \x{a0}\x{202f}]\d{3})+),\d+|\d*,(\d{1,2}|\d{4,})|\d+,\d+[eE].*\d)"
+    + _AFTER
 )
-_ONLY_POINT = r"^ *[+-]?((0|\d{4,}|\d{1,3}(,\d{3})+)\.\d+|\d*\.(\d{1,2}|\d{4,})|\d{1,3}(,\d{3}){2,}) *$"
+_ONLY_POINT = (
+    _BEFORE + r"((0|\d{4,}|\d{1,3}(,\d{3})+)\.\d+|\d*\.(\d{1,2}|\d{4,})|\d{1,3}(,\d{3}){2,})" + _AFTER
+)
 
 
 class NumberedBatch(NamedTuple):
@@ -50,14 +60,16 @@ class Heading:
 def find_heading(name: str, rows: Rows, options: Options) -> tuple[Heading, Rows]:
     """The heading, which is below any title; and the rows from there on."""
     rows = (row for row in rows if row[0] > (options.skip_rows or 0))
-    lines, sample, seen, size = [], [], [], 0
+    lines, sample, seen = [], [], []
+    size = n_rows = 0
     for line, row in rows:
         seen.append((line, row))
         if any(map(str.strip, row)):
             lines.append(line)
             sample.append([clean(cell) for cell in row])
             size += len(row)
-        if len(sample) == _SAMPLE_ROWS or (size > BATCH_CELLS and len(sample) > 10):
+            n_rows += not is_comment(sample[-1])
+        if n_rows == _SAMPLE_ROWS or len(sample) == _MOST_COMMENTS or (size > BATCH_CELLS and n_rows > 10):
             break
     if not sample:
         raise InputError(f"{name} has no rows. Export or copy it again.")
@@ -68,6 +80,7 @@ def find_heading(name: str, rows: Rows, options: Options) -> tuple[Heading, Rows
     if not (body := sample[start + has_header :]):
         raise InputError(f"{name} has a header but no rows of data.")
 
+    body = [row for row in body if not is_comment(row)] or body
     length = usual_length(body[::-1])
     names = _column_names(name, lines[start], sample[start], body) if has_header else None
     named = names is not None and not counts_columns(sample[start])
@@ -112,6 +125,8 @@ def row_batches(name: str, rows: Rows, heading: Heading) -> Iterator[NumberedBat
             if not any(map(str.strip, row)):
                 continue
             if len(row) < heading.needed or any(map(str.strip, row[width:])):
+                if is_comment(row):
+                    continue
                 raise InputError(
                     f"In {name}, line {line} has {len(row)} fields where the other rows have {width}: "
                     f"'{', '.join(row)[:60]}'. The file may be cut short, or the line may be a note or hold "
@@ -148,7 +163,9 @@ def text_table(
     if not held:
         raise InputError(f"{name} has a header but no rows of data.")
     decimal = options.decimal or _decimal(name, held, lines, options)
-    notation = Notation(decimal, frozenset(options.missing), usual, options.default_missing)
+    notation = Notation(
+        decimal, frozenset(options.missing), usual, options.default_missing, date_order=options.date_order
+    )
     cells = gathered(held, None if complete else stream, notation)
     table = RawTable(name, heading.names[:width], cells, notation, heading.named, heading.header, lines)
     table.notes = heading.notes + ["numbers have a decimal comma"] * (decimal == ",")
@@ -169,7 +186,7 @@ def decimal_mark(pieces: Sequence[Cells], *, semicolons: bool = False) -> tuple[
     )
     if commas or points:
         return "," if commas > points else ".", -1
-    either = rf"^ *[+-]?[1-9]\d{{0,2}}[,{'.' * semicolons}]\d{{3}} *$"
+    either = rf"^ *[+-]?(€ ?)?[1-9]\d{{0,2}}[,{'.' * semicolons}]\d{{3}}{_AFTER}"
     at = pc.index(pc.match_substring_regex(cells, either), True).as_py()
     return "." if at < 0 else None, at
 
@@ -203,7 +220,7 @@ def _refuse_totals(table: RawTable) -> None:
         ):
             sums = [True, True]
             break
-        if table.sample(name).is_text or (column := table.column(name)).is_text:
+        if table.sample(name).is_text or (column := table.column(name)).is_text or column.kind is Kind.DATE:
             continue
         total, rest = column.values[last], column.values[:last]
         if np.isfinite(total) and total and np.count_nonzero(rest) > 2:

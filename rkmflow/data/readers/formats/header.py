@@ -3,11 +3,14 @@
 import itertools
 from collections import Counter
 
-from rkmflow.data.readers.cells import MISSING, is_number
+from rkmflow.data.readers.amounts import is_amount, is_number
+from rkmflow.data.readers.cells import MISSING
+from rkmflow.data.readers.dates import ORDERS, date_seconds, time_seconds
 from rkmflow.data.readers.names import is_label
 from rkmflow.data.wording import fold
 
-_SEARCHED = 50
+COMMENT_MARKS = ("#", "%", "!")
+_SEARCHED = 50  # rows among which the header is looked for
 Row = list[str]
 
 
@@ -21,8 +24,33 @@ def usual_length(rows: list[Row]) -> int:
     return Counter(map(len, reversed(rows))).most_common(1)[0][0]
 
 
+def is_comment(row: Row) -> bool:
+    """Whether a row starts as a comment does. Below the header, one with a cell for each column is data."""
+    return row[0].lstrip().startswith(COMMENT_MARKS) and row[0] not in MISSING
+
+
 def find_start(rows: list[Row], known: frozenset[str] | None) -> tuple[int, bool]:
     """The index of the table's first row, and whether that row is a header."""
+    plain = [i for i, row in enumerate(rows) if not is_comment(row)]
+    if not plain or _marks_are_values(rows, plain):
+        return _find_start(rows, known)
+    first = plain[0]
+    start, has_header = _find_start([rows[i] for i in plain], known)
+    if first and not has_header and len(rows[first - 1]) == len(rows[plain[start]]):
+        # The last comment may be the header, as in "#OTU ID" and in what NumPy writes.
+        start, has_header = _find_start([rows[i] for i in (first - 1, *plain)], known)
+        return (first - 1, *plain)[start], has_header
+    return plain[start], has_header
+
+
+def _marks_are_values(rows: list[Row], plain: list[int]) -> bool:
+    """Whether whole rows below the first plain one start with a mark, as colours and ranks do."""
+    length = len(rows[plain[-1]])
+    return any(is_comment(row) and len(row) == length and extent(row) > 1 for row in rows[plain[0] :])
+
+
+def _find_start(rows: list[Row], known: frozenset[str] | None) -> tuple[int, bool]:
+    """The same, below any title."""
     names = known or frozenset()
     for i, row in enumerate(rows[:_SEARCHED] if names else []):
         matches = sum(fold(cell) in names for cell in row)
@@ -48,7 +76,7 @@ def find_start(rows: list[Row], known: frozenset[str] | None) -> tuple[int, bool
             row, [below for below in rows[i + 1 :] if len(below) >= length], sure=known is not None
         )
 
-    start = next((i for i, row in enumerate(rows) if not (is_title(row) or _is_comment(row, length))), 0)
+    start = next((i for i, row in enumerate(rows) if not is_title(row)), 0)
     full = next((i for i in range(start, min(len(rows), _SEARCHED)) if is_full(rows[i])), start)
     if full > start and not _has_names(rows[full], rows[full + 1 :]):
         full = start
@@ -66,8 +94,22 @@ def counts_columns(row: Row) -> bool:
     return _run(row) >= 2
 
 
-def _is_comment(row: Row, length: int) -> bool:
-    return row[0].startswith(("#", "%")) and len(row) != length
+def _is_value(cell: str) -> bool:
+    """Whether a cell is a number, money, a date or a time, and so unlikely to be a name."""
+    if is_number(cell):
+        return True
+    if not any(map(str.isdigit, cell)):
+        return False
+    return (
+        is_amount(cell)
+        or time_seconds(cell) is not None
+        or any(date_seconds(cell, order) for order in ORDERS)
+    )
+
+
+def _is_name(top: str, values: list[str]) -> bool:
+    """Whether a cell above values is no value of their sort. A date may name a column of numbers."""
+    return not is_number(top) and (not _is_value(top) or all(map(is_number, values[:20])))
 
 
 def _run(row: Row) -> int:
@@ -84,7 +126,7 @@ def _columns(row: Row, below: list[Row]) -> list[tuple[str, list[str], bool]]:
     columns = []
     for j in places:
         if values := [other[j] for other in below if j < len(other) and other[j] not in MISSING]:
-            columns.append((row[j], values, sum(map(is_number, values)) > len(values) / 2))
+            columns.append((row[j], values, sum(map(_is_value, values)) > len(values) / 2))
     return columns
 
 
@@ -93,8 +135,8 @@ def _has_names(row: Row, below: list[Row]) -> bool:
     columns = _columns(row, below)
     if any(is_label(top) and top not in values for top, values, _ in columns):
         return True
-    tops = [top for top, _, numeric in columns if numeric and top not in MISSING]
-    return bool(tops) and sum(not is_number(top) for top in tops) >= len(tops) / 2 + (len(tops) == 2) / 2
+    tops = [(top, values) for top, values, numeric in columns if numeric and top not in MISSING]
+    return bool(tops) and sum(_is_name(*top) for top in tops) >= len(tops) / 2 + (len(tops) == 2) / 2
 
 
 def _holds_sample_numbers(columns: list[tuple[str, list[str], bool]]) -> bool:
@@ -131,13 +173,13 @@ def _is_header(row: Row, below: list[Row], *, sure: bool) -> bool:
     if numeric:
         # Numbers can be names too, as years and wavelengths are: then they rise, and a word stands at an end.
         ends = [columns[0], columns[-1]]
-        word = any(top not in MISSING and not is_number(top) and top not in values for top, values, _ in ends)
+        word = any(top not in MISSING and not _is_value(top) and top not in values for top, values, _ in ends)
         new = all(top not in values for top, values, is_numeric in columns if not is_numeric)
         names = [float(top) for top in numeric if top.replace(".", "", 1).isdecimal()]
         steps = {round(after - before, 6) for before, after in itertools.pairwise(names)}
         ordered = (len(names) >= 3 and len(steps) == 1) or (len(names) >= 8 and min(steps) * max(steps) > 0)
         over_numbers = any(
-            is_numeric and top not in MISSING and not is_number(top) for top, _, is_numeric in ends
+            is_numeric and top not in MISSING and not _is_value(top) for top, _, is_numeric in ends
         )
         return word and new and ((ordered and 0 not in steps) or (over_numbers and len(numeric) == 2))
     # Only words: a value recurs in its column, and a name does not.

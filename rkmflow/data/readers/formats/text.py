@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rkmflow.data.readers.cells import clean, is_number
+from rkmflow.data.readers.amounts import is_number
+from rkmflow.data.readers.cells import clean
 from rkmflow.data.readers.formats.arff import read_arff
 from rkmflow.data.readers.formats.grid import (
     Heading,
@@ -24,6 +25,7 @@ from rkmflow.data.readers.formats.grid import (
     row_batches,
     text_table,
 )
+from rkmflow.data.readers.formats.header import COMMENT_MARKS
 from rkmflow.data.readers.formats.libsvm import read_libsvm
 from rkmflow.data.readers.locations import Location
 from rkmflow.data.readers.options import Options
@@ -86,7 +88,7 @@ def _sniff(lines: Iterator[str], name: str) -> tuple[list[str], list[str]]:
     start, content, size = [], [], 0
     for line in lines:
         start.append(line)
-        content += [line] if line.strip()[:1] not in ("", "%", "#") else []
+        content += [line] if line.strip()[:1] not in ("", *COMMENT_MARKS) else []
         size += len(line)
         if len(content) == _SNIFFED_LINES or (size > _SNIFFED_CHARACTERS and len(content) > 10):
             break
@@ -197,7 +199,8 @@ def _swallowed(row: list[str], delimiter: str) -> bool:
 
 def _delimiter(lines: list[str], labels_only: bool) -> str:
     """Of the separators found on most lines, the one that yields the most numbers and the evenest rows."""
-    lines = [line.rstrip("\n") for line in lines if line.strip()][-50:]
+    lines = [line.rstrip("\n") for line in lines if line.strip()]
+    lines = ([line for line in lines if not line.startswith(COMMENT_MARKS)] or lines)[-50:]
     scores = {}
     for delimiter in "\t;|, ":
         texts = [line.replace("\t", " ").strip() if delimiter == " " else line for line in lines]

@@ -34,3 +34,7 @@ class StorageError(RKMFlowError, OSError):
 
 class ClusterError(RKMFlowError, RuntimeError):
     """A Dask cluster cannot be reached or cannot run the work."""
+
+
+class DriftWarning(UserWarning):
+    """Rows to predict are unlike the training rows. The message names the columns."""

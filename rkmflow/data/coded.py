@@ -121,6 +121,19 @@ def level_places(cells: np.ndarray) -> np.ndarray:
     return np.fmax(cells, -1).astype(np.intp)
 
 
+def cell_text(value: float, kind: Kind) -> str:
+    """A cell that holds no level, as a person would write it.
+
+    >>> cell_text(86_400, Kind.DATE), cell_text(5400, Kind.TIME), cell_text(1234.5678, Kind.NUMBER)
+    ('1970-01-02', '1:30:00', '1,234.57')
+    """
+    if kind is Kind.DATE:
+        return str(np.datetime64(round(value), "s")).replace("T", " ").removesuffix(" 00:00:00")
+    if kind in (Kind.TIME, Kind.DURATION):
+        return str(timedelta(seconds=round(value))).removesuffix(", 0:00:00")
+    return f"{value:,.6g}"
+
+
 def has_columns(view: DataView) -> bool:
     return isinstance(view, CodedTable) or lazy.is_table(view)
 

@@ -67,8 +67,9 @@ class Chart:
     y: Axis
     series: Sequence[Series] = field(default_factory=list)
     caption: str = ""
+    left: int = 74
+    """The room for the labels of the vertical axis."""
 
-    left: ClassVar[int] = 74
     right: ClassVar[int] = 344
     top: ClassVar[int] = 10
     bottom: ClassVar[int] = 260

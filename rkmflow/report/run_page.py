@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.experiments.scores.metrics import METRICS
+from rkmflow.report.effect_charts import effect_charts
 from rkmflow.report.fit_details import convergence, search_map
 from rkmflow.report.page import render
 from rkmflow.report.prediction_charts import BY_TASK, prediction_charts
@@ -51,6 +52,7 @@ def training_page(results: Json, predictions: Mapping[str, ArrayLike] | None = N
         plots=prediction_charts(results, columns),
         plots_heading=BY_TASK[results["task"]].heading,
         trivial=_BASELINES.get(results["task"]),
+        effects=effect_charts(results.get("effects") or []),
         convergence=convergence(results.get("solves") or []),
         heat=search_map((results.get("search") or {}).get("candidates") or []),
     )

@@ -29,6 +29,7 @@ def data_results(dataset: Dataset) -> Json:
         "views": dataset.widths,
         "data_view_names": view_names(dataset),
         "n_groups": groups if groups < dataset.n_rows else None,
+        "left_out": dataset.left_out,
         "by_time": dataset.split_times is not None,
         "view_presence": _view_presence(dataset),
         "notes": list(dataset.notes),
@@ -126,8 +127,9 @@ def held_out_results(
 ) -> Json:
     known = prepared.fingerprints_ if options.evaluate == "holdout" else {}  # each fold has its own model
     results = score_results(held_out, known, train, scoring)
-    if options.evaluate == "cv":
-        results["cv"] = {"folds": held_out.columns["fold"].max(), "repeats": len(held_out.repeats)}
+    folds = held_out.columns["fold"].max() if options.evaluate == "cv" else None
+    if folds:
+        results["cv"] = {"folds": folds, "repeats": len(held_out.repeats)}
     if held_out.importance:
-        results |= importance_results(held_out.importance, prepared.columns(), train.target)
+        results |= importance_results(held_out.importance, prepared.columns(), train.target, folds)
     return results

@@ -11,7 +11,8 @@ import numpy as np
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import check_trainable, grouped, may_differ_later, split, strata_of
 from rkmflow.experiments.cross_validation import HeldOutRows, cross_validate, validation_score
-from rkmflow.experiments.explanations.importance import measure_importance
+from rkmflow.experiments.explanations.effects import effect_curves
+from rkmflow.experiments.explanations.importance import SHOWN, measure_importance
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready, versions
 from rkmflow.experiments.scores.kinds import predict_all
@@ -90,6 +91,10 @@ def _conduct(
     elif held_out := _held_out(recipe, trained, train, test, observer.test_views, options):
         results |= held_out_results(held_out, prepared, train, recipe.scoring, options)
         columns = prediction_columns(held_out.repeats[0], held_out.dataset) | held_out.columns
+        if held_out.importance:
+            with timed(seconds, "importance"):
+                leading = held_out.importance.clearly_matter(SHOWN).tolist()
+                results["effects"] = effect_curves(prepared, train, leading, recipe.seed)
         if dated is not None:
             with timed(seconds, "latest"):
                 results["latest"] = latest_results(recipe, dated, options.test_size, results)

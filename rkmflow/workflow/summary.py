@@ -117,6 +117,11 @@ def _what_mattered(results: Json) -> list[str]:
     leading = list(results.get("importance", {}).items())[:_COLUMNS_SHOWN]
     if shown := [f"{name} {lost:.3f}" for name, lost in leading if lost >= 0.0005]:
         lines.append(f"main columns (share of the label's variance): {', '.join(shown)}")
+        if led := results.get("folds_led"):
+            each = (f"{name} {led[name]}" for name, _ in leading[: len(shown)])
+            lines.append(
+                f"folds in which each was among the leaders, of {results['cv']['folds']}: {', '.join(each)}"
+            )
     if len(views := results.get("view_importance", {})) > 1:
         order = sorted(views, key=views.get, reverse=True)[:_VIEWS_SHOWN]
         alone = results["view_alone"]

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from rkmflow.data.coded import DataView
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.preprocessing import Preprocessor
+from rkmflow.data.preprocessing.inputs import matched_views
 from rkmflow.estimator.model import Model
 from rkmflow.rows.blocks import Block, Matrix
 from rkmflow.rows.schema import Kind
@@ -96,6 +98,10 @@ class OriginalColumns:
 
     def view_of(self, column: int) -> int:
         return int(np.searchsorted(self.starts, column, side="right")) - 1
+
+    def as_given(self, dataset: Dataset) -> list[DataView]:
+        """The views before any preprocessing, as tables or arrays with the columns in this order."""
+        return matched_views(dataset, self.preprocessor.steps, self.preprocessor.table_schemas())
 
     def in_memory(self, dataset: Dataset) -> Block:
         """A few rows, preprocessed."""

@@ -30,6 +30,8 @@ MOST_ROWS = 1500
 """The held-out rows that are looked at."""
 SHOWN, LISTED = 20, 10_000
 """The columns that are also scored alone, and the most that results.json lists."""
+LEADERS = 5
+"""A column leads if it is among this many first, and its loss exceeds its standard error."""
 _BACKGROUNDS = 3
 _COPIES = 40
 """A sample may take one part in this many of the memory budget."""
@@ -47,6 +49,13 @@ class Importance:
     view_lost: np.ndarray
     view_variances: np.ndarray
     view_alone: np.ndarray
+    led: np.ndarray
+    """The share of the folds in which each column led."""
+
+    def clearly_matter(self, count: int) -> np.ndarray:
+        """Of this many first columns, those whose loss is more than two standard errors."""
+        first = leading(self.lost, count)
+        return first[self.lost[first] > 2 * np.sqrt(self.variances[first])]
 
 
 def affordable_rows(n_train: int, width: float) -> int:
@@ -73,7 +82,8 @@ def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, s
     block, labels = columns.in_memory(test.take(rows)), np.asarray(test.labels)[rows]
     targets = kind.label_matrix(model, labels)
     probe, groups = Probe(model, columns, block, seed), None if test.groups is None else test.groups[rows]
-    meter = LossMeter(probe, targets, strata[rows], np.bincount(strata), groups, seed)
+    weights = np.ones(len(rows)) if test.weights is None else test.weights[rows]
+    meter = LossMeter(probe, targets, strata[rows], np.bincount(strata), groups, seed, weights)
 
     whole_views = [columns.of_view(v) for v in range(len(block))]
     view_losses = list(
@@ -96,7 +106,12 @@ def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, s
             alone[column] = kind.score_alone(model, answers, labels[asked])
     view_alone = [_view_alone(meter, v, labels) for v in range(len(block))]
     view_lost, view_variances, _ = np.transpose(view_losses)
-    return Importance(lost, variances, alone, view_lost, view_variances, np.array(view_alone))
+    found = Importance(
+        lost, variances, alone, view_lost, view_variances, np.array(view_alone), np.zeros(len(lost))
+    )
+    first = leading(lost, LEADERS)
+    found.led[first[lost[first] > np.sqrt(variances[first])]] = 1
+    return found
 
 
 def _view_alone(meter: LossMeter, view: int, labels: np.ndarray) -> float:
@@ -125,8 +140,10 @@ def averaged(folds: Sequence[Importance]) -> Importance:
     return Importance(**means)
 
 
-def importance_results(found: Importance, columns: OriginalColumns, target: str) -> Json:
-    """The keys of results.json."""
+def importance_results(
+    found: Importance, columns: OriginalColumns, target: str, folds: int | None = None
+) -> Json:
+    """The keys of results.json. ``folds`` is the number that were averaged."""
     order = leading(found.lost, LISTED)
     views = np.arange(len(columns.view_names))
 
@@ -140,7 +157,9 @@ def importance_results(found: Importance, columns: OriginalColumns, target: str)
     )
     if shared := np.count_nonzero(np.isnan(found.variances) & ~np.isnan(found.lost)):
         note += f" {shared:,} lesser columns were measured in blocks, whose loss they share."
+    led = {columns.names[c]: round(found.led[c] * folds) for c in order[:SHOWN]} if folds else None
     return {
+        "folds_led": led,
         "importance": named(found.lost, order, columns.names),
         "importance_errors": named(np.sqrt(found.variances), order, columns.names),
         "column_alone": named(found.alone, order[:SHOWN], columns.names),

@@ -41,7 +41,9 @@ class LossMeter:
         counts: np.ndarray,
         groups: np.ndarray | None,
         seed: int,
+        row_weights: np.ndarray,
     ) -> None:
+        self.row_weights = row_weights
         self.probe, self.strata, self.counts, self.groups, self.seed = probe, strata, counts, groups, seed
         self.intact = probe.answer(probe.block)
         self.weights = weights = self._weights(np.arange(len(strata)))
@@ -59,7 +61,7 @@ class LossMeter:
     def _weights(self, rows: np.ndarray) -> np.ndarray:
         """What each row of a sample stands for among all held-out rows."""
         strata = self.strata[rows]
-        weights = self.counts[strata] / np.bincount(strata)[strata]
+        weights = self.row_weights[rows] * self.counts[strata] / np.bincount(strata)[strata]
         return weights / weights.sum()
 
     def measure(self, sets: Sequence[np.ndarray], size: int, draws: int) -> Iterator[Loss]:

@@ -73,6 +73,20 @@ class ClassPredictions(Predictions):
     def score_alone(cls, model: Classifier, values: np.ndarray, labels: np.ndarray) -> float:
         return mean_area(values, cls.label_matrix(model, labels))
 
+    @classmethod
+    def effect_values(cls, model: Classifier, values: np.ndarray) -> tuple[str, Columns]:
+        names, positive = list(map(str, model.classes_)), model.positive_place_
+        if hasattr(model, "predict_proba"):
+            measure, table = (
+                "probability",
+                model.probabilities_of(values if positive is None else values[:, 0]),
+            )
+        else:
+            measure, table = "decision value", values if positive is None else values * [-1, 1]
+        if positive is None:
+            return f"mean {measure}", dict(zip(names, table.T, strict=True))
+        return f"mean {measure} of {names[positive]}", {"": table[:, positive]}
+
     def truth(self, labels: np.ndarray | None) -> np.ndarray:
         return class_places(self.classes, np.asarray(labels))
 

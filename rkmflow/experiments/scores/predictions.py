@@ -56,6 +56,13 @@ class Predictions:
         """The score of bare values, such as those of one column's model. NaN where it is not defined."""
         raise NotImplementedError
 
+    @classmethod
+    def effect_values(cls, model: Any, values: np.ndarray) -> tuple[str, Columns]:
+        """What an effect curve measures, and its lines by name, from the model's values in columns."""
+        return "mean prediction", {"": values[:, 0]} if values.shape[1] == 1 else numbered_columns(
+            "target", values
+        )
+
     def truth(self, labels: np.ndarray | None) -> np.ndarray:
         """The labels in the form that the metrics take."""
         return np.asarray(labels)

@@ -11,6 +11,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 from rkmflow.errors import ModelFileError, PluginError
 from rkmflow.modelfile import version1, version2
 from rkmflow.modelfile.archive import Archive
+from rkmflow.modelfile.narrow import Group, widened
 from rkmflow.modelfile.records import UNSET, Saved, State, build, framework_class, optional
 from rkmflow.modelfile.skops_entry import SkopsEntry
 from rkmflow.modelfile.trusted import load_estimator
@@ -28,6 +29,9 @@ class Reader:
         self.archive, self.manifest, self.memory = archive, manifest, memory
         self.version = manifest["version"]
         self.budget = Budget(archive.budget)
+        self._shared: dict[int, Any] = {}
+        self._shared_ids: set[int] = set()
+        """Shared values are never copied, or a small file could take a great deal of memory."""
 
     def model(self) -> Any:
         for group, name in self.manifest["plugins"]:  # a missing one is named before any rows are read
@@ -66,6 +70,20 @@ class Reader:
                     if file.read(1):  # reaching the end also verifies the entry's checksum
                         raise ValueError(f"{body} is longer than its array")
                 return array
+            case "columns":
+                groups, dtype, ndim = self.decode(body)
+                return widened([Group(*group) for group in groups], dtype, ndim)
+            case "first":
+                number, value = self.decode(body)
+                if not isinstance(value, list | np.ndarray) or getattr(value, "dtype", None) == np.dtype(
+                    object
+                ):
+                    raise ValueError("it shares a value that is neither a list nor a plain array")
+                self._shared[number] = value
+                self._shared_ids.add(id(value))
+                return value
+            case "again":
+                return self._shared[body]
             case "csr":
                 *arrays, shape = self.decode(body)
                 matrix = sparse.csr_array(tuple(arrays), shape=shape)
@@ -105,7 +123,7 @@ class Reader:
 
     def _built(self, value: Any) -> Any:
         """The value with a live object in place of each saved one, from the innermost outwards."""
-        if type(value) in (list, tuple):
+        if type(value) in (list, tuple) and id(value) not in self._shared_ids:
             return type(value)(map(self._built, value))
         if type(value) is dict:
             return {key: self._built(item) for key, item in value.items()}

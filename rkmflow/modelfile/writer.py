@@ -1,6 +1,9 @@
 """From a fitted model to a JSON tree and arrays."""
 
+import hashlib
+import json
 import zipfile
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,13 +11,17 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from rkmflow.errors import ModelFileError
+from rkmflow.modelfile.narrow import narrowed
 from rkmflow.modelfile.records import UNSET, state_of, undeclared
 from rkmflow.modelfile.trusted import FRAMEWORK, SKOPS_TYPES
 from rkmflow.registry import SAVED_KINDS, plugins
-from rkmflow.rows.blocks import spans
+from rkmflow.rows.blocks import Matrix, spans
 from rkmflow.rows.schema import Schema
 from rkmflow.rows.store import RowStore
 from rkmflow.rows.view import CHUNK_BYTES, StoredView
+
+SHARED_BYTES = 1024
+"""An array or a list of texts from this size is stored once, however often the model holds it."""
 
 
 class Writer:
@@ -22,6 +29,7 @@ class Writer:
         self.archive = archive
         self.plugins: list[list[str]] = []
         self._entries = 0
+        self._shared: dict[object, int] = {}
 
     def _entry(self, suffix: str) -> tuple[str, Any]:
         self._entries += 1
@@ -36,6 +44,8 @@ class Writer:
             return value.item()
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if type(value) is list and set(map(type, value)) == {str} and len(json.dumps(value)) >= SHARED_BYTES:
+            return self._once(tuple(value), lambda: value)
         if isinstance(value, list | tuple):
             items = [self.encode(item, f"{where}[{i}]") for i, item in enumerate(value)]
             return items if isinstance(value, list) else {"tuple": items}
@@ -46,26 +56,52 @@ class Writer:
         if isinstance(value, np.ndarray):
             if value.dtype == object:
                 return {"objects": [self.encode(value.ravel().tolist(), where), value.shape]}
-            name, file = self._entry("npy")
-            with file:
-                np.lib.format.write_array(file, value, allow_pickle=False)
-            return {"array": name}
+            if value.nbytes < SHARED_BYTES or not value.flags.c_contiguous:
+                return self._array(value)
+            key = value.dtype.str, value.shape, hashlib.sha256(value.view(np.uint8)).digest()
+            return self._once(key, lambda: self._matrix(value))
         if sparse.issparse(value):
-            csr = sparse.csr_array(value)
-            return {"csr": self.encode([csr.data, csr.indices, csr.indptr, csr.shape], where)}
+            return self._matrix(value)
         if isinstance(value, Schema):
             return {"schema": self.encode(value.to_plain(), where)}
         if isinstance(value, RowStore):
-            return {"rows": [self._view(view, where) for view in value.views]}
+            return {"rows": [self._view(view) for view in value.views]}
         if isinstance(value, np.random.RandomState):
             return {"random_state": self.encode(value.get_state(), where)}
         return self._object(value, where)
 
-    def _view(self, view: StoredView, where: str) -> list[Any]:
+    def _once(self, key: object, encode: Callable[[], Any]) -> Any:
+        """A numbered value the first time that it is met, and only its number after that."""
+        if key in self._shared:
+            return {"again": self._shared[key]}
+        self._shared[key] = len(self._shared)
+        return {"first": [self._shared[key], encode()]}
+
+    def _matrix(self, array: Matrix) -> Any:
+        if sparse.issparse(array):
+            csr = sparse.csr_array(array)
+            return {
+                "csr": [
+                    *map(self._matrix, (csr.data, csr.indices, csr.indptr)),
+                    {"tuple": list(map(int, csr.shape))},
+                ]
+            }
+        if (groups := narrowed(array)) is None:
+            return self._array(array)
+        parts = [[columns.tolist(), decimals, self._array(values)] for columns, decimals, values in groups]
+        return {"columns": [parts, array.dtype.str, array.ndim]}
+
+    def _array(self, array: np.ndarray) -> Any:
+        name, file = self._entry("npy")
+        with file:
+            np.lib.format.write_array(file, array, allow_pickle=False)
+        return {"array": name}
+
+    def _view(self, view: StoredView) -> list[Any]:
         """In small chunks, so that the file can be opened within a small budget."""
         count = view.shape[0]
         size = max(1, int(CHUNK_BYTES / 4 * count // max(view.nbytes, 1)))
-        return [self.encode(view.read(rows), where) for rows in spans(count, size)]
+        return [self._matrix(view.read(rows)) for rows in spans(count, size)]
 
     def _object(self, value: object, where: str) -> Any:
         kind = type(value)

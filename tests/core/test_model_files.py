@@ -16,6 +16,7 @@ from scipy import sparse
 import dense_reference as ref
 from rkmflow import CIRKM, RKM, ModelFileError, MvRKM, StorageError, TMvRKM, load, plugins, train
 from rkmflow.modelfile import version1
+from rkmflow.modelfile.narrow import narrowed, widened
 from rkmflow.modelfile.writer import Writer
 from rkmflow_weighting import ClassInformed
 
@@ -249,3 +250,34 @@ def test_the_manifest_lists_an_attribute_that_no_record_has(path):
     model.save(path)
     with zipfile.ZipFile(path) as archive:
         assert set(undeclared_in(json.loads(archive.read("manifest.json")))) == {"note_"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_narrow_columns_come_back_exactly(seed):
+    random = np.random.default_rng(seed)
+    scales = 10.0 ** random.integers(-3, 12, 40)
+    columns = [random.normal(0, scale, 300).round(random.integers(0, 9)) for scale in scales]
+    table = np.column_stack([*columns, random.random(300, np.float32), random.integers(0, 256, 300)])
+    table[random.integers(20, 300, 5), random.integers(0, 40, 5)] = [np.nan, np.inf, 1e300, 2**31, 1 / 3]
+    integers = random.integers(-(10**seed), 10**seed, (300, 3)) * [1, 100, 2**40]
+    for array in (table, integers, table[:, :40].clip(0, 9).round().astype(np.float32), np.arange(999)):
+        back = widened(narrowed(array), array.dtype.str, array.ndim)
+        assert back.dtype == array.dtype
+        assert_array_equal(back, array)
+
+
+def test_a_file_holds_each_column_in_its_own_type_and_nothing_twice(tmp_path):
+    random = np.random.default_rng(0)
+    rows = np.column_stack([random.integers(0, 200, (500, 20)), random.random((500, 20)).round(4)])
+    model = MvRKM().fit(rows, rows[:, 0] > 99)
+    model.save(tmp_path / "m.rkm")
+    size = (tmp_path / "m.rkm").stat().st_size
+    assert size < 500 * (20 * 1 + 20 * 2 + 16) + 8000
+    assert_array_equal(load(tmp_path / "m.rkm").decision_function(rows), model.decision_function(rows))
+
+    values, texts = random.random(2000), [f"level {i}" for i in range(2000)]
+    model.notes = [values, texts] * 2 + [values.copy(), texts.copy()]
+    model.save(tmp_path / "m.rkm")
+    assert (tmp_path / "m.rkm").stat().st_size < size + values.nbytes + len(json.dumps(texts)) + 1000
+    *_, again_values, again_texts = load(tmp_path / "m.rkm").notes
+    assert (again_values.tolist(), again_texts) == (values.tolist(), texts)

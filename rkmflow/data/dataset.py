@@ -14,15 +14,13 @@ from rkmflow.data.coded import CodedTable, DataView, has_columns, stays_on_disk
 from rkmflow.data.fingerprints import all_hashes
 from rkmflow.data.forms import check_view, present_rows, take_rows
 from rkmflow.data.labels import (
-    TARGETS,
-    check_labels,
-    check_new_labels,
     class_counts,
     match_labels,
     simple_array,
     unlabelled,
 )
 from rkmflow.data.layout import Layout
+from rkmflow.data.targets import TARGETS, check_labels, check_new_labels
 from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
@@ -63,8 +61,10 @@ class Dataset:
         How the files were read, so that a new one can be read in the same way.
     groups : (n,) array or None
         Rows with the same value stay on one side of every split and fold.
-    target : "auto", "classes" or "numbers"
-        What the labels are. "auto" becomes "numbers" if they are plainly continuous, and else "classes".
+    label_names : list of str or None
+        The name of each column of the labels.
+    target : "auto", "classes", "numbers", "counts", "labels" or "survival"
+        What the labels are. "auto" becomes what they plainly are, and else "classes".
         With no labels it becomes "none".
     precomputed : list of int
         The views, counted from 0, that their file declares to be kernel matrices.
@@ -112,6 +112,7 @@ class Dataset:
     time_stated: bool = True
     weights: np.ndarray | None = None
     weight_name: str | None = None
+    label_names: list[str] | None = None
     left_out: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self, training: bool) -> None:
@@ -156,7 +157,7 @@ class Dataset:
         if np.ndim(self.labels) == 2 and np.shape(self.labels)[0] == 1 < self.n_rows:
             self.labels = np.ravel(self.labels)
         if training or target in ("auto", "none"):
-            self.labels, self.target = check_labels(self.labels, where, target)
+            self.labels, self.target = check_labels(self.labels, where, target, self.label_names or ())
         else:
             self.labels, self.target = check_new_labels(self.labels, where, target), target
         if self.test is not None and self.test.labels is not None:
@@ -166,7 +167,7 @@ class Dataset:
                 test.labels = match_labels(np.asarray(test.labels), class_counts(self.labels)[0], test.name)
 
     def with_target(self, target: str) -> Dataset:
-        """The same data with its labels taken as "classes" or as "numbers", if they can be.
+        """The same data with its labels taken as another kind of target, if they can be.
 
         >>> Dataset([np.eye(3)], [1, 2, 2]).with_target("numbers").labels
         array([1., 2., 2.])
@@ -283,7 +284,7 @@ class Dataset:
             if has_columns(view):
                 digest.update(repr([str(name) for name in view.columns]).encode())
         digest.update(self.row_hashes.astype("<u8").tobytes())
-        if self.labels is not None and self.target == "numbers":
+        if self.labels is not None and self.target != "classes":
             digest.update(self.labels.astype("<f8").tobytes())
         elif self.labels is not None:
             classes, _ = class_counts(self.labels)

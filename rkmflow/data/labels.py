@@ -8,12 +8,11 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rkmflow.data.wording import as_text, listing, match_categories, option
+from rkmflow.data.wording import as_text, listing, match_categories
 from rkmflow.errors import InputError
 
 MAX_CLASSES = 1000
 FEW_CLASSES = 20
-TARGETS = ("auto", "classes", "numbers", "none")
 _PIECE = 2**19  # labels that are sorted at once
 _FEWEST_OTHER_VALUES = 3
 
@@ -105,34 +104,6 @@ def suspected_marker(labels: np.ndarray) -> float | None:
     return None
 
 
-def check_labels(values: ArrayLike, where: str, target: str = "auto") -> tuple[np.ndarray, str]:
-    """The labels with none missing, and whether they are "classes" or "numbers".
-
-    Classes are a 1-D array of integers, booleans or text. Numbers are float64, with a column for each
-    target if there are several.
-    """
-    labels = _complete(values, where)
-    if target != "numbers" and labels.ndim == 1:
-        reason = why_not_classes(labels)
-        if reason is None:
-            return _as_classes(labels), "classes"
-        if target == "classes" or labels.dtype.kind == "U":
-            remedy = "" if labels.dtype.kind == "U" else " predict them with the regressor model,"
-            raise InputError(
-                f"The labels {where} {reason}, so they are not classes. Choose the class column with "
-                f"{option('label')},{remedy} or group the values into named classes."
-            )
-    if target == "classes":
-        raise InputError(f"The labels {where} have shape {labels.shape}. Give one class for each row.")
-    return _as_numbers(labels, where), "numbers"
-
-
-def check_new_labels(values: ArrayLike, where: str, target: str) -> np.ndarray:
-    """Labels of the training labels' kind, on rows that may be too few to show it."""
-    labels = _complete(values, where)
-    return _as_numbers(labels, where) if target == "numbers" else _as_classes(labels)
-
-
 def match_labels(labels: np.ndarray, classes: np.ndarray, name: str) -> np.ndarray:
     """The labels of test or new rows as training spelled them. A class that training lacks is refused.
 
@@ -168,38 +139,6 @@ def simple_array(values: ArrayLike) -> np.ndarray:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels.ravel()
     return labels if labels.dtype.kind in "biufU" else _from_objects(labels.ravel()).reshape(labels.shape)
-
-
-def _complete(values: ArrayLike, where: str) -> np.ndarray:
-    labels = simple_array(values)
-    if labels.ndim not in (1, 2):
-        raise InputError(f"The labels {where} have shape {labels.shape}. Give one label for each row.")
-    if len(missing := np.flatnonzero(unlabelled(labels))):
-        raise InputError(
-            f"The labels {where} are missing in {len(missing)} of {len(labels)} rows, first in data row "
-            f"{missing[0] + 1}. Fill them in or remove those rows."
-        )
-    if labels.dtype.kind == "f" and np.isinf(labels).any():
-        raise InputError(f"The labels {where} hold infinity. Correct or remove those rows.")
-    return labels
-
-
-def _as_classes(labels: np.ndarray) -> np.ndarray:
-    if labels.dtype.kind != "f":
-        return labels
-    # scikit-learn takes fractional labels for a regression target, so a few such codes become text.
-    whole = (labels == np.round(labels)).all()
-    return labels.astype(np.int64) if whole else np.array([as_text(value) for value in labels])
-
-
-def _as_numbers(labels: np.ndarray, where: str) -> np.ndarray:
-    try:
-        return labels.astype(np.float64, copy=False)
-    except ValueError:
-        raise InputError(
-            f"The labels {where} are text ({listing(np.unique(labels[:1000]), 4)}), where numbers are to be "
-            f"predicted. Choose a numeric column with {option('label')}, or a model that predicts classes."
-        ) from None
 
 
 def _from_objects(labels: np.ndarray) -> np.ndarray:

@@ -71,6 +71,15 @@ class CategoryMatcher:
         return text if text in self._known else self._by_loose_spelling.get(_loose(text))
 
 
+def words(name: str) -> str:
+    """A name as lower-case words between single spaces.
+
+    >>> words("OverallSurvival_(months)")
+    'overall survival months'
+    """
+    return re.sub(r"[\W_]+", " ", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).strip()
+
+
 def match_categories(texts: Iterable[str], known: Sequence[str]) -> list[str | None]:
     """For each text, the known category that it means, or None if it is new.
 

@@ -57,7 +57,7 @@ def read_dataset(
         The labels, if they are not among the features.
     label : str, int or list
         The label column, by name or zero-based position, or the label variable. A list gives several
-        numeric targets.
+        numbers, several yes-or-no labels, or a time and an event.
     views : list or dict
         Variable names; or, to divide one table, widths or each view's names, patterns and ranges.
     id : str, int or False
@@ -80,8 +80,8 @@ def read_dataset(
     groups : str, int, series or array
         The column whose equal values keep rows on one side of every split, or those values themselves.
         By default, an id that repeats.
-    target : "auto", "classes", "numbers" or "none"
-        What the labels are. "auto" takes plainly continuous ones for numbers; "none" needs no labels.
+    target : "auto", "classes", "numbers", "counts", "labels", "survival" or "none"
+        What the labels are. "labels" are several of yes and no; "none" needs no labels.
     default_missing : bool
         False makes ``missing`` replace the usual markers, such as NA, where it would add to them.
     text, dates : list
@@ -118,6 +118,8 @@ def read_dataset(
 
     from rkmflow.data.readers.loading import read_new_rows, read_training
 
+    if target == "auto" and getattr(getattr(labels, "dtype", None), "names", None):
+        target = "survival"  # a record array, as scikit-survival's
     per_row = {"groups": groups, "time": time, "weights": weights}
     columns = {role: key for role, key in per_row.items() if isinstance(key, ColumnKey)}
     values = {role: given for role, given in per_row.items() if role not in columns and given is not None}

@@ -13,7 +13,7 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import suspected_marker, unlabelled
 from rkmflow.data.layout import Layout
 from rkmflow.data.readers.cells import as_strings
-from rkmflow.data.readers.file_labels import join_labels, read_labels
+from rkmflow.data.readers.file_labels import join_labels, label_names, read_labels
 from rkmflow.data.readers.matching import pair_by_position
 from rkmflow.data.readers.opening import DataFile, with_role, with_tables
 from rkmflow.data.readers.row_values import add_row_values
@@ -51,6 +51,7 @@ def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dat
     dataset = Dataset(views, None, listing((file.name for file in data), 3))
     dataset.view_names = [view.name for view in layout.views]
     dataset.labels, dataset.label_name = join_labels(found) if found else (None, None)
+    dataset.label_names = label_names(files)
     add_row_values(dataset, files, find_index=layout.time_stated is None)
     dataset.time_stated = bool(layout.time_stated)
     if purpose == "predict" and dataset.weights is not None and np.isnan(dataset.weights).any():
@@ -69,7 +70,10 @@ def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dat
         dataset.notes += _marker_notes(dataset.labels)
     if as_words and dataset.labels is not None and dataset.labels.dtype.kind != "U":
         dataset.labels = np.array([as_text(label) for label in dataset.labels.tolist()])
-    return dataclasses.replace(dataset, target=layout.target, training=training)  # which checks the labels
+    dataset = dataclasses.replace(dataset, target=layout.target, training=training)  # which checks the labels
+    if dataset.target == "counts" and layout.target == "auto":
+        dataset.notes.append(f"the labels are taken as counts ({option('target', 'classes')} overrides)")
+    return dataset
 
 
 def _without_unlabelled(dataset: Dataset, purpose: Purpose, *, needed: bool) -> Dataset:

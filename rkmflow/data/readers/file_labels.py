@@ -23,6 +23,7 @@ from rkmflow.data.wording import as_text, listing, option
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
 from rkmflow.rows.blocks import dense
+from rkmflow.rows.events import as_flags
 from rkmflow.rows.schema import Kind
 
 
@@ -45,8 +46,16 @@ def _labels(file: DataFile, as_words: bool | None) -> np.ndarray | None:
         found = [np.asarray(label_values(file.variables[key], several=True)) for key in keys]
         return simple_array(np.column_stack(found) if keys[1:] else found[0])
     if keys[1:]:
-        return np.column_stack([file.table.numbers(key) for key in keys])
+        return np.column_stack([_numbers_or_flags(file.table, key) for key in keys])
     return _column_labels(file, file.table, keys[0], as_words)
+
+
+def _numbers_or_flags(table: RawTable, name: str) -> np.ndarray:
+    """One of several label columns. Words that say yes and no, such as 1:DECEASED, become 1 and 0."""
+    column = table.column(name)
+    if column.is_worded and (flags := as_flags(column.levels)) is not None:
+        return np.append(flags, np.nan)[column.places]
+    return _numeric_labels(table, name, Kind.DURATION if column.kind is Kind.DURATION else Kind.NUMBER)
 
 
 def _column_labels(file: DataFile, table: RawTable, name: str, as_words: bool | None) -> np.ndarray:
@@ -156,6 +165,12 @@ def join_labels(found: dict[DataFile, np.ndarray]) -> tuple[np.ndarray, str | No
 
 def _texts(labels: np.ndarray) -> np.ndarray:
     return np.where(labels != labels, "", np.vectorize(as_text, [object])(labels)).astype(str)
+
+
+def label_names(files: list[DataFile]) -> list[str] | None:
+    """The names of the label columns, in a file of labels if there is one."""
+    labelled = sorted((file for file in files if file.layout.label), key=lambda file: file.role != "labels")
+    return as_list(labelled[0].layout.label) if labelled else None
 
 
 def _label_name(file: DataFile) -> str:

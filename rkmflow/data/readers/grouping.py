@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from rkmflow.data.labels import unlabelled
 from rkmflow.data.readers import names
@@ -49,7 +48,7 @@ def _is_category(file: DataFile, table: RawTable, name: str, labels: np.ndarray 
         return False
     column = table.levels(name)
     n_rows = len(column.present)
-    declared = pa.types.is_dictionary(table.raw(name).type) or names.is_place(name)
+    declared = table.declares_categories(name) or names.is_place(name)
     if column.distinct > (n_rows / 2 if declared else _FEW_VALUES * math.sqrt(n_rows)):
         return False
     own_labels = file.in_own_order(labels)

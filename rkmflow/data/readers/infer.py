@@ -11,6 +11,7 @@ from rkmflow.data.readers import (
     table_views,
 )
 from rkmflow.data.readers.file_labels import read_labels
+from rkmflow.data.readers.follow_up import check_follow_up
 from rkmflow.data.readers.label_copies import set_aside_copies
 from rkmflow.data.readers.label_variables import find_labels, label_places
 from rkmflow.data.readers.matching import match_by_id
@@ -21,8 +22,10 @@ from rkmflow.data.readers.selection import pick
 from rkmflow.data.readers.table import RawTable, with_gaps
 from rkmflow.data.readers.transposing import transpose_training_tables
 from rkmflow.data.readers.variables import contents, lookup
+from rkmflow.data.targets import NUMERIC_TARGETS
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
+from rkmflow.rows.events import as_flags
 
 
 def infer_layout(files: list[DataFile], options: Options) -> Layout:
@@ -40,6 +43,7 @@ def infer_layout(files: list[DataFile], options: Options) -> Layout:
     n_labels = _compare_with_labels(files, options)
     for file, table in with_tables(data):
         table_views.find_views(file, table, options)
+    check_follow_up(files, options)
     matrices.find_views(files, n_labels, options)
     time_stated = _is_time_stated(files, options)
     if time_stated is None:
@@ -51,7 +55,7 @@ def infer_layout(files: list[DataFile], options: Options) -> Layout:
             file.layout.views[0].name = file.stem
     layout = Layout(
         [file.layout for file in data],
-        options.target,
+        "classes" if options.target == "auto" and any(map(_declares_classes, files)) else options.target,
         time_stated=time_stated,
         missing=options.missing,
         default_missing=options.default_missing,
@@ -64,6 +68,12 @@ def infer_layout(files: list[DataFile], options: Options) -> Layout:
     return layout
 
 
+def _declares_classes(file: DataFile) -> bool:
+    """Whether a table's label is categorical by its type or by an option, whatever numbers it holds."""
+    table, name = file.table, file.layout.label
+    return table is not None and isinstance(name, str) and table.declares_categories(name)
+
+
 def _is_time_stated(files: list[DataFile], options: Options) -> bool | None:
     if options.time is not None:
         return options.time is not False
@@ -73,7 +83,9 @@ def _is_time_stated(files: list[DataFile], options: Options) -> bool | None:
 def _compare_with_labels(files: list[DataFile], options: Options) -> int | None:
     """Settle what depends on the labels: repeating ids and copies. Returns the number of labels, if any."""
     labelled = next((file for file in files if file.layout.label is not None), None)
-    own_labels = read_labels(labelled, False if options.target == "numbers" else None) if labelled else None
+    own_labels = (
+        read_labels(labelled, False if options.target in NUMERIC_TARGETS else None) if labelled else None
+    )
     labels = None if labelled is None or own_labels is None else with_gaps(own_labels, labelled.rows)
     has_groups = options.groups is not None or bool(with_role(files, "groups"))
     grouping.settle_repeating_ids(files, labels, find_groups=not has_groups)
@@ -147,8 +159,12 @@ def _label_in_own_table(file: DataFile, table: RawTable, options: Options) -> st
     if len(columns) == 1:
         return columns[0]
     named = label_columns.named_label(table, columns, options.target)
-    may_be_several = file.format == "frame" or options.target == "numbers"
-    return named or (columns if may_be_several and not any(map(table.holds_text, columns)) else None)
+    if options.target in ("labels", "survival"):
+        return columns
+    if named or not (file.format == "frame" or options.target == "numbers"):
+        return named
+    worded = [table.column(name).levels for name in columns if table.holds_text(name)]
+    return columns if all(as_flags(levels) is not None for levels in worded) else None
 
 
 def _find_labels(files: list[DataFile], options: Options) -> None:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 
 import numpy as np
-import pyarrow as pa
 
 from rkmflow.data.readers import names
 from rkmflow.data.readers.table import RawTable
@@ -67,7 +66,7 @@ def kind_of(table: RawTable, name: str) -> Kind:
 def is_prose(table: RawTable, name: str) -> bool:
     """Whether the words in a column of text say something of the row, beyond which one it is."""
     column = table.column(name)
-    if column.texts is None or name in table.kinds or pa.types.is_dictionary(table.raw(name).type):
+    if column.texts is None or table.declares_categories(name):
         return False
     studied = column.texts[:: max(1, column.distinct // _STUDIED)].to_pylist()
     values = [_WORD.findall(text) for text in studied]

@@ -20,6 +20,7 @@ from rkmflow.data.readers.kinds import kind_of
 from rkmflow.data.readers.opening import DataFile, with_tables
 from rkmflow.data.readers.options import Options, as_list
 from rkmflow.data.readers.table import RawTable, with_gaps
+from rkmflow.data.targets import NUMERIC_TARGETS
 from rkmflow.data.wording import as_text, listing, option
 from rkmflow.errors import InputError
 from rkmflow.rows.schema import Kind
@@ -45,7 +46,7 @@ def named_label(
     found = [name for name in columns if names.is_label(name)]
     usual = [name for name in columns if likely and names.is_likely_label(name)]
     coordinate = table.find("y") if table.find("x") and len(columns) > 2 else None
-    if target == "numbers":
+    if target in NUMERIC_TARGETS:
         found = [name for name in found + usual if name != coordinate and not table.holds_text(name)]
     else:
         found += [name for name in usual if classes_of(table, name) and not (found and name == coordinate)]
@@ -74,7 +75,7 @@ def take_by_position(files: list[DataFile], target: str) -> None:
         if blank and target != "none":
             name = last
         elif len(columns) == 1 < len(file.features) and target != "none":
-            name = columns[0] if target == "numbers" or classes_of(table, columns[0]) else None
+            name = columns[0] if target in NUMERIC_TARGETS or classes_of(table, columns[0]) else None
             name = name or placed_label(table, file.features, target)
         else:
             name = placed_label(table, columns, target)
@@ -152,10 +153,10 @@ def _plain_end(table: RawTable, columns: list[str], target: str) -> str | None:
         bool(inner) and names.family(last) is not None and names.family(last) == names.family(inner[-1])
     )
     if ends_a_series and not anonymous:  # then the last is one more feature
-        suits = not table.holds_text(first) if target == "numbers" else classes_of(table, first)
+        suits = not table.holds_text(first) if target in NUMERIC_TARGETS else classes_of(table, first)
         rest_are_alike = len({names.family(name) for name in columns[1:]}) == 1
         return first if rest_are_alike and suits and not names.is_background(first) else None
-    if target == "numbers":
+    if target in NUMERIC_TARGETS:
         return None if table.holds_text(last) or names.mentions_label(first) else last
 
     others = [classes_of(table, name) for name in inner[:_COMPARED]]
@@ -226,7 +227,7 @@ def _end_of_several(tables: list[tuple[DataFile, RawTable]], target: str) -> tup
 
     def ends(place: int) -> list[tuple[DataFile, RawTable, str]]:
         found = [(file, table, columns[file][place]) for file, table in tables if columns[file]]
-        return [end for end in found if target == "numbers" or classes_of(*end[1:])]
+        return [end for end in found if target in NUMERIC_TARGETS or classes_of(*end[1:])]
 
     lasts = ends(-1)
     for found in (lasts, ends(0)):

@@ -6,6 +6,7 @@ from rkmflow.data.labels import MAX_CLASSES, same_classes, simple_array, unlabel
 from rkmflow.data.readers import variables as kinds
 from rkmflow.data.readers.options import as_list
 from rkmflow.data.readers.variables import Unusable, Variable, Variables, as_view
+from rkmflow.data.targets import NUMERIC_TARGETS
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
@@ -37,7 +38,7 @@ def find_labels(
 
     sides = {n for value in kinds.members(variables).values() if kinds.is_matrix(value) for n in value.shape}
     usual = [name for name in variables if kinds.named_like_labels(name)]
-    named = _readable(variables, usual, several=target == "numbers")
+    named = _readable(variables, usual, several=target in ("numbers", "labels", "survival"))
     # "classes" often lists the class names, so the length must fit the data.
     found = {name: values for name, values in named.items() if len(values) in sides}
     if not found and (broken := [name for name in usual if isinstance(variables[name], Unusable)]):
@@ -92,7 +93,7 @@ def _readable(variables: Variables, names: list[str], several: bool = False) -> 
 
 def _suit(values: np.ndarray, target: str) -> bool:
     values = values[~unlabelled(values)]
-    if target == "numbers":
+    if target in NUMERIC_TARGETS:
         return values.dtype.kind == "f"
     return 2 <= len(np.unique(values)) < len(values) and why_not_classes(values) is None
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from rkmflow.data.wording import fold
+from rkmflow.data.wording import fold, words
 
 _LABEL = re.compile(r"(true|class|target)?(labels?|class(es)?|clase|classe|klasse|targets?)(id|name|label)?")
 _LIKELY_LABEL = re.compile(
@@ -45,10 +45,6 @@ def letters(name: str) -> str:
     return re.sub(r"[\W_]", "", fold(name))
 
 
-def _words(name: str) -> str:
-    return re.sub(r"[\W_]+", " ", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
-
-
 def is_label(name: str) -> bool:
     return bool(_LABEL.fullmatch(letters(name)))
 
@@ -64,12 +60,12 @@ def suggests_label(name: str) -> bool:
 
 def mentions_label(name: str) -> bool:
     """Whether a name has a label's word in it, as OVERALL_DIAGNOSIS has: enough to make it a rival."""
-    return bool(_LABEL_WORD.search(_words(name)))
+    return bool(_LABEL_WORD.search(words(name)))
 
 
 def mentions_result(name: str) -> bool:
     """Whether a name speaks of a result, as LoanStatus does: enough to confirm a label that stands last."""
-    return mentions_label(name) or bool(_RESULT_WORD.search(_words(name)))
+    return mentions_label(name) or bool(_RESULT_WORD.search(words(name)))
 
 
 def is_background(name: str) -> bool:
@@ -99,7 +95,7 @@ def is_subject(name: str) -> bool:
 
 def identifies_person(name: str) -> bool:
     """A name for the id of whoever the rows are about: patient, delivery_driver_id, or just id."""
-    return is_subject(name) or bool(_PERSON_ID.search(_words(name).strip()))
+    return is_subject(name) or bool(_PERSON_ID.search(words(name)))
 
 
 def is_place(name: str) -> bool:
@@ -108,7 +104,7 @@ def is_place(name: str) -> bool:
 
 
 def is_postal_code(name: str) -> bool:
-    return bool(_POSTAL_CODE.search(_words(name).strip()))
+    return bool(_POSTAL_CODE.search(words(name)))
 
 
 def is_personal(name: str) -> bool:
@@ -118,15 +114,15 @@ def is_personal(name: str) -> bool:
 
 def mentions_name(name: str) -> bool:
     """Whether a column is called a name or an address."""
-    return bool(re.search(r"name$|\baddress\b", _words(name)))
+    return bool(re.search(r"name$|\baddress\b", words(name)))
 
 
 def mentions_date(name: str) -> bool:
-    return bool(re.search(r"\b(date|datetime|timestamp|dt|dob|day)\b", _words(name)))
+    return bool(re.search(r"\b(date|datetime|timestamp|dt|dob|day)\b", words(name)))
 
 
 def share_a_word(first: str, second: str) -> bool:
-    return bool(set(_words(first).split()) & set(_words(second).split()))
+    return bool(set(words(first).split()) & set(words(second).split()))
 
 
 def is_likely_id(name: str) -> bool:

@@ -142,6 +142,8 @@ def open_object(name: str, data: Any, options: Options, role: Role = "views") ->
 
     if data is None:
         return DataFile(name, name, "absent")
+    if getattr(getattr(data, "dtype", None), "names", None):
+        data = pd.DataFrame(data)
     if isinstance(data, pd.Series):
         data = data.to_frame(name if data.name is None else str(data.name))
     elif not hasattr(data, "columns") and (role != "views" or not hasattr(data, "dtype")):

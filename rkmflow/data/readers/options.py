@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rkmflow.data.labels import TARGETS
+from rkmflow.data.targets import TARGETS
 from rkmflow.data.wording import listing, option
 from rkmflow.errors import InputError
 from rkmflow.rows.schema import Kind

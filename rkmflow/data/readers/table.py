@@ -134,6 +134,10 @@ class RawTable:
                 return sample
         return self.column(name)
 
+    def declares_categories(self, name: str) -> bool:
+        """Whether a column's type or an option says that it holds categories."""
+        return self.kinds.get(name) is Kind.CATEGORY or pa.types.is_dictionary(self._head(name).type)
+
     def holds_text(self, name: str) -> bool:
         """Whether a column holds words, as against numbers or dates with perhaps a stray word."""
         if self.stored_as_numbers(name) and name not in self.kinds:

@@ -15,6 +15,7 @@ _HOMES = {
     "errors": [
         "BudgetError",
         "ClusterError",
+        "DriftWarning",
         "InputError",
         "ModelFileError",
         "PluginError",

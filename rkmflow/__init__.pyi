@@ -5,6 +5,7 @@ from rkmflow.data.readers import read_dataset
 from rkmflow.errors import (
     BudgetError,
     ClusterError,
+    DriftWarning,
     InputError,
     ModelFileError,
     PluginError,
@@ -67,6 +68,7 @@ __all__ = [
     "CompositeKernel",
     "Dataset",
     "DistanceKernel",
+    "DriftWarning",
     "Eigenproblem",
     "HeldOut",
     "InputError",

@@ -5,7 +5,9 @@ from pathlib import Path
 from rkmflow.cli.settings import Settings
 from rkmflow.errors import InputError
 from rkmflow.experiments.provenance import json_ready, versions
+from rkmflow.files import write_text
 from rkmflow.modelfile import load
+from rkmflow.report.run_page import prediction_page
 from rkmflow.runtime.budget import within_budget
 from rkmflow.workflow.folder import RunFolder
 from rkmflow.workflow.predicting import predict_rows
@@ -22,4 +24,5 @@ def run(settings: Settings, folder: RunFolder) -> None:
         results, columns = predict_rows(saved, settings.load_dataset, config["reasons"])
     results = json_ready(results | {"versions": versions(), "config": config})
     write_scored(folder, results, columns)
+    write_text(folder.file("report.html"), prediction_page(results, columns))
     print(f"{summary(results)}\nSaved in {folder.path}")

@@ -6,6 +6,7 @@ import copy
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -23,8 +24,10 @@ from rkmflow.data.readers import read_dataset
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.views import Views, as_views
 from rkmflow.estimator.model import Model
+from rkmflow.experiments.drift import DriftCheck, summarise
 from rkmflow.experiments.explanations.columns import OriginalColumns, view_names
 from rkmflow.experiments.explanations.reasons import reason_columns, typical_row
+from rkmflow.experiments.explanations.screening import is_precomputed
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.seen_rows import fingerprints
 from rkmflow.modelfile import save
@@ -47,7 +50,7 @@ class PreparedModel(BaseEstimator):
     It takes a path, a DataFrame, a dict of columns, one row as a dict, a list of dicts, an array, or a
     list or dict of views. Columns are found by name, and read by the rules that read the training rows.
     It has whichever of ``predict``, ``decision_function``, ``predict_proba``, ``predict_interval`` and
-    ``transform`` its model has.
+    ``transform`` its model has. They raise a :class:`DriftWarning` for rows unlike the training rows.
 
     Parameters
     ----------
@@ -68,7 +71,7 @@ class PreparedModel(BaseEstimator):
     ['y']
     """
 
-    record: ClassVar[tuple[str, ...]] = ("typical_row_?", "relevance_?", "fingerprints_?")
+    record: ClassVar[tuple[str, ...]] = ("typical_row_?", "relevance_?", "fingerprints_?", "summaries_?")
 
     def __init__(self, preprocessor: Preprocessor, model: Model, layout: Json | None = None) -> None:
         self.preprocessor = preprocessor
@@ -91,6 +94,7 @@ class PreparedModel(BaseEstimator):
             train.groups = np.asarray(groups)[train.row_numbers]
         fresh.model.fit_data(fresh.read_training(train, fresh.preprocess(train), weights))
         fresh.note_training_rows(train)
+        vars(self).pop("drift_check", None)
         self.__dict__.update(vars(fresh), layout=self.layout)
         return self
 
@@ -107,13 +111,22 @@ class PreparedModel(BaseEstimator):
     def read_training(self, train: Dataset, views: Block, weights: np.ndarray | None = None) -> TrainingData:
         """Hand the preprocessed rows to the model, which stores them for a search and a fit."""
         labels = None if self.model.target_kind == "none" else train.labels
+        weights = train.weights if weights is None else weights
         return self.model.read_training(Views(views, train.row_numbers), labels, weights, train.groups)
 
     def note_training_rows(self, train: Dataset) -> None:
-        """Keep a typical row, which :meth:`explain` compares rows with, and hashes to know the rows by."""
+        """Keep a summary of each column, a typical row for :meth:`explain`, and the rows' hashes."""
+        kernels = [v for v in range(len(train.views)) if is_precomputed(self.model, v)]
+        self.summaries_ = summarise(self.columns(), train, kernels)
         if self.model.target_kind != "none":
             self.typical_row_, self.relevance_ = typical_row(self.model, self.columns(), train)
             self.fingerprints_ = fingerprints(self.model, train)
+
+    @cached_property
+    def drift_check(self) -> DriftCheck | None:
+        """Compares new rows with the training rows. None if the model's file holds no summary of those."""
+        summaries = getattr(self, "summaries_", None)
+        return summaries and DriftCheck(summaries, self.columns())
 
     def columns(self) -> OriginalColumns:
         count = len(self.preprocessor.steps)
@@ -139,9 +152,9 @@ class PreparedModel(BaseEstimator):
         check_is_fitted(self)
         if getattr(X, "ndim", None) == 1 and hasattr(X, "to_dict"):  # one row of a frame
             X = X.to_dict()
-        if _needs_reading(X):  # given views and not a Dataset, the preprocessor warns of new categories
+        if _needs_reading(X):
             X = _read(X, None, self.preprocessor.schema).views
-        return self.preprocessor.transform(X)
+        return self.preprocessor.transform_checked(X, self.drift_check and self.drift_check.warn)
 
     @available_if(_offers("predict"))
     def predict(self, X: RawRows) -> np.ndarray:

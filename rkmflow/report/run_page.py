@@ -1,4 +1,4 @@
-"""The report of a training run: the answer first, and how it was reached further down."""
+"""The report of a run: the answer first, and how it was reached further down."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -36,26 +36,40 @@ class Score(NamedTuple):
 
 def training_page(results: Json, predictions: Mapping[str, ArrayLike] | None = None) -> str:
     """One HTML page, from the contents of a run's results.json and the columns of its predictions.csv."""
-    columns = {} if predictions is None else {name: np.asarray(own) for name, own in predictions.items()}
+    return render(
+        "training",
+        **_scored_part(results, predictions or {}),
+        effects=effect_charts(results.get("effects") or []),
+        convergence=convergence(results.get("solves") or []),
+        heat=search_map((results.get("search") or {}).get("candidates") or []),
+    )
+
+
+def prediction_page(results: Json, predictions: Mapping[str, ArrayLike]) -> str:
+    """The page of ``task=predict``: any drift, and the scores of the rows that have labels and are new."""
+    if "trained_on" in predictions:
+        new = ~np.asarray(predictions["trained_on"])
+        predictions = {name: np.asarray(column)[new] for name, column in predictions.items()}
+    return render("prediction", **_scored_part(results, predictions if "metric" in results else {}))
+
+
+def _scored_part(results: Json, predictions: Mapping[str, ArrayLike]) -> Json:
+    columns = {name: np.asarray(own) for name, own in predictions.items()}
     intervals, baseline = results.get("intervals") or {}, results.get("baseline") or {}
     scores = {
         name: Score(name, results[name], intervals.get(name), baseline.get(name))
         for name in METRICS
         if results.get(name) is not None
     }
-    return render(
-        "training",
-        run=results,
-        scores=scores,
-        headline=scores.get(results.get("metric", "")) or next(iter(scores.values()), None),
-        mistakes=_commonest_mistakes(results),
-        plots=prediction_charts(results, columns),
-        plots_heading=BY_TASK[results["task"]].heading,
-        trivial=_BASELINES.get(results["task"]),
-        effects=effect_charts(results.get("effects") or []),
-        convergence=convergence(results.get("solves") or []),
-        heat=search_map((results.get("search") or {}).get("candidates") or []),
-    )
+    return {
+        "run": results,
+        "scores": scores,
+        "headline": scores.get(results.get("metric", "")) or next(iter(scores.values()), None),
+        "mistakes": _commonest_mistakes(results),
+        "plots": prediction_charts(results, columns),
+        "plots_heading": BY_TASK[results["task"]].heading,
+        "trivial": _BASELINES.get(results["task"]),
+    }
 
 
 def _commonest_mistakes(results: Json) -> list[tuple[object, object, int]] | None:

@@ -25,7 +25,7 @@ EXTENDABLE = ("compare", "sensitivity")
 """A finished folder of these tasks takes more models, datasets or splits."""
 ALWAYS_WRITTEN = {
     "train": ("model.rkm", "results.json", "report.html"),
-    "predict": ("predictions.csv", "results.json"),
+    "predict": ("predictions.csv", "results.json", "report.html"),
     **dict.fromkeys(EXTENDABLE, ("results.json", "report.html", "table.csv", "cells.csv")),
 }
 UNLISTED = {

@@ -34,11 +34,14 @@ def predict_rows(
     log.info("%s", dataset.describe())
     if dataset.labels is not None and isinstance(model, Classifier):
         dataset.labels = match_labels(dataset.labels, model.classes_, dataset.name)
-    results = {"dataset": dataset.name, "label": dataset.label_name, "n_test": dataset.n_rows}
+    results: Json = {"dataset": dataset.name, "label": dataset.label_name, "n_test": dataset.n_rows}
     views = prepared.preprocessor.transform(dataset) if prepared else dataset.views
+    if prepared and prepared.drift_check:
+        found = prepared.drift_check.find(prepared.columns().as_given(dataset))
+        results["drift"] = [drift._asdict() for drift in found]
     if model.target_kind == "none":
-        columns, found = unlabelled_output(model, dataset, lambda: views)
-        return results | found, columns
+        columns, output = unlabelled_output(model, dataset, lambda: views)
+        return results | output, columns
     predictions = predict_all(model, views)
     results |= target_results(model)
     columns = prediction_columns(predictions, dataset)

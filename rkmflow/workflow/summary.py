@@ -24,7 +24,7 @@ def search_line(search: Json) -> str:
 
 def summary(results: Json, notes: bool = False) -> str:
     """With ``notes``, also what was done to the data, which the command line has shown on reading it."""
-    lines = [_heading(results), *(results["notes"] if notes else ()), *_scores(results)]
+    lines = [_heading(results), *(results["notes"] if notes else ()), *_drift(results), *_scores(results)]
     lines += [results[key] for key in ("score_note", "threshold_note") if results.get(key)]
     lines += [*_without_labels(results), *_what_mattered(results), *_solving(results)]
     if seconds := results.get("seconds"):
@@ -51,6 +51,14 @@ def _heading(results: Json) -> str:
         if any(results["task"] == kind.target.task for kind in KINDS.values()):
             sizes += ", and not scored"
     return f"{results['model_class']} on {results['dataset']}{label}: {sizes}"
+
+
+def _drift(results: Json) -> list[str]:
+    found = results.get("drift", [])
+    lines = [f"UNLIKE THE TRAINING ROWS: {drift['message']}" for drift in found[:_COLUMNS_SHOWN]]
+    if more := found[_COLUMNS_SHOWN:]:
+        lines.append(f"and {counted(len(more), 'more such finding')}, in the report")
+    return lines
 
 
 def _scores(results: Json) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -33,6 +33,7 @@ from rkmflow.rows.schema import Schema
 from rkmflow.runtime.budget import SMALLEST, memory_bytes
 from rkmflow.runtime.workspace import Workspace
 
+ViewsCheck = Callable[[Sequence[Any]], None]
 OUTPUT_SHARE = 0.15
 """Of the budget, for all the prepared views together. Larger ones are computed block by block when read."""
 
@@ -122,9 +123,15 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         Sparse views stay sparse and Dask views stay lazy. Table columns are matched by name. A row that
         lacks one of several views is NaN there, and a view that is None, or left out of a dict, is None.
         """
+        return self.transform_checked(X, None)
+
+    def transform_checked(self, X: Any, check: ViewsCheck | None) -> list[AnyView | None]:
+        """As :meth:`transform`. ``check`` sees the views as given, in place of the warning of new levels."""
         check_is_fitted(self)
         views = matched_views(X, self.steps, [encoder and encoder.table for encoder in self.encoders])
-        if not isinstance(X, Dataset):  # whose reader has noted them
+        if check:
+            check(views)
+        elif not isinstance(X, Dataset):  # whose reader has noted them
             self._warn_of_unseen(views)
         workspace = self._workspace(views)
         _, blank = find_absent(views, workspace)
@@ -137,13 +144,17 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             ]
         return self.with_second_view(prepared)
 
-    def transform_records(self, rows: Sequence[Mapping[str, Any]]) -> list[Matrix]:
+    def transform_records(
+        self, rows: Sequence[Mapping[str, Any]], check: ViewsCheck | None = None
+    ) -> list[Matrix]:
         """As :meth:`transform`, quickly, for a few rows of a model whose views are all tables.
 
         Each row maps every column's exact name to a Python value of that column's kind, or to None.
-        Nothing is parsed, and a new level gives no warning.
+        Nothing is parsed, and only ``check`` can warn of a new level.
         """
         tables = [CodedTable.of_rows(rows, encoder.table) for encoder in self.encoders if encoder]
+        if check:
+            check(tables)
         blank = NO_ROWS
         if len(tables) > 1:
             blank = np.flatnonzero(np.logical_and.reduce([absent_rows(table.cells) for table in tables]))
@@ -160,7 +171,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 message = (
                     f"{encoder.title} has categories not seen in training, taken as rare: {listing(unseen)}."
                 )
-                warnings.warn(message, stacklevel=3)
+                warnings.warn(message, stacklevel=4)
 
     def with_second_view(self, views: list[AnyView]) -> list[AnyView]:
         """Transformed views, followed by the PCA view of the first if there is one."""

@@ -37,6 +37,7 @@ class RKMRegressor(BorderedRegressor):
 
     counterpart: ClassVar[str | None] = "mvrkm"
     values_grow_with_weight: ClassVar[bool] = False
+    one_system: ClassVar[bool] = True
 
     def systems(self, problem: Problem) -> Iterator[BorderedSystem]:
         yield BorderedSystem(problem.values, self.rho)

@@ -24,6 +24,7 @@ class MvRKM(BorderedClassifier):
 
     counterpart: ClassVar[str | None] = "regressor"
     values_grow_with_weight: ClassVar[bool] = False
+    one_system: ClassVar[bool] = True
 
     def systems(self, problem: Problem) -> Iterator[BorderedSystem]:
         yield BorderedSystem(problem.signs(), self.rho)

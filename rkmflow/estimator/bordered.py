@@ -1,16 +1,21 @@
 """Models that state bordered systems and a decision rule. The framework does the rest."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import ClassVar
 
 import numpy as np
 
+from rkmflow.errors import InputError
 from rkmflow.estimator.confidence.held_out import HeldOut
+from rkmflow.estimator.configurable import still_holds
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.precomputed import shortened
-from rkmflow.estimator.kernel import KernelClassifier, KernelRegressor
-from rkmflow.estimator.solving.expansion import ExpandedModel
+from rkmflow.estimator.inputs.reading import read_queries
+from rkmflow.estimator.inputs.views import ViewsLike
+from rkmflow.estimator.kernel import KernelClassifier, KernelModel, KernelRegressor
+from rkmflow.estimator.solving.expansion import Expansion, ViewShares
 from rkmflow.estimator.solving.left_out import left_out
 from rkmflow.estimator.solving.parts import Solving, alpha_by_row
 from rkmflow.estimator.solving.problem import Problem
@@ -19,13 +24,22 @@ from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.operator.on_rows import RowOperator
 from rkmflow.parameters import POSITIVE, Rule, integer, one_of
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers.cg import BLOCK_COLUMNS
 from rkmflow.solvers.plan import announce
 from rkmflow.solvers.solve import DIRECT_ROWS, Solver
-from rkmflow.solvers.system import Part
+from rkmflow.solvers.system import Part, SolveReport
+
+FIT_STEPS = (
+    *("fit_data", "class_weighted", "note_target", "learn", "fit_calibration"),
+    *("view_kernels", "likelihood", "summed_kernel", "fit_kernel", "problem", "row_weights", "solve_systems"),
+    *("decide_rows", "apply_calibration"),
+)
+"""The methods that the fast search runs once for many candidates, or not at all."""
 
 
-class BorderedModel(ExpandedModel):
+class BorderedModel(KernelModel):
     """A subclass writes :meth:`systems` and, unless the first one's value is its own, :meth:`margins`.
 
     It inherits the solvers, the memory budget, clusters, the fast search and saving.
@@ -54,6 +68,11 @@ class BorderedModel(ExpandedModel):
         The iterations of all the systems.
     hidden_features_ : ndarray of shape (n,) or (n, k), or None
         One row for each training row; None after "nystrom".
+    coef_ : ndarray of shape (margins, n_features)
+        Only for linear kernels: ``X @ coef_.T + intercept_`` gives the margins, with the views side by
+        side in X. For a regressor of one target its shape is (n_features,).
+    intercept_ : ndarray of shape (margins,)
+        The constant term of the margins.
     """
 
     eta: float = 1.0
@@ -63,7 +82,15 @@ class BorderedModel(ExpandedModel):
     max_iter: int = 1000
     n_centres: int = 2000
 
-    record: ClassVar[tuple[str, ...]] = ("reports_", "n_iter_", "converged_", "hidden_features_")
+    any_view_count: ClassVar[bool] = True
+    fast_search: ClassVar[bool] = True
+    """Whether the exact solution of :meth:`systems` is the model, so that a search need not refit it."""
+    one_system: ClassVar[bool] = False
+    """Whether it solves one system on all rows. If so, the learned rho fits it and needs no search."""
+    record: ClassVar[tuple[str, ...]] = (
+        *("supports_", "biases_", "part_widths_"),
+        *("reports_", "n_iter_", "converged_", "hidden_features_"),
+    )
     rules: ClassVar[dict[str, Rule]] = {
         "eta": POSITIVE,
         "lam": POSITIVE,
@@ -73,13 +100,30 @@ class BorderedModel(ExpandedModel):
         "n_centres": integer(1),
     }
 
+    def __init_subclass__(cls, **options: object) -> None:
+        """A parent's declarations lapse in a subclass that replaces what they were made about."""
+        super().__init_subclass__(**options)
+        if not still_holds(cls, "fast_search", FIT_STEPS):
+            cls.fast_search = False
+        if not still_holds(cls, "one_system", ("systems",)):
+            cls.one_system = False
+
     @property
     def rho(self) -> float:
+        """The regularisation."""
         return self.eta * self.lam
 
     def systems(self, problem: Problem) -> Iterable[Part]:
         """The systems to solve, and any plain kernel sums that the decision rule needs."""
         raise NotImplementedError
+
+    def margins(self, values: list[np.ndarray], n_views: int) -> np.ndarray:
+        """An affine function of the parts' values, each of shape (queries, its columns)."""
+        return values[0]
+
+    def decisions(self, margins: np.ndarray) -> np.ndarray:
+        """The model's values, from its margins."""
+        return margins
 
     def hidden_features(self, problem: Problem, alpha: np.ndarray) -> np.ndarray:
         """What to expose as ``hidden_features_``, given the systems' alpha by training row."""
@@ -103,15 +147,16 @@ class BorderedModel(ExpandedModel):
     def _solver(self, seed: int) -> Solver:
         return Solver(self.solver, self.tol, self.max_iter, seed)
 
-    def _vector_bytes(self, n: int, n_classes: int) -> int:
-        columns = 1 if n_classes == 2 else n_classes
+    def vector_bytes(self, n_rows: int, n_outputs: int) -> int:
+        columns = 1 if n_outputs == 2 else n_outputs
         searching = 0 if self.solver == "nystrom" else 3 + 6 * min(columns, BLOCK_COLUMNS)
-        return 8 * n * (2 + self.arrays_held() * columns + searching)
+        return 8 * n_rows * (2 + self.arrays_held() * columns + searching)
 
     def _operator(self, data: TrainingData) -> RowOperator:
+        """The training rows' kernel matrix, in the form that suits the solver."""
         rows, kernel, workspace = data.rows, self.kernel_, data.workspace
         if self.solver == "nystrom":
-            strata = data.target.strata if data.target.kind == "classes" else None
+            strata = data.target.strata if data.target.needs_every_stratum else None
             return NystromOperator.sampled(rows, kernel, workspace, self.n_centres, data.seed, strata)
         iterative = self.solver == "cg" or (self.solver == "auto" and len(rows) > DIRECT_ROWS)
         linear = NystromOperator.linear(rows, kernel, workspace) if iterative else None
@@ -124,46 +169,101 @@ class BorderedModel(ExpandedModel):
         sizes = self.system_sizes(problem)
         announce(operator, problem.solver, sizes, self.rho / problem.weights, data.target.n_columns)
         if self.schemes():
-            operator.cache(2)
+            operator.cache(2)  # a scheme makes passes over the kernel matrix too
         problem, remaining = problem.reweighted(self.row_weights(problem))
         del operator
         rows = data.rows if remaining is None else data.rows.subset(remaining, data.workspace)
-        alpha = self._solve(problem, replace(data, rows=rows))
-        self.hidden_features_ = None
-        if alpha is not None:
-            hidden = self.hidden_features(problem, alpha)
-            if remaining is not None:
-                hidden, kept = np.zeros((len(data), hidden.shape[1])), hidden
-                hidden[remaining] = kept
-            self.hidden_features_ = self.per_input_row(hidden[:, 0] if hidden.shape[1] == 1 else hidden)
+        alpha = self.solve_systems(problem, replace(data, rows=rows))
+        self.hidden_features_ = None if alpha is None else self._by_input_row(problem, alpha, remaining, data)
 
-    def _solve(self, problem: Problem, data: TrainingData) -> np.ndarray | None:
-        """Gives alpha by training row, except that Nystrom models hold nothing that grows with the rows."""
+    def solve_systems(self, problem: Problem, data: TrainingData) -> np.ndarray | None:
+        """Solve what :meth:`systems` states, and keep the solution. ``data.rows`` are the problem's.
+
+        Returns alpha by row, or None for Nystrom, whose models hold nothing that grows with the rows.
+        """
         parts = list(self.systems(problem))
         self.part_widths_ = [part.width for part in parts]
         solving = Solving(problem, parts, self._margins, data.rows, self.kernel_, data.workspace)
         expansion = solving.run()
-        supports = shortened(expansion.supports, self.kernel_, data.workspace)
-        self.supports_ = [replace(support, rows=support.rows.collected()) for support in supports]
-        self.biases_ = expansion.biases
         solved = [(parts[p].rows, attempt.solution) for p, attempt in sorted(solving.attempts.items())]
         del parts, solving
-        self.reports_ = [solution.report for _, solution in solved]
-        self.n_iter_ = max(1, sum(report.iterations for report in self.reports_))
-        self.converged_ = all(report.converged for report in self.reports_)
+        self.keep_solution(expansion, [solution.report for _, solution in solved], data.workspace)
         if self.solver == "nystrom":
             return None
         return alpha_by_row(len(problem), [(rows, solution.alpha) for rows, solution in solved])
+
+    def keep_solution(self, expansion: Expansion, reports: list[SolveReport], workspace: Workspace) -> None:
+        """Keep the solved functions, with a copy of the rows that they need, and how the solves went."""
+        supports = shortened(expansion.supports, self.kernel_, workspace)
+        self.supports_ = [replace(support, rows=support.rows.collected()) for support in supports]
+        self.biases_ = expansion.biases
+        self.reports_ = reports
+        self.n_iter_ = max(1, sum(report.iterations for report in reports))
+        self.converged_ = all(report.converged for report in reports)
+
+    def _by_input_row(
+        self, problem: Problem, alpha: np.ndarray, remaining: np.ndarray | None, data: TrainingData
+    ) -> np.ndarray:
+        """The hidden features, with zeros for the rows that a scheme or a weight of zero dropped."""
+        hidden = self.hidden_features(problem, alpha)
+        if remaining is not None:
+            spread = np.zeros((len(data), hidden.shape[1]))
+            spread[remaining] = hidden
+            hidden = spread
+        return self.layout_.per_input_row(hidden[:, 0] if hidden.shape[1] == 1 else hidden)
+
+    def _margins(self, values: np.ndarray) -> np.ndarray:
+        """The margins, from the values of all the parts side by side."""
+        parts = [values[:, start:stop] for start, stop in pairwise([0, *accumulate(self.part_widths_)])]
+        return self.margins(parts, len(self.kernel_.kernels))
+
+    def _expansion(self) -> Expansion:
+        machine = self._machine()
+        return Expansion(machine.kernel_, machine.supports_, machine.biases_, machine._margins)
+
+    def decide_rows(
+        self, rows: RowStore, workspace: Workspace, absent: Sequence[int] = ()
+    ) -> Iterator[np.ndarray]:
+        expansion = self._expansion().without_views(absent, workspace)
+        return map(self.decisions, expansion.margin_blocks(rows, workspace))
+
+    def view_shares(self, X: ViewsLike) -> ViewShares:
+        """Each view's term of the decision value, and the bias that completes it.
+
+        Where a model votes, they add up to the margins that it votes on.
+        """
+        queries = read_queries(self._machine(), X, self.memory)
+        if self.view_models_ is not None:
+            raise InputError("A model trained with missing views is a blend of models, and has no shares.")
+        return self._expansion().view_shares(queries, getattr(self, "decision_offset_", 0.0))
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """For a linear kernel, each column's coefficient in each margin."""
+        if self.__sklearn_is_fitted__() and self.view_models_ is not None:
+            raise AttributeError(
+                "coef_ needs a linear kernel on every view, and no missing view in training."
+            )
+        return self._one_for_each_margin(self._expansion().coefficients())
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The constant term of each margin."""
+        return self._one_for_each_margin(
+            self._expansion().intercepts() - getattr(self, "decision_offset_", 0.0)
+        )
+
+    def _one_for_each_margin(self, values: np.ndarray) -> np.ndarray:
+        """The values without their first axis, for a regressor whose target had one dimension."""
+        return values[0] if getattr(self, "target_shape_", None) == () else values
 
     def leave_one_out(self, data: TrainingData) -> HeldOut | None:
         """In closed form, with the fitted kernel, for a few thousand rows.
 
         That is valid for systems on all the rows, with targets and weights that do not come from the kernel.
         """
-        if (
-            self.schemes()
-            or (found := left_out(self.problem(data), self.systems, self._operator, data)) is None
-        ):
+        found = None if self.schemes() else left_out(self.problem(data), self.systems, self._operator, data)
+        if found is None:
             return None
         return HeldOut(found.rows, self.decisions(self._margins(found.values)))
 

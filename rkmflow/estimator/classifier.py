@@ -1,25 +1,29 @@
 """Models that predict a class."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
-from rkmflow.estimator.confidence.calibration import Link, fit_link, known_link, probabilities, through
-from rkmflow.estimator.confidence.held_out import HeldOut
-from rkmflow.estimator.confidence.threshold import THRESHOLD, accuracy_is_no_guide, best_cut, is_uneven
-from rkmflow.estimator.configurable import YieldingProperty
-from rkmflow.estimator.inputs.data import Queries, TrainingData
+from rkmflow.estimator.confidence.calibration import fit_link, known_link, probabilities, through
+from rkmflow.estimator.confidence.held_out import HeldOutValues
+from rkmflow.estimator.confidence.threshold import (
+    THRESHOLD,
+    accuracy_is_no_guide,
+    choose_cut,
+    cut_note,
+    is_uneven,
+)
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.labels import check_class_weight, class_factors, class_place, usual_positive
 from rkmflow.estimator.inputs.views import ViewsLike
-from rkmflow.estimator.model import SWITCH, Model
+from rkmflow.estimator.model import SWITCH, Model, matched_for_scoring
 from rkmflow.estimator.target import ClassTarget, winners
 from rkmflow.parameters import POSITIVE, Rule, one_of
 
@@ -102,30 +106,36 @@ class Classifier(ClassifierMixin, Model):
         return target
 
     def note_target(self, target: ClassTarget) -> None:  # type: ignore[override]
-        self.classes_, self.decision_offset_ = target.classes, 0.0
+        self.classes_ = target.classes
+        self.positive_place_ = self._positive_place(target)
         self.calibration_: tuple[np.ndarray, np.ndarray] | None = None
+        self.decision_offset_ = 0.0
         self.cut_probability_: float | None = None
         self.threshold_note_: str | None = None
-        self.positive_place_ = (
-            usual_positive(target.classes, target.labels) if target.n_classes == 2 else None
-        )
-        classes = target.classes.tolist()
-        for name in ("positive", "threshold"):
-            if self._offered(name) not in (None, "auto") and len(classes) > 2:
-                raise InputError(f"{name} is for two classes, and y has {len(classes)}. Leave it unset.")
-        if self._offered("positive") is not None:
-            self.positive_place_ = class_place(self.positive, target.classes)
-            if self.positive_place_ is None:
-                raise InputError(
-                    f"{setting('model.positive', self.positive)} is not among the classes {classes}."
-                )
 
-    @YieldingProperty
+    def _positive_place(self, target: ClassTarget) -> int | None:
+        """The positive class's place in ``classes_``, if there are two."""
+        if target.n_classes > 2:
+            for name in ("positive", "threshold"):
+                if getattr(self, name) not in (None, "auto"):
+                    raise InputError(
+                        f"{name} is for two classes, and y has {target.n_classes}. Leave it unset."
+                    )
+            return None
+        if self.positive is None:
+            return usual_positive(target.classes, target.labels)
+        place = class_place(self.positive, target.classes)
+        if place is None:
+            given = setting("model.positive", self.positive)
+            raise InputError(f"{given} is not among the classes {target.classes.tolist()}.")
+        return place
+
+    @property
     def threshold_(self) -> float | None:
         """The probability of the positive class above which it is predicted."""
         return self.cut_probability_
 
-    @YieldingProperty
+    @property
     def positive_(self) -> object:
         """The positive class."""
         return None if self.positive_place_ is None else self.classes_.tolist()[self.positive_place_]
@@ -137,88 +147,65 @@ class Classifier(ClassifierMixin, Model):
         return replace(data, weights=data.sample_weight * factors[data.labels])
 
     def for_trial(self) -> Self:
-        unset = {name: None for name in ("threshold", "positive") if not self.redefines(name)}
-        return super().for_trial().set_params(probability=False, **unset)
-
-    def moves_boundary(self) -> bool:
-        """Whether calibration may change the predictions between two classes."""
-        return self._offered("threshold") is not None or self.probability not in (False, "auto")
+        return super().for_trial().set_params(probability=False, threshold=None, positive=None)
 
     def decision_scale(self) -> str | None:
         """Either "log_odds" or "probabilities", if the fitted model's values need no calibration."""
         return None
 
-    def measure_confidence(self, data: TrainingData, held_out: HeldOut | None) -> None:
+    def fit_calibration(self, data: TrainingData, held_out: HeldOutValues) -> None:
         weights = data.weights
         if any(scheme.balances_classes for scheme in self.schemes()):
             weights = weights / np.bincount(data.labels, weights)[data.labels]
-        goal = self._offered("threshold")
+        goal = self.threshold
         if goal == "auto" and (self.class_weight is not None or not is_uneven(data.labels, weights)):
             goal = None
-        if self.probability == "auto" and self.view_blend_ is None and (scale := self.decision_scale()):
-            knots, log_odds = known_link(scale, data.n_classes)
-            self.calibration_ = (knots, log_odds)
+        scale = self.decision_scale()
+        if self.probability == "auto" and scale and not held_out.of_view_blend:
+            self.calibration_ = tuple(known_link(scale, data.n_classes))  # type: ignore[assignment]
         needs_link = bool(self.probability) and self.calibration_ is None
         if goal is None and not needs_link:
             return
+
         demanded = self.probability not in (False, "auto") or goal not in (None, "auto")
-        if (held_out := held_out or self.try_held_out(data, demanded)) is None:
+        found = held_out.get(demanded)
+        if found is None:
             return
-        values, labels = held_out.values, data.labels[held_out.rows]
+        rows, values = found
+        labels = data.labels[rows]
         if len(np.unique(labels)) < 2:
             if demanded:
                 raise InputError("Probabilities need two classes that each have more than one row or group.")
             return
-        automatic = goal == "auto"
-        if automatic:
+        if goal == "auto":
             goal = "balanced_accuracy" if accuracy_is_no_guide(values, labels) else None
         if goal is None and not needs_link:
             return
-        may_move = goal is not None or self.probability != "auto"
-        link = fit_link(values, labels, weights[held_out.rows], may_move)
+
+        link = fit_link(
+            values, labels, weights[rows], may_move=goal is not None or self.probability != "auto"
+        )
         if goal is not None:
-            self._set_threshold(goal, link, values, labels, data.sample_weight[held_out.rows], automatic)
+            side = 1 if self.positive_place_ else -1
+            cut = choose_cut(
+                goal, link, side, values, labels == self.positive_place_, data.sample_weight[rows]
+            )
+            self.decision_offset_, self.cut_probability_ = cut
+            self.threshold_note_ = cut_note(goal, cut, self.positive_, automatic=self.threshold == "auto")
         elif values.ndim == 1:
             self.decision_offset_ = float(through(0.0, link.log_odds, link.knots))
         self.calibration_ = (link.knots - self.decision_offset_, link.log_odds)
 
-    def _set_threshold(
-        self,
-        goal: float | str | Mapping[str, float],
-        link: Link,
-        values: np.ndarray,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        automatic: bool,
-    ) -> None:
-        side = 1 if self.positive_place_ else -1
-        if isinstance(goal, str | Mapping):
-            self.decision_offset_ = side * best_cut(
-                side * values, labels == self.positive_place_, weights, goal
-            )
-            self.cut_probability_ = float(expit(side * through(self.decision_offset_, *link)))
-            aim = goal.replace("_", " ") if isinstance(goal, str) else "the given costs"
-            origin = f", which was best for {aim} on held-out training rows"
-        else:
-            self.decision_offset_ = float(through(side * logit(goal), link.log_odds, link.knots))
-            self.cut_probability_, origin = float(goal), ""
-        positive, chance = self.classes_.tolist()[side > 0], self.cut_probability_
-        note = f"{positive!r} is predicted above a probability threshold of {chance:.3g}{origin}."
-        if automatic:
-            note = (
-                "At even odds the model hardly beats always answering the common class, but its ranking has "
-                f"signal. So {note} {setting('model.threshold', None)} turns this off."
-            )
-        self.threshold_note_ = note
+    def apply_calibration(self, values: np.ndarray) -> np.ndarray:
+        return values - self.decision_offset_
 
-    def checked(self, decisions: np.ndarray) -> np.ndarray:
-        decisions = super().checked(decisions)
-        if decisions.ndim == 2 and decisions.shape[1] <= 2:
-            return decisions[:, 0] if decisions.shape[1] == 1 else decisions[:, 1] - decisions[:, 0]
-        return decisions
-
-    def decision_blocks(self, queries: Queries) -> Iterator[np.ndarray]:
-        return (values - self.decision_offset_ for values in super().decision_blocks(queries))
+    def shape_values(self, values: np.ndarray) -> np.ndarray:
+        values = super().shape_values(values)
+        if values.ndim == 2 and values.shape[1] == 1:
+            return values[:, 0]
+        if values.ndim == 2 and values.shape[1] == 2:
+            return values[:, 1] - values[:, 0]
+        return values
 
     def decision_function(self, X: ViewsLike) -> np.ndarray:
         """Shape (n,) for two classes, where positive means ``classes_[1]``; else (n, classes)."""
@@ -232,7 +219,7 @@ class Classifier(ClassifierMixin, Model):
     def _has_probabilities(self) -> bool:
         if self.__sklearn_is_fitted__():
             return self.calibration_ is not None
-        return bool(self.probability) or self._offered("threshold") not in (None, "auto")
+        return bool(self.probability) or self.threshold not in (None, "auto")
 
     @available_if(lambda self: self._has_probabilities())
     def predict_proba(self, X: ViewsLike) -> np.ndarray:
@@ -249,4 +236,11 @@ class Classifier(ClassifierMixin, Model):
 
     def score(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. Rows that have an index are matched by it."""
-        return super().score(*self.matched(X, y, sample_weight))
+        return super().score(*matched_for_scoring(self, X, y, sample_weight))
+
+
+def moves_boundary(model: Model, data: TrainingData) -> bool:
+    """Whether the model's calibration can change its predictions on this data."""
+    if not isinstance(model, Classifier) or data.n_classes > 2:
+        return False
+    return model.threshold is not None or model.probability not in (False, "auto")

@@ -2,9 +2,9 @@
 
 import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import ClassVar, NamedTuple, NoReturn, Self
+from typing import ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 from sklearn.base import ClusterMixin
@@ -180,24 +180,23 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
             best = Width(max(2, round(best.neighbours * min(self.n_centres, len(data)) / size)))
         return clusters, best
 
-    def _values(self, kernel: SummedKernel, rows: RowStore, workspace: Workspace) -> Iterator[np.ndarray]:
+    def decide_rows(
+        self, rows: RowStore, workspace: Workspace, absent: Sequence[int] = ()
+    ) -> Iterator[np.ndarray]:
         if self.n_neighbors_ is None:
-            return super()._values(kernel, rows, workspace)
-        [support] = self.supports_
-        blocks = nearest(support.rows, kernel, rows, self.n_neighbors_, workspace)
-        return (memberships(places, len(support.rows)) @ support.coefficients for places in blocks)
-
-    def without_views(self, absent: list[int], workspace: Workspace) -> Self:
-        """A copy for rows that lack some views. Their neighbours are found in the others."""
-        if self.n_neighbors_ is None:
-            return super().without_views(absent, workspace)
-        reduced = copy.copy(self)
+            return super().decide_rows(rows, workspace, absent)
+        # A row that lacks some views finds its neighbours in the others.
         weights = [weight * (view not in absent) for view, weight in enumerate(self.kernel_.weights)]
-        reduced.kernel_ = replace(self.kernel_, weights=weights) if any(weights) else self.kernel_
-        return reduced
+        kernel = replace(self.kernel_, weights=weights) if absent and any(weights) else self.kernel_
+        [anchors] = self.supports_
+        blocks = nearest(anchors.rows, kernel, rows, self.n_neighbors_, workspace)
+        return (
+            memberships(places, len(anchors.rows)) @ anchors.coefficients + self.biases_ for places in blocks
+        )
 
-    def _has_coefficients(self) -> bool:
-        return False
+    @property
+    def coef_(self) -> NoReturn:
+        raise AttributeError("A cluster is no linear function of the columns, so it has no coef_.")
 
     def view_shares(self, X: ViewsLike) -> NoReturn:
         raise InputError("A cluster is no sum of the views' terms, so it has no view shares.")

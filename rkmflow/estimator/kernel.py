@@ -1,6 +1,7 @@
 """Models with a kernel on each view."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,25 +9,24 @@ from sklearn.utils import Tags
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.classifier import Classifier
-from rkmflow.estimator.confidence.held_out import FOLDED_ROWS, HeldOut, refitted, trial_splits
+from rkmflow.estimator.confidence.held_out import HeldOut, refitted, relearning_splits
 from rkmflow.estimator.inputs.data import TrainingData
-from rkmflow.estimator.inputs.precomputed import number_rows
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.solving.kernel_fitting import adapted, aligned, learned
 from rkmflow.estimator.solving.problem import Problem, Weighting, resolve_weighting
 from rkmflow.estimator.space import Ladder, Space
+from rkmflow.estimator.target import Target
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.naming import make_kernels
 from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.kernel import Learned
+from rkmflow.learning.likelihood import Likelihood
 from rkmflow.operator.base import Operator
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.parameters import NON_NEGATIVE, POSITIVE, Rule, integer, is_list, one_of, per_view
 from rkmflow.rows.blocks import Matrix
-from rkmflow.rows.store import RowStore
-from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers.solve import Solver
 
 _KERNEL = Rule("a kernel's name or a Kernel object", lambda x: isinstance(x, str | Kernel))
@@ -34,7 +34,8 @@ _VIEW_WEIGHTS = Rule(
     "one weight of at least 0 per view, not all 0",
     lambda x: is_list(x) and all(map(NON_NEGATIVE.accepts, x)) and any(x),
 )
-RELEARNED_ROWS, ROWS_PER_SCALE = 600, 5
+RELEARNED_ROWS = 4000
+"""A held-out fit that learns a kernel takes at least this many rows, as more cost it little."""
 
 
 class KernelModel(Model):
@@ -105,9 +106,7 @@ class KernelModel(Model):
 
     def view_kernels(self, n_views: int) -> list[Kernel]:
         """A fresh kernel object for each view."""
-        return make_kernels(
-            self.kernel, n_views, self._offered("kernel_params"), degree=self.degree, coef0=self.coef0
-        )
+        return make_kernels(self.kernel, n_views, self.kernel_params, degree=self.degree, coef0=self.coef0)
 
     def _named_kernels(self) -> list[Kernel]:
         return self.view_kernels(1 if isinstance(self.kernel, str | Kernel) else len(self.kernel))
@@ -136,15 +135,11 @@ class KernelModel(Model):
     def unscaled_views(self, n_views: int) -> list[bool]:
         return [kernel.unscaled for kernel in self._given_kernels(n_views)]
 
-    def _with_positions(self, rows: RowStore, numbers: np.ndarray | None, workspace: Workspace) -> RowStore:
-        return number_rows(
-            rows, self.view_kernels(len(rows.views) if self.multiview else 1), numbers, workspace
-        )
+    def coded_views(self, n_views: int) -> list[bool]:
+        return [kernel.reads_schema for kernel in self._given_kernels(n_views)]
 
-    def _stand_ins(self, means: list[np.ndarray | None]) -> list[np.ndarray | None]:
-        # Zeros make a row that lacks a precomputed view like no other row.
-        pairs = zip(self._given_kernels(len(means)), means, strict=True)
-        return [None if isinstance(kernel, Precomputed) else mean for kernel, mean in pairs]
+    def precomputed_views(self, n_views: int) -> list[bool]:
+        return [isinstance(kernel, Precomputed) for kernel in self._given_kernels(n_views)]
 
     def for_view(self, view: int, n_views: int) -> Self | None:
         model = self.for_trial().set_params(views=None)
@@ -158,7 +153,7 @@ class KernelModel(Model):
             weights = "learned"
         elif self.any_view_count:
             weights = [float(n_views)]  # it stands where all of them stood, so rho keeps its meaning
-        if self._offered("kernel_params"):  # they are in the kernel already, and some may be other views'
+        if self.kernel_params:  # they are in the kernel already, and some may be other views'
             model.set_params(kernel_params=None)
         return model.set_params(kernel=kernel, sigma=sigma, view_weights=weights)
 
@@ -176,8 +171,12 @@ class KernelModel(Model):
         if self.learns_kernel():
             if not data.target.n_columns:
                 raise InputError("kernel='learned' needs a target to learn from. Try kernel='matern'.")
-            return learned(summed, data, given)
+            return learned(summed, data, given, self.likelihood)
         return aligned(summed, data) if given is None and self.view_weights == "auto" else summed
+
+    def likelihood(self, target: Target) -> Likelihood | None:
+        """The likelihood under which a kernel is learned. None is squared loss."""
+        return None
 
     def learns_kernel(self) -> bool:
         """Whether fitting learns the views' weights and the regularisation, and perhaps the kernels."""
@@ -188,26 +187,25 @@ class KernelModel(Model):
         """Set ``kernel_``."""
         self.kernel_ = data.settled_kernel or self.summed_kernel(data)
 
-    def _settled_kernel(self) -> SummedKernel | None:
-        return getattr(self, "kernel_", None) if self.learns_kernel() else None
+    def held_out_decisions(self, data: TrainingData) -> HeldOut:
+        """Values for training rows from fits that did not see them, though a learned kernel may have."""
+        if self.learns_kernel():
+            data = replace(data, settled_kernel=getattr(self, "kernel_", None))
+        return super().held_out_decisions(data)
 
-    def _calibration_values(self, data: TrainingData) -> HeldOut:
-        # A learned kernel flatters the rows that it was learned on, the more so the fewer they are.
-        if data.present is not None or not any(isinstance(k, Learned) for k in self._named_kernels()):
-            return super()._calibration_values(data)
-        few_rows = len(data) < min(RELEARNED_ROWS, ROWS_PER_SCALE * sum(data.widths))
-        if not few_rows and (self.target_kind == "classes" or len(data) > FOLDED_ROWS):
-            return super()._calibration_values(data)
-        relearned = refitted(self, data, trial_splits(data, self.most_trial_rows, n_folds=3), None)
-        if few_rows:
-            return relearned
-        # Intervals feel even a little of that, while fits on two thirds of the rows err the other way.
-        return HeldOut(*map(np.concatenate, zip(relearned, super()._calibration_values(data), strict=True)))
+    def calibration_values(self, data: TrainingData) -> HeldOut:
+        """A learned kernel flatters the rows that it saw, so it is learned again unless some were reserved.
+
+        With missing views that would be needed for every view's model too, which costs too much.
+        """
+        if self.learns_kernel() and data.reserved is None and data.present is None:
+            return refitted(self, data, relearning_splits(data, max(self.most_trial_rows, RELEARNED_ROWS)))
+        return self.held_out_decisions(data)
 
     @property
     def learned_rho_(self) -> float | None:
         """The regularisation that was learned, which ``eta * lam`` multiplies."""
-        model = self.as_fitted() if self.__sklearn_is_fitted__() else self
+        model = self._machine() if self.__sklearn_is_fitted__() else self
         return 1 / sum(self.kernel_.weights) if model.learns_kernel() else None
 
     @property
@@ -245,11 +243,9 @@ class KernelModel(Model):
     @property
     def weights_(self) -> np.ndarray:
         """The weight of each training row: ``sample_weight``, class weights and schemes multiplied."""
-        if self.row_weights_ is not None:
-            return self.per_input_row(self.row_weights_)
-        return self.per_input_row(
-            np.ones(self.n_samples_ if self.used_rows_ is None else len(self.used_rows_))
-        )
+        if self.row_weights_ is None:
+            return self.layout_.unit_weights()
+        return self.layout_.per_input_row(self.row_weights_)
 
     def search_space(self, mode: str, fixed: Collection[str]) -> Space:
         kernels = self._named_kernels()

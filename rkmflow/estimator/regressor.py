@@ -11,10 +11,10 @@ from sklearn.utils.metaestimators import available_if
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
-from rkmflow.estimator.confidence.held_out import HeldOut, as_columns
+from rkmflow.estimator.confidence.held_out import HeldOutValues, as_columns
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.views import ViewsLike
-from rkmflow.estimator.model import SWITCH, Model
+from rkmflow.estimator.model import SWITCH, Model, matched_for_scoring
 from rkmflow.estimator.target import NumberTarget
 from rkmflow.parameters import POSITIVE, Rule
 
@@ -74,18 +74,18 @@ class Regressor(RegressorMixin, Model):
     def for_trial(self) -> Self:
         return super().for_trial().set_params(intervals=False)
 
-    def measure_confidence(self, data: TrainingData, held_out: HeldOut | None) -> None:
-        if self.intervals and (held_out := held_out or self.try_held_out(data, self.intervals != "auto")):
-            outcomes = data.target.take(held_out.rows).y
-            assert outcomes is not None
-            errors, count = as_columns(np.abs(outcomes - held_out.values)), min(len(outcomes), MOST_ERRORS)
-            shares, weights = (np.arange(count) + 0.5) / count, data.weights[held_out.rows]
-            self.held_out_errors_ = np.quantile(
-                errors, shares, axis=0, weights=weights, method="inverted_cdf"
-            )
+    def fit_calibration(self, data: TrainingData, held_out: HeldOutValues) -> None:
+        found = held_out.get(demanded=self.intervals != "auto") if self.intervals else None
+        if found is None:
+            return
+        errors = as_columns(np.abs(data.target.take(found.rows).y - found.values))
+        count = min(len(errors), MOST_ERRORS)
+        shares = (np.arange(count) + 0.5) / count
+        weights = data.weights[found.rows]
+        self.held_out_errors_ = np.quantile(errors, shares, axis=0, weights=weights, method="inverted_cdf")
 
-    def checked(self, decisions: np.ndarray) -> np.ndarray:
-        return super().checked(decisions).reshape(len(decisions), *self.target_shape_)
+    def shape_values(self, values: np.ndarray) -> np.ndarray:
+        return super().shape_values(values).reshape(len(values), *self.target_shape_)
 
     def predict(self, X: ViewsLike) -> np.ndarray:
         """Shape (n,) or (n, targets), as y was. A view may be None or left out of a dict."""
@@ -117,7 +117,7 @@ class Regressor(RegressorMixin, Model):
 
     def score(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The coefficient of determination, R2. Rows that have an index are matched by it."""
-        return super().score(*self.matched(X, y, sample_weight))
+        return super().score(*matched_for_scoring(self, X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,7 @@
 """Models that learn scores with no labels, by stating an eigenproblem of the kernel matrix."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar, Self
 
@@ -13,10 +13,13 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
+from rkmflow.estimator.fitted import Fitted
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.precomputed import shortened
+from rkmflow.estimator.inputs.reading import read_queries
 from rkmflow.estimator.inputs.views import ViewsLike
-from rkmflow.estimator.solving.expansion import ExpandedModel
+from rkmflow.estimator.kernel import KernelModel
+from rkmflow.estimator.solving.expansion import Expansion, ViewShares
 from rkmflow.estimator.space import Space
 from rkmflow.kernels.base import Kernel
 from rkmflow.learning.kernel import Learned
@@ -25,6 +28,8 @@ from rkmflow.operator.expansion import Support
 from rkmflow.operator.neighbours import NeighbourOperator
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.parameters import POSITIVE, Rule, integer, one_of
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers.eigen import Eigenpairs, Eigenproblem, Eigensolver
 
 Expandable = KernelOperator | NystromOperator | NeighbourOperator
@@ -33,7 +38,7 @@ FEWEST_COMPLETE = 50
 """With fewer complete rows, all rows are fitted, with means in place of their missing views."""
 
 
-class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ExpandedModel):
+class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelModel):
     """A model that gives each row scores. Its ``learn`` passes an eigenproblem to :meth:`fit_scores`.
 
     Parameters
@@ -80,7 +85,8 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Expan
         "max_iter": integer(1),
         "n_centres": integer(1),
     }
-    record: ClassVar[tuple[str, ...]] = ("eigenvalues_", "scores_", "reports_")
+    any_view_count: ClassVar[bool] = True
+    record: ClassVar[tuple[str, ...]] = ("supports_", "biases_", "eigenvalues_", "scores_", "reports_")
     __metadata_request__fit: ClassVar[dict[str, str]] = {"sample_weight": UNUSED, "groups": UNUSED}
 
     def check_parameters(self) -> None:
@@ -111,14 +117,17 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Expan
         """
         return super().fit(X)
 
-    def fit_data(self, data: TrainingData) -> Self:
+    def _fitted_on(self, data: TrainingData) -> Fitted:
         """Rows that lack a view would form a group of their own, so the complete rows are fitted alone."""
         if data.present is None:
-            return super().fit_data(data)
+            return super()._fitted_on(data)
         complete = np.flatnonzero(data.present.all(axis=1))
-        super().fit_data(data.subset(complete) if len(complete) >= FEWEST_COMPLETE else data)
-        self._note_training_values(self.decide_stored(data.rows, data.workspace, data.present))
-        return self
+        fitted_rows = (
+            replace(data.subset(complete), layout=data.layout) if len(complete) >= FEWEST_COMPLETE else data
+        )
+        fitted = super()._fitted_on(fitted_rows)
+        fitted.machine._note_training_values(fitted.values(data.queries()))  # type: ignore[attr-defined]
+        return fitted
 
     def _note_training_values(self, values: np.ndarray) -> None:
         self.scores_ = values[:, : len(self.eigenvalues_)]
@@ -151,7 +160,30 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Expan
         if not isinstance(kernel, NeighbourOperator):  # anchors need their own kernel values
             [support] = shortened([support], self.kernel_, kernel.workspace)
         self.supports_ = [replace(support, rows=support.rows.collected())]
-        self.biases_, self.part_widths_ = biases, [len(biases)]
+        self.biases_ = biases
+
+    def _expansion(self) -> Expansion:
+        machine = self._machine()
+        return Expansion(machine.kernel_, machine.supports_, machine.biases_)
+
+    def decide_rows(
+        self, rows: RowStore, workspace: Workspace, absent: Sequence[int] = ()
+    ) -> Iterator[np.ndarray]:
+        return self._expansion().without_views(absent, workspace).margin_blocks(rows, workspace)
+
+    def view_shares(self, X: ViewsLike) -> ViewShares:
+        """Each view's term of the scores, and the bias that completes them."""
+        return self._expansion().view_shares(read_queries(self._machine(), X, self.memory))
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """For a linear kernel, each column's coefficient in each score."""
+        return self._expansion().coefficients()
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The constant term of each score."""
+        return self._expansion().intercepts()
 
     @property
     def n_iter_(self) -> int:

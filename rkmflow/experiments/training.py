@@ -13,12 +13,14 @@ from sklearn.base import clone
 from rkmflow.advice import either
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.preprocessing import Preprocessor
+from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.labels import class_place, usual_positive
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready
 from rkmflow.parameters import BOOLEAN, Rule, integer, is_list, one_of
+from rkmflow.search import learned
 from rkmflow.search.estimator import RKMSearchCV
 from rkmflow.search.scoring import Scoring
 
@@ -39,7 +41,7 @@ class Recipe:
     search: str | Mapping[str, Any] = "auto"
     """The name of a search, "none", or a grid."""
     fixed: Sequence[str] = ()
-    """Parameters that are not tuned, besides those that differ from their defaults."""
+    """Parameters that are not tuned, besides those that were set on the model."""
     folds: int | None = None
     scoring: str | None = None
     halving: bool = False
@@ -48,7 +50,7 @@ class Recipe:
     final: Mapping[str, object] = field(default_factory=dict)
     """Parameters that the final fit gets and the search's candidates do not, such as ``probability``."""
     always_score: bool = True
-    """If False, a search with nothing to choose between is skipped, and gives no validation score."""
+    """If False, a search with nothing to choose between gives no validation score."""
 
     def __post_init__(self) -> None:
         integer(0).check("seed", self.seed)
@@ -62,9 +64,9 @@ class Recipe:
         """None if there is nothing to tune. Settings that are not valid are refused here."""
         if self.search == "none" or self.model.target_kind == "none":
             return None
-        model, has_classes = clone(self.model), self.model.target_kind == "classes"
-        unset = has_classes and "probability" not in self.fixed and not model.probability
-        if unset and Scoring(self.scoring, False, has_classes).needs_probabilities:
+        model = clone(self.model)
+        unset = isinstance(model, Classifier) and "probability" not in self.fixed and not model.probability
+        if unset and Scoring(self.scoring, weighted=False).needs_probabilities:
             model.set_params(probability="auto")
         searcher = RKMSearchCV(
             model,
@@ -75,18 +77,17 @@ class Recipe:
             halving=self.halving,
             random_state=self.seed,
         )
-        return searcher if any(searcher.spaces()) else None
+        learns = self.search == "auto" and learned.learns(model)
+        return searcher if any(searcher.spaces()) or learns else None
 
     def scorer(self, train: Dataset) -> str | Callable[..., float] | None:
         """``scoring``, about the model's positive class where scikit-learn's assumes the label 1."""
-        if self.scoring not in _OF_THE_POSITIVE_CLASS or self.model.target_kind != "classes":
+        if self.scoring not in _OF_THE_POSITIVE_CLASS or not isinstance(self.model, Classifier):
             return self.scoring
         from sklearn import metrics
 
         classes, codes = np.unique(np.asarray(train.labels), return_inverse=True)
-        given = (
-            None if self.model.redefines("positive") else self.model.get_params(deep=False).get("positive")
-        )
+        given = getattr(self.model, "positive", None)
         place = usual_positive(classes, codes) if given is None else class_place(given, classes)
         if len(classes) != 2 or place is None:  # the search and the model each say what is wrong
             return self.scoring
@@ -139,20 +140,34 @@ def fit_recipe(
         observer.preprocessed(prepared)
         data = prepared.read_training(train, views)
         del views
-    if searcher and not recipe.always_score and (only := searcher.only_choice(model, data)) is not None:
-        model.set_params(**only)
-    elif searcher:
+    if searcher is None:
+        _fit(model, recipe, data, observer, seconds)
+        return Trained(prepared, None, seconds)
+
+    run_search = partial(_search, searcher, recipe.scorer(train), model, data)
+    only_choice = searcher.only_choice()
+    if only_choice is None or (recipe.always_score and not searcher.can_validate(model, data)):
         with timed(seconds, "search"):
-            search = observer.searching(partial(_search, searcher, recipe.scorer(train), model, data))
-        model.set_params(**search["best_params"])
+            search = observer.searching(partial(run_search, searcher.search))
+        _fit(model.set_params(**search["best_params"]), recipe, data, observer, seconds)
+    else:
+        _fit(model.set_params(**only_choice), recipe, data, observer, seconds)
+        if recipe.always_score:
+            with timed(seconds, "search"):
+                search = observer.searching(partial(run_search, searcher.validate))
+    return Trained(prepared, search, seconds)
+
+
+def _fit(
+    model: Model, recipe: Recipe, data: TrainingData, observer: Observer, seconds: dict[str, float]
+) -> None:
     with timed(seconds, "fit"), observer.fitting():
         model.set_params(**recipe.final).fit_data(data)
-    return Trained(prepared, search, seconds)
 
 
 def _preprocessor_for(model: Model, n_views: int, scaling: str | list[str], seed: int) -> Preprocessor:
     """Not fitted. A multiview classifier with one view gets the PCA view too, unless it wants raw columns."""
-    second_view = model.target_kind == "classes" and model.multiview and n_views == 1
+    second_view = isinstance(model, Classifier) and model.multiview and n_views == 1
     kernel = getattr(model, "kernel", "")
     named = len(kernel) if second_view and is_list(kernel) else n_views  # a second kernel is the PCA view's
     unscaled = model.unscaled_views(named)
@@ -161,9 +176,17 @@ def _preprocessor_for(model: Model, n_views: int, scaling: str | list[str], seed
     return Preprocessor(scaling, second_view, nonnegative, model.memory, seed, unscaled[:n_views])
 
 
-def _search(searcher: RKMSearchCV, scorer: object, model: Model, data: TrainingData) -> Json:
+def _search(
+    searcher: RKMSearchCV,
+    scorer: object,
+    model: Model,
+    data: TrainingData,
+    method: Callable[[Model, TrainingData], None],
+) -> Json:
+    """The outcome of the searcher's ``search`` or ``validate``, as results.json holds it."""
     named = searcher.scoring
-    searcher.set_params(scoring=scorer).search(model, data)
+    searcher.set_params(scoring=scorer)
+    method(model, data)
     scored = zip(searcher.cv_results_["params"], searcher.cv_results_["mean_test_score"], strict=True)
     return json_ready(
         {

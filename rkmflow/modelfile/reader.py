@@ -112,7 +112,7 @@ class Reader:
     def _saved(self, group: str, name: str, encoded: State, own: list[str] | None = None) -> Saved:
         if "memory" in encoded and self.memory:
             encoded["memory"] = self.memory
-        if group == "model" and "memory" in encoded:
+        if group == "model" and isinstance(encoded.get("memory"), str | int | float):
             self.budget.total = memory_bytes(encoded["memory"])
         saved = Saved(group, name, {key: self.decode(item) for key, item in encoded.items()}, own)
         if self.version == 1:

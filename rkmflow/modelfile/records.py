@@ -72,11 +72,17 @@ def undeclared(value: object) -> list[str]:
 
 
 def state_of(value: object) -> State:
-    """A class's default is written out too, so that changing it cannot change a saved model."""
+    """An object's attributes. Its class's defaults are among them, so that changing one changes no file.
+
+    A model's are not: its fitted record holds every parameter, and the model only those that were set.
+    """
+    is_model = "fitted_" in declared(type(value))
     state = {}
     for name in [*declared(type(value)), *undeclared(value)]:
         default = getattr(type(value), name, UNSET)
-        state[name] = vars(value).get(name, UNSET if hasattr(default, "__get__") else default)
+        if is_model or hasattr(default, "__get__"):
+            default = UNSET
+        state[name] = vars(value).get(name, default)
     return state
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 FRAMEWORK = {
     "file_layout": ("rkmflow.data.layout", "FileLayout"),
+    "fitted": ("rkmflow.estimator.fitted", "Fitted"),
     "layout": ("rkmflow.data.layout", "Layout"),
     "prepared_model": ("rkmflow.experiments.prepared", "PreparedModel"),
     "preprocessor": ("rkmflow.data.preprocessing.preprocessor", "Preprocessor"),
@@ -18,7 +19,9 @@ FRAMEWORK = {
     "support": ("rkmflow.operator.expansion", "Support"),
     "term_inputs": ("rkmflow.learning.terms", "Inputs"),
     "text_term": ("rkmflow.learning.terms", "TextTerm"),
+    "training_layout": ("rkmflow.estimator.inputs.layout", "TrainingLayout"),
     "view_layout": ("rkmflow.data.layout", "ViewLayout"),
+    "view_models": ("rkmflow.estimator.missing_views.view_models", "ViewModels"),
     "word_columns": ("rkmflow.learning.columns", "WordColumns"),
 }
 """The name in the file, and where the class lives today."""

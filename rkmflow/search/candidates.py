@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.bordered import BorderedModel
+from rkmflow.estimator.configurable import chosen_parameters, still_holds
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.parameters import is_list
@@ -24,14 +25,6 @@ READ_ONCE = {"views", "random_state"}
 """These take effect when the data is read, which a search does once for all its candidates."""
 
 
-def changed_parameters(model: Model) -> set[str]:
-    """The parameters that differ from their defaults."""
-    defaults = type(model)().get_params(deep=False)
-    return {
-        name for name, value in model.get_params(deep=False).items() if repr(value) != repr(defaults[name])
-    }
-
-
 def held_parameters(model: Model, fixed: Collection[str]) -> set[str]:
     """The parameters that a named search leaves alone."""
     if isinstance(fixed, str):
@@ -40,7 +33,7 @@ def held_parameters(model: Model, fixed: Collection[str]) -> set[str]:
         raise InputError(
             f"fixed names {unknown.pop()!r}, which is not a parameter of {type(model).__name__}."
         )
-    return changed_parameters(model) | set(fixed)
+    return chosen_parameters(model) | set(fixed)
 
 
 def _named_space(model: Model, name: str, held: set[str]) -> Space:
@@ -90,7 +83,7 @@ def with_params(model: SomeModel, params: Params) -> SomeModel:
         direct = {name: value for name, value in params.items() if "__" not in name}
     else:
         direct = {}  # its own set_params may do more than assign
-    copy.__dict__ = model.__dict__ | direct
+    vars(copy).update(vars(model) | direct)
     if len(direct) == len(params):
         return copy
     rest = {name: clone(value, safe=False) for name, value in params.items() if name not in direct}
@@ -112,16 +105,10 @@ def describe(value: object) -> str:
     return repr(value)
 
 
-def _rho_decides(model: Model) -> bool:
-    """A class's promise does not bind a subclass that states other systems or margins."""
-    if not isinstance(model, BorderedModel):
-        return False
-    for kind in type(model).__mro__:
-        if "rho_decides" in vars(kind):
-            return model.rho_decides()
-        if vars(kind).keys() & {"systems", "margins", "vote", "rho"}:
-            break
-    return False
+def _rho_decides(model: BorderedModel) -> bool:
+    """Whether only the product of eta and lam matters to how the model ranks rows."""
+    about = ("systems", "margins", "vote", "decisions", "rho")
+    return still_holds(type(model), "rho_decides", about) and model.rho_decides()
 
 
 def representatives(models: Sequence[Model], params: list[Params]) -> list[int]:

@@ -5,21 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from rkmflow.estimator.classifier import moves_boundary
+from rkmflow.estimator.confidence.held_out import HeldOutValues
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Space
+from rkmflow.estimator.target import Target
 from rkmflow.runtime.engine import one_blas_thread
+from rkmflow.runtime.progress import trial_fits
 from rkmflow.search import learned, strategies
-from rkmflow.search.candidates import points
-from rkmflow.search.contract import moves_boundary
+from rkmflow.search.candidates import Params, points
 from rkmflow.search.folds import Unscorable
-from rkmflow.search.scoring import candidates_unheard
+from rkmflow.search.scoring import Scoring, candidates_unheard
 from rkmflow.search.strategies import Validation
 from rkmflow.search.trials import Trials
 
 
 @dataclass(frozen=True)
 class Choice:
+    """The outcome of a search."""
+
     results: dict[str, Any]
     """In the form of scikit-learn's ``cv_results_``."""
     best: int
@@ -70,8 +75,6 @@ def choose(
 ) -> Choice:
     """Search the ``spaces`` of the search called ``name``, or of the user's own grid if that is None."""
     learns = name == "auto" and learned.learns(model)
-    if learns:
-        spaces = [learned.without_learned_rho(model, data, spaces[0])]
     try:
         with one_blas_thread(), candidates_unheard():
             trials, tried = _whole_trials(model, name, spaces, halving, data, how)
@@ -97,3 +100,33 @@ def choose(
             f"The kernel is learned. On {folds}, {what} scored on rows that the learning did not see."
         )
     return Choice(trials.results(), best, len(trials.folds), len(trials.data), description)
+
+
+def validated(model: Model, params: Params, data: TrainingData, scoring: Scoring) -> Choice:
+    """The score of a model that had no rival, from the held-out values of its fit on this data."""
+    machine = model.fitted_.machine
+    with trial_fits():
+        held_out = model.fitted_.held_out or HeldOutValues(machine, machine.class_weighted(data)).get()
+    scores = [np.nan] * len(scoring.scorers)
+    rows = np.arange(0)
+    description = "The kernel is learned, with no score, since too few rows can be held out."
+    if held_out is not None and _can_be_scored(data.target.take(held_out.rows), scoring):
+        rows, values = held_out
+        if scoring.needs_probabilities:
+            values = machine.apply_calibration(values)
+        with candidates_unheard():
+            scores = scoring.of_values(machine, values, data.target.take(rows), data.sample_weight[rows])
+        description = (
+            f"The kernel is learned. It was scored on {len(rows):,} rows that the learning did not see."
+        )
+    results = {
+        f"mean_test_{name}": np.array([score]) for name, score in zip(scoring.scorers, scores, strict=True)
+    }
+    return Choice(
+        results | {"params": [params]}, best=0, n_folds=0, n_rows=len(rows), description=description
+    )
+
+
+def _can_be_scored(tested: Target, scoring: Scoring) -> bool:
+    """Whether these rows have the two classes that a metric of ranks or of each class needs."""
+    return not any(scoring.needs_every_class) or len(np.unique(tested.strata)) > 1

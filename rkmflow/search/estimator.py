@@ -14,15 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from rkmflow.advice import setting
 from rkmflow.errors import InputError
+from rkmflow.estimator.classifier import moves_boundary
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.frames import as_pandas
 from rkmflow.estimator.inputs.views import ViewsLike, as_views, matched_to
-from rkmflow.estimator.model import Model
+from rkmflow.estimator.model import Model, matched_for_scoring
 from rkmflow.estimator.space import Space
+from rkmflow.estimator.target import Target
 from rkmflow.parameters import BOOLEAN, integer
 from rkmflow.search import learned
 from rkmflow.search.candidates import Grid, Params, held_parameters, points, spaces, with_params
-from rkmflow.search.choice import choose
+from rkmflow.search.choice import Choice, choose, validated
 from rkmflow.search.folds import splitter_folds
 from rkmflow.search.scoring import Metrics, Scoring
 from rkmflow.search.strategies import Validation
@@ -45,7 +47,7 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
         "auto" learns the kernel of a bordered model whose ``kernel`` and ``sigma`` are not set, and tunes
         what is left. Otherwise it is "grid": the model's own ranges. "paper" is the papers' grid.
     fixed : list of str, default=()
-        Parameters that a named search must leave alone, besides all that differ from their defaults.
+        Parameters that a named search must leave alone, besides all that were set on the model.
     cv : int, splitter or iterable, default=None
         As for GridSearchCV. None gives seeded, shuffled, stratified folds. With None or a number, groups and
         copied rows stay on one side.
@@ -155,16 +157,13 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
             model.set_params(**learned.switches(model, held_parameters(model, self.fixed)))
         return model
 
-    def only_choice(self, model: Model, data: TrainingData) -> Params | None:
+    def only_choice(self) -> Params | None:
         """The best parameters, if there is just one candidate. A search would then add only its score."""
-        spaces = self.spaces()
-        if isinstance(self.param_grid, str) and self.param_grid == "auto" and learned.learns(model):
-            spaces = [learned.without_learned_rho(model, data, spaces[0])]
-        first, *others = (point for space in spaces for point in points(space))
+        first, *others = (point for space in self.spaces() for point in points(space))
         return None if others else first
 
     def _scoring(self, weighted: bool) -> Scoring:
-        return Scoring(self.scoring, weighted, self.estimator.target_kind == "classes")
+        return Scoring(self.scoring, weighted, Target.named(self.estimator.target_kind))
 
     def _metric(self, scoring: Scoring) -> int:
         names = list(scoring.scorers)
@@ -194,12 +193,29 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
         elif self.cv is not None and y is None:
             folds = splitter_folds(self.cv, data.target, data.groups)
         elif self.cv is not None:
-            folds = splitter_folds(self.cv, model.read_target(y) or data.target, groups, model.used_rows_)
+            used = data.layout.used_rows if data.layout else None
+            folds = splitter_folds(self.cv, model.read_target(y) or data.target, groups, used)
         validation = Validation(scoring, self._metric(scoring), self.random_state, folds, count)
         name = self.param_grid if isinstance(self.param_grid, str) else None
-        choice = choose(self.starting_model(), name, self.spaces(), self.halving, data, validation)
+        self._keep(
+            choose(self.starting_model(), name, self.spaces(), self.halving, data, validation), scoring
+        )
 
-        metric = list(scoring.scorers)[validation.metric]
+    def can_validate(self, model: Model, data: TrainingData) -> bool:
+        """Whether the held-out values of the model's own fit would give the score that a search does.
+
+        They would not if the user chose the folds, or if the fit tunes a boundary or a blend on them.
+        """
+        is_plain = self.param_grid == "auto" and self.cv is None and learned.learns(model)
+        return is_plain and data.present is None and not moves_boundary(model, data)
+
+    def validate(self, model: Model, data: TrainingData) -> None:
+        """In place of :meth:`search`, score the only choice, which ``model`` was fitted with on ``data``."""
+        scoring = self._scoring(weighted=False)
+        self._keep(validated(model, self.only_choice() or {}, data, scoring), scoring)
+
+    def _keep(self, choice: Choice, scoring: Scoring) -> None:
+        metric = list(scoring.scorers)[self._metric(scoring)]
         self.cv_results_, self.best_index_ = choice.results, choice.best
         self.best_params_ = choice.results["params"][choice.best]
         self.best_score_ = float(choice.results[f"mean_test_{metric}"][choice.best])
@@ -232,7 +248,7 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
     def score(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """By ``scoring``, as in GridSearchCV. Rows that have an index are matched by it."""
         model = self._best()
-        views, y, sample_weight = model.matched(X, y, sample_weight)
+        views, y, sample_weight = matched_for_scoring(model, X, y, sample_weight)
         rows = views if len(views.views) > 1 and model.views is None else X
         return self.scorer_(
             model, rows, y, **({} if sample_weight is None else {"sample_weight": sample_weight})

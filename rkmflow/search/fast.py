@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.bordered import BorderedModel
+from rkmflow.estimator.configurable import parameters_of
+from rkmflow.estimator.fitted import new_machine
 from rkmflow.estimator.inputs.data import TrainingData, as_float
 from rkmflow.estimator.solving.problem import Problem
 from rkmflow.kernels.builtin import RBF, Chi2, Laplacian, Matern
@@ -21,7 +23,6 @@ from rkmflow.rows.folds import Fold
 from rkmflow.runtime.allocator import expect_reuse
 from rkmflow.runtime.engine import Call, Held, Ref, ship
 from rkmflow.search.candidates import describe
-from rkmflow.search.contract import framework_base
 from rkmflow.search.folds import Portable
 from rkmflow.search.scoring import Scores, Scoring
 from rkmflow.solvers.path import solve_path
@@ -50,8 +51,8 @@ def most_rows(data: TrainingData) -> int:
     return data.workspace.budget.largest(LARGEST, lambda n: _task_bytes(data, n))
 
 
-class _Remembering(DenseOperator):
-    """Candidates that share a kernel mostly ask for the same products."""
+class _CachingOperator(DenseOperator):
+    """A kernel matrix that caches its products, since candidates mostly ask for the same ones."""
 
     def __init__(self, matrix: np.ndarray) -> None:
         super().__init__(matrix)
@@ -114,11 +115,12 @@ def _values(problem: Problem, queries: np.ndarray, stated: list[list[Part]]) -> 
 def _score_group(block: Block, *arguments: Any) -> list[Scores]:
     """Candidates that share their kernel and weights, on one fold. Nothing of the test rows is learned."""
     *distances, portable, models, fold, scoring = arguments
-    whole, (train, test), first = portable.with_rows(block), fold, copy(models[0])
+    whole = portable.with_rows(block)
+    train, test = fold
     try:
-        data = first.class_weighted(whole.subset(train))
-        first.note_layout(data.rows)
-        first.note_target(data.target)
+        data = whole.subset(train)
+        first: Any = new_machine(models[0], data)
+        data = first.class_weighted(data)
         first.fit_kernel(data)
         matrix, queries = _matrices(first.kernel_, block, distances, fold)
         if not (np.isfinite(matrix.diagonal()).all() and np.isfinite(queries).all()):
@@ -127,9 +129,10 @@ def _score_group(block: Block, *arguments: Any) -> list[Scores]:
         problem, remaining = problem.reweighted(first.row_weights(problem))
     except InputError as error:
         return [error] * len(models)
-    problem = replace(problem, kernel=_Remembering(problem.kernel.dense()))
+    problem = replace(problem, kernel=_CachingOperator(problem.kernel.dense()))
     queries = queries if remaining is None else queries.take(remaining, axis=1)
-    y, weights = whole.target.take(test).y, whole.sample_weight[test]
+    target = whole.target.take(test)
+    weights = whole.sample_weight[test]
 
     # A candidate's systems may read whatever a fit would have noted by now.
     models = [copy(model) for model in models]
@@ -147,20 +150,25 @@ def _score_group(block: Block, *arguments: Any) -> list[Scores]:
         for m, values in zip(stated, _values(problem, queries, list(stated.values())), strict=True):
             model = models[m]
             try:
-                decisions = model.checked(model.decisions(model.margins(values, problem.n_views)))
-                results[m] = scoring.of_values(model, decisions, y, weights)
+                decisions = model.shape_values(model.decisions(model.margins(values, problem.n_views)))
+                results[m] = scoring.of_values(model, decisions, target, weights)
             except InputError as error:
                 results[m] = error
     return [results[m] for m in range(len(models))]
 
 
+SHARED = [name for name in (*parameters_of(BorderedModel), "class_weight") if name not in ("eta", "lam")]
+"""The parameters on which a candidate's kernel and row weights can depend."""
+
+
 def _kernel_and_weights(model: BorderedModel) -> str:
-    """The framework's code makes both, so they depend on its parameters alone, and not on eta or lam."""
-    names = [field.name for field in fields(framework_base(model)) if field.name not in ("eta", "lam")]
-    return describe([model.schemes(), *(getattr(model, name) for name in names)])
+    """Text that is the same for candidates that share their kernel and their rows' weights."""
+    return describe([model.schemes(), *(getattr(model, name, None) for name in SHARED)])
 
 
 class FastPath:
+    """Scores candidates on folds by solving their systems densely, with no refit."""
+
     def __init__(self, data: TrainingData, folds: list[Fold], scoring: Scoring) -> None:
         self.data, self.folds, self.scoring = data, folds, scoring
         self.block = ship(data.rows.read(slice(0, len(data))))

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.inputs.data import TrainingData
-from rkmflow.estimator.target import Target
+from rkmflow.estimator.target import ClassTarget, Target
 from rkmflow.rows.blocks import Block
-from rkmflow.rows.folds import Fold, make_folds
+from rkmflow.rows.folds import Fold
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.workspace import Workspace
 
@@ -21,13 +21,12 @@ class Unscorable(InputError):
 
 def seeded_folds(data: TrainingData, count: int, seed: int, every_class: bool) -> list[Fold]:
     """Stratified folds that keep groups whole. With ``every_class``, no more than can each test them all."""
-    strata = data.target.strata
     if every_class:
-        sizes = np.bincount(strata)
+        sizes = np.bincount(data.target.strata)
         count = min(count, int(sizes[sizes > 1].min(initial=count)))
-    groups = data.groups
+    data.groups = data.groups  # an error in looking for copies is not for want of rows
     try:
-        return make_folds(strata, count, seed, groups)
+        return data.folds(count, seed)
     except InputError as error:
         raise Unscorable(str(error)) from None
 
@@ -40,7 +39,9 @@ def splitter_folds(
 
     numbers, y = np.arange(len(target)), target.y
     try:
-        splits = check_cv(cv, y, classifier=target.kind == "classes").split(numbers[:, None], y, groups)
+        splits = check_cv(cv, y, classifier=isinstance(target, ClassTarget)).split(
+            numbers[:, None], y, groups
+        )
         folds = [(numbers[train], numbers[test]) for train, test in splits]
     except (ValueError, IndexError, TypeError) as error:
         raise InputError(f"cv={cv!r} cannot split these rows: {error}") from None
@@ -77,7 +78,7 @@ class Portable:
     @classmethod
     def of(cls, data: TrainingData, memory: int) -> Self:
         data.groups = data.groups  # copies are looked for while the rows are here
-        return cls(replace(data, rows=None, workspace=None, summaries={}), memory)  # type: ignore[arg-type]
+        return cls(replace(data, rows=None, workspace=None, layout=None, summaries={}), memory)  # type: ignore[arg-type]
 
     def with_rows(self, block: Block) -> TrainingData:
         workspace = Workspace.open(self.memory)

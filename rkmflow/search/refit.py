@@ -38,16 +38,16 @@ def _score_each(
     except InputError as error:
         yield from [error] * len(models)
         return
-    queries, y, weights = whole.queries(test), whole.target.take(test).y, whole.sample_weight[test]
-    assert y is not None
+    queries = whole.queries(test)
+    target = whole.target.take(test)
+    weights = whole.sample_weight[test]
     for candidate in models:
         model = with_params(candidate, {"views": None})
-        model.note_layout(data.rows)
         try:
             with trial_fits():
                 model.fit_data(data)
-            values = model.decide_stored(*queries)
-            scores = scoring.of_values(model, values, y, weights, partial(_as_input, queries.rows))
+            values = model.fitted_.values(queries)
+            scores = scoring.of_values(model, values, target, weights, partial(_as_input, queries.rows))
         except BudgetError:
             raise
         except (InputError, np.linalg.LinAlgError) as error:

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from rkmflow.errors import InputError
 from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.target import winners
+from rkmflow.estimator.target import ClassTarget, Target, winners
 from rkmflow.registry import choices
 from rkmflow.runtime.progress import inside_task
 
@@ -38,7 +38,7 @@ def candidates_unheard() -> Iterator[None]:
 
 
 class _Answers(BaseEstimator):
-    """Stands in for a fitted model. Its input is that model's values."""
+    """What a scorer is handed in place of a fitted model. Its input is that model's values."""
 
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         return self
@@ -65,20 +65,22 @@ class _ClassAnswers(ClassifierMixin, _Answers):
 
 
 class Scoring:
-    """One or more metrics. ``scoring`` is as in GridSearchCV: None is accuracy, or R2 for numbers."""
+    """One or more metrics. ``scoring`` is as in GridSearchCV, and None is the target's own score."""
 
-    def __init__(self, scoring: Metrics, weighted: bool, has_classes: bool = True) -> None:
+    def __init__(self, scoring: Metrics, weighted: bool, target: type[Target] = ClassTarget) -> None:
         if isinstance(scoring, list | tuple | set):
             scoring = {name: name for name in scoring}
-        usual = "accuracy" if has_classes else "r2"
-        self.given: dict[str, Any] = scoring if isinstance(scoring, dict) else {"score": scoring or usual}
-        for scorer in self.given.values():
-            if not callable(scorer) and scorer not in get_scorer_names():
-                raise InputError(f"scoring={scorer!r} is not known. {choices(scorer, get_scorer_names())}")
-        self.scorers = {name: get_scorer(scorer) for name, scorer in self.given.items()}
-        self.weighted, self.has_classes = weighted, has_classes
+        self.given: dict[str, Any] = (
+            scoring if isinstance(scoring, dict) else {"score": scoring or target.scorer}
+        )
+        self.scorers = {name: _scorer(given, target) for name, given in self.given.items()}
+        self.weighted = weighted
+        self.has_classes = has_classes = issubclass(target, ClassTarget)
         self.needs_probabilities = any(map(_needs_probabilities, self.scorers.values()))
-        self.needs_model = self.needs_probabilities or not all(map(_is_sklearn, self.scorers.values()))
+        is_the_users = [
+            not _is_sklearn(scorer) and scorer is not _own_score for scorer in self.scorers.values()
+        ]
+        self.needs_model = self.needs_probabilities or any(is_the_users)
         """Whether a metric wants probabilities, or is the user's own function of a model."""
         named = all(isinstance(scorer, str) for scorer in self.given.values())
         self.ranks_only = has_classes and named and not self.needs_model
@@ -90,7 +92,7 @@ class Scoring:
         self,
         model: Model,
         values: np.ndarray,
-        y: np.ndarray,
+        target: Target,
         weights: np.ndarray,
         rows: Callable[[], ViewsLike] | None = None,
     ) -> list[float]:
@@ -99,10 +101,13 @@ class Scoring:
         if self.has_classes:
             probabilities = model.probabilities_of(values) if self.needs_probabilities else None
             answers = _ClassAnswers(model.classes_, probabilities)
+        y: Any = target.y
         scores = []
         for name, scorer in self.scorers.items():
             if self.has_classes and self.given[name] == "accuracy":  # the checks would cost more than the fit
                 scores.append(float(weights @ (answers.predict(values) == y) / weights.sum()))
+            elif scorer is _own_score:
+                scores.append(target.score(values, weights))
             elif _is_sklearn(scorer):
                 scores.append(self._call(scorer, answers, values, y, weights))
             else:
@@ -117,6 +122,21 @@ class Scoring:
             return float(scorer(answers, values, y, **({"sample_weight": weights} if self.weighted else {})))
         except (ValueError, AttributeError) as error:
             raise InputError(f"The metric {scorer} does not suit these labels: {error}") from error
+
+
+def _own_score(model: Any, X: ViewsLike, y: np.ndarray, **weights: np.ndarray) -> float:
+    """The scorer of a target that scikit-learn has none for."""
+    return model.score(X, y, **weights)
+
+
+def _scorer(given: str | Scorer, target: type[Target]) -> Scorer:
+    if callable(given) or given in get_scorer_names():
+        return get_scorer(given)
+    if given == target.scorer:
+        return _own_score
+    raise InputError(
+        f"scoring={given!r} is not known. {choices(given, {*get_scorer_names(), target.scorer})}"
+    )
 
 
 def _is_sklearn(scorer: Scorer) -> bool:

@@ -98,11 +98,13 @@ def checks(*plugins: object, skip: Collection[str] = ()) -> list[Check]:
 
 
 def verify(*plugins: object, skip: Collection[str] = ()) -> None:
-    """Run :func:`checks`, and raise one AssertionError that names every failure."""
+    """Run :func:`checks`. Print a line if all pass, or raise an AssertionError that names each failure."""
     failures = []
-    for check in checks(*plugins, skip=skip):
+    suite = checks(*plugins, skip=skip)
+    for check in suite:
         try:
             check()
         except Exception as error:
             failures.append(f"{check}: {type(error).__name__}: {str(error).strip()}")
     require(not failures, "\n\n".join(failures))
+    print(f"All {len(suite)} checks passed.")

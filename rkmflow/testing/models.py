@@ -17,7 +17,15 @@ from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Ladder
 from rkmflow.modelfile import load
 from rkmflow.search.estimator import RKMSearchCV
-from rkmflow.testing.samples import fit_copy, registered, require, require_close, sample, values_of
+from rkmflow.testing.samples import (
+    classes_restored,
+    fit_copy,
+    registered,
+    require,
+    require_close,
+    sample,
+    values_of,
+)
 
 
 def learns(model: Model) -> None:
@@ -58,7 +66,11 @@ def leaves_inputs_alone(model: Model) -> None:
     values_of(fitted, views)
     assert_array_equal(np.hstack(views), np.hstack(sample(model)[0]), "the model changed its input")
     require(repr(fitted.get_params()) == repr(model.get_params()), "fit changed a parameter")
-    stray = [name for name in vars(fitted).keys() - vars(model).keys() if not name.endswith("_")]
+    require(
+        repr(fitted.fitted_.machine.get_params()) == repr(model.get_params()), "learn changed a parameter"
+    )
+    known = {*model.get_params(), *vars(model)}
+    stray = [name for name in vars(fitted.fitted_.machine).keys() - known if not name.endswith("_")]
     require(not stray, f"the names of fitted attributes must end in an underscore: {stray}")
 
 
@@ -115,11 +127,9 @@ def can_travel(model: Model) -> None:
 
     views, y = sample(model)
     fitted = fit_copy(model, views, y)
-    require_close(
-        values_of(pickle.loads(dumps(fitted)), views),
-        values_of(fitted, views),
-        "a copy differs",
-    )
+    with classes_restored(model, *model.get_params().values()):
+        copied_values = values_of(pickle.loads(dumps(fitted)), views)
+    require_close(copied_values, values_of(fitted, views), "a copy differs")
 
 
 def can_be_searched(model: Model) -> None:

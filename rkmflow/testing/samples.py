@@ -74,3 +74,20 @@ def registered(*objects: object) -> Iterator[None]:
         yield
     finally:
         plugins().unregister(plugin)
+
+
+@contextmanager
+def classes_restored(*objects: object) -> Iterator[None]:
+    """Put the objects' classes back as they were.
+
+    A class from a notebook is pickled whole, and unpickling it in the same process overwrites its members.
+    """
+    kinds = {kind for own in objects for kind in type(own).__mro__}
+    before = {kind: dict(vars(kind)) for kind in kinds}
+    try:
+        yield
+    finally:
+        for kind, members in before.items():
+            for name, member in members.items():
+                if vars(kind).get(name) is not member:
+                    setattr(kind, name, member)

@@ -9,9 +9,9 @@ from sklearn.base import clone
 from rkmflow.advice import setting
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import class_counts
+from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.training import Recipe
-from rkmflow.search.candidates import changed_parameters
 from rkmflow.workflow.inputs import suited_to
 
 _THRESHOLD_FOR = {
@@ -31,9 +31,7 @@ def adapted(recipe: Recipe, dataset: Dataset) -> tuple[Recipe, Dataset]:
         note = f"the labels are {kind}, so the model is {type(model).__name__}"
         dataset.notes = [*dataset.notes, f"{note} ({setting('data.target', asked)} takes them as {asked})"]
     known = model.get_params(deep=False).keys()
-    unset = {
-        name for name in known - changed_parameters(model) - set(recipe.fixed) if not model.redefines(name)
-    }
+    unset = known - chosen_parameters(model) - set(recipe.fixed)
     if dataset.precomputed and "kernel" in unset:
         model = _with_declared_kernels(model, dataset)
     final: dict[str, object] = {"probability": "auto", "intervals": "auto"}

@@ -10,9 +10,9 @@ from rkmflow.advice import setting
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
+from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.model import Model
 from rkmflow.registry import choices, plugins
-from rkmflow.search.candidates import changed_parameters
 
 DEFAULT_MODEL = "mvrkm"
 Loader = Callable[..., Dataset]
@@ -96,9 +96,11 @@ def suited_to(model: Model, dataset: Dataset) -> Model:
             f"{setting('model', name)} predicts {model.target_kind}, but the labels of {dataset.name} are "
             f"{dataset.target}. Choose another model, or set {setting('data.target', model.target_kind)}."
         )
-    params = {key: getattr(model, key) for key in changed_parameters(model)}
+    params = {key: getattr(model, key) for key in chosen_parameters(model)}
     accepted = inspect.signature(plugins().get("model", model.counterpart)).parameters
     for key in params.keys() - accepted.keys():
+        if repr(params.pop(key)) == repr(getattr(type(model), key, None)):
+            continue  # a default asks for nothing that the counterpart lacks
         raise InputError(
             f"The labels of {dataset.name} are {dataset.target}, so the model is {model.counterpart}, which "
             f"has no option {key!r}. Leave that out, or set {setting('data.target', model.target_kind)}."

@@ -78,7 +78,7 @@ def target_results(model: Model) -> Json:
 def _view_shares(prepared: PreparedModel, test: Dataset) -> np.ndarray | None:
     """How much of the decision value's variation over some test rows comes from each view."""
     model = prepared.model
-    if not hasattr(model, "view_shares") or len(model.view_weights_) < 2 or model.models_by_view_:  # type: ignore[attr-defined]
+    if not hasattr(model, "view_shares") or len(model.view_weights_) < 2 or model.view_models_:  # type: ignore[attr-defined]
         return None
     sample = test.take(sample_rows(test.n_rows, 200, 0))
     if len(sample.views) > 1 and not sample.presence().all():

@@ -19,7 +19,8 @@ def search_line(search: Json) -> str:
     if (score := search["best_score"]) is None:
         return line
     folds = f"{counted(search['folds'], 'fold')} of {search['rows']:,} training rows"
-    return f"{line} ({search['scoring']} {score:.4f} on {folds})"
+    rows = folds if search["folds"] else f"{search['rows']:,} held-out training rows"
+    return f"{line} ({search['scoring']} {score:.4f} on {rows})"
 
 
 def summary(results: Json, notes: bool = False) -> str:

@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 import dense_reference as ref
 import rkmflow
 from rkmflow import CIRKM, RKM, InputError, MvKPCA, MvKSC, MvRKM, RKMRegressor, RKMSearchCV, TMvRKM, Views
+from rkmflow.estimator.inputs.data import Queries
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.workspace import Workspace
 
@@ -125,7 +126,9 @@ def test_samples_that_lack_one_kernel():
     K[1][lacking], new[1][::3] = np.nan, np.nan
     model = MvRKM(kernel="precomputed").fit(K, Y)
     alone = MvRKM(sigma=SIGMA, view_weights=[2]).fit(TRAIN[1][~lacking], Y[~lacking])
-    found = model.view_models_[1].decide_stored(RowStore.of(kernels(NEW)[1:]), Workspace.open("auto"))
+    found = model.view_models_[1].fitted_.values(
+        Queries(RowStore.of(kernels(NEW)[1:]), Workspace.open("auto"))
+    )
     assert_allclose(found, alone.decision_function(NEW[1]), atol=1e-8)
     assert np.isfinite(model.decision_function(new)).all()
 

@@ -197,6 +197,4 @@ def test_feature_names_can_be_set_as_shap_does_and_labels_are_matched_by_index()
 
 def test_a_search_with_one_candidate_can_name_it_without_fitting():
     for kind, expected in [(MvRKM, {"kernel": "learned"}), (TMvRKM, None)]:
-        search = RKMSearchCV(kind())
-        model = search.starting_model()
-        assert search.only_choice(model, model.read_training(*ref.blobs(40))) == expected
+        assert RKMSearchCV(kind()).only_choice() == expected

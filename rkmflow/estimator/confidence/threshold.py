@@ -5,7 +5,10 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
+from rkmflow.advice import setting
+from rkmflow.estimator.confidence.calibration import Link, through
 from rkmflow.parameters import POSITIVE, Rule, one_of
 
 UNEVEN = 0.2
@@ -68,7 +71,45 @@ def best_cut(
     return float(cuts[best[len(best) // 2]])
 
 
+class Cut(NamedTuple):
+    """Where the boundary between two classes lies."""
+
+    decision_value: float
+    probability: float
+    """Of the positive class."""
+
+
+def choose_cut(
+    goal: float | str | Mapping[str, float],
+    link: Link,
+    side: int,
+    values: np.ndarray,
+    positive: np.ndarray,
+    weights: np.ndarray,
+) -> Cut:
+    """The cut for a probability, a metric or costs. ``side`` is the sign of the positive class's values."""
+    if not isinstance(goal, str | Mapping):
+        return Cut(float(through(side * logit(goal), link.log_odds, link.knots)), float(goal))
+    value = side * best_cut(side * values, positive, weights, goal)
+    return Cut(value, float(expit(side * through(value, link.knots, link.log_odds))))
+
+
+def cut_note(goal: float | str | Mapping[str, float], cut: Cut, positive: object, automatic: bool) -> str:
+    """A sentence that says where the threshold is, and why."""
+    note = f"{positive!r} is predicted above a probability threshold of {cut.probability:.3g}"
+    if isinstance(goal, str | Mapping):
+        aim = goal.replace("_", " ") if isinstance(goal, str) else "the given costs"
+        note += f", which was best for {aim} on held-out training rows"
+    if not automatic:
+        return f"{note}."
+    return (
+        "At even odds the model hardly beats always answering the common class, but its ranking has "
+        f"signal. So {note}. {setting('model.threshold', None)} turns this off."
+    )
+
+
 def is_uneven(labels: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether there are two classes, of which one is rare."""
     masses = np.bincount(labels, weights)
     return len(masses) == 2 and masses.min() < UNEVEN * masses.sum()
 

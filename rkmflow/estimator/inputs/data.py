@@ -2,19 +2,31 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rkmflow.errors import InputError
+from rkmflow.estimator.inputs.layout import TrainingLayout
 from rkmflow.estimator.target import ClassTarget, Target
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.rows.blocks import Block, ViewSummary, spans
 from rkmflow.rows.folds import Fold, hold_out, make_folds, stratified_sample
 from rkmflow.rows.groups import block_hashes, copies, joined_hashes
+from rkmflow.rows.schema import Schema
 from rkmflow.rows.store import RowStore
+from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import Call
 from rkmflow.runtime.workspace import Workspace
+
+RESERVING_ROWS = 8000
+"""With more rows than this, a learned kernel loses next to nothing if some are kept from it."""
+RESERVED_SHARE = 0.2
+MOST_RESERVED = 10_000
+SCHEMA_ROWS = 2048
+SCHEMA_BYTES = 20e6
+"""The kinds of a bare array's columns are told from a sample of up to this size."""
 
 
 def as_float(block: Block) -> Block:
@@ -69,6 +81,9 @@ class TrainingData:
     weights: np.ndarray
     workspace: Workspace
     seed: int
+    layout: TrainingLayout | None = None
+    """The views as the caller gave them. None in a subset."""
+    known_schemas: list[Schema | None] | None = None
     summaries: dict[int, ViewSummary] = field(default_factory=dict)
     settled_kernel: SummedKernel | None = None
     """The kernel to use as it is, in a fit that only serves to get held-out values."""
@@ -115,13 +130,38 @@ class TrainingData:
         self.known_groups, self.groups_are_known = groups, True
 
     @property
+    def schema(self) -> list[Schema]:
+        """What each view's columns hold. A view that came with no schema gets one here, once."""
+        known = self.known_schemas or [None] * len(self.widths)
+        schemas = [own or self._schema_from_values(view) for view, own in enumerate(known)]
+        self.known_schemas = list(schemas)
+        return schemas
+
+    def _schema_from_values(self, view: int) -> Schema:
+        rows = self.rows.only([view])
+        room = min(SCHEMA_BYTES, self.memory / 8)
+        count = int(np.clip(room / max(rows.row_bytes, 1), 64, SCHEMA_ROWS))
+        [sample] = rows.take(sample_rows(len(self), count, self.seed))
+        return Schema.of_array(sample)
+
+    @cached_property
+    def reserved(self) -> np.ndarray | None:
+        """On large data, a mask of the rows that no kernel is learned on, so that they can test it."""
+        if len(self) <= RESERVING_ROWS:
+            return None
+        try:
+            return self.hold_out(min(RESERVED_SHARE, MOST_RESERVED / len(self)))
+        except InputError:
+            return None
+
+    @property
     def threads(self) -> int:
         """How many threads a model may start for itself."""
         return self.workspace.local.threads
 
-    def folds(self, count: int = 5) -> list[Fold]:
+    def folds(self, count: int = 5, seed: int | None = None) -> list[Fold]:
         """Seeded (training rows, test rows) that keep groups whole and train on every class."""
-        return make_folds(self.target.strata, count, self.seed, self.groups)
+        return make_folds(self.target.strata, count, self.seed if seed is None else seed, self.groups)
 
     def hold_out(self, fraction: float) -> np.ndarray:
         """A seeded mask of about this share of the rows, in whole groups, that leaves every class a row."""
@@ -167,6 +207,7 @@ class TrainingData:
         return self.workspace.engine.run(calls, wave=2)
 
     def summary(self, view: int) -> ViewSummary:
+        """One view's weighted moments, and a sample of its rows."""
         if view not in self.summaries:
             summary = self.rows.views[view].summary(self.sample_weight, self.workspace, self.seed)
             if not np.isfinite(summary.variance.sum()):
@@ -183,13 +224,16 @@ class TrainingData:
             target=target,
             sample_weight=self.sample_weight[rows],
             weights=self.weights[rows],
+            layout=None,
             summaries={},
             settled_kernel=None,
             present=None if self.present is None else self.present[rows],
             known_groups=None if self.known_groups is None else self.known_groups[rows],
         )
 
-    def queries(self, rows: np.ndarray) -> Queries:
-        """Some of the rows, to be predicted."""
+    def queries(self, rows: np.ndarray | None = None) -> Queries:
+        """Some of the rows, by default all, to be predicted."""
+        if rows is None:
+            return Queries(self.rows, self.workspace, self.present)
         present = None if self.present is None else self.present[rows]
         return Queries(self.rows.subset(rows, self.workspace), self.workspace, present)

@@ -8,7 +8,6 @@ from scipy import linalg, sparse
 
 from rkmflow.advice import either, setting
 from rkmflow.errors import InputError
-from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.precomputed import Precomputed, positions_of
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.expansion import Support
@@ -25,22 +24,16 @@ ROUNDING = 1e-3
 
 
 def number_rows(
-    rows: RowStore, kernels: Sequence[Kernel], row_numbers: np.ndarray | None, workspace: Workspace
+    rows: RowStore, precomputed: Sequence[bool], row_numbers: np.ndarray | None, workspace: Workspace
 ) -> RowStore:
     """The same rows, with each one's position added to every view whose kernel is precomputed.
 
     ``row_numbers`` are those positions where the rows are only some of the original ones.
     """
-    precomputed = [v for v, kernel in enumerate(kernels) if isinstance(kernel, Precomputed)]
-    if not precomputed:
+    if not any(precomputed):
         return rows
     views = list(rows.views)
-    if len(kernels) != len(views):
-        raise InputError(
-            "This model joins the views' columns, which has no meaning for precomputed kernels. "
-            "Choose a multiview model, or give the sum of the kernels as one view."
-        )
-    for v in precomputed:
+    for v in np.flatnonzero(precomputed).tolist():
         positions = _positions(views[v], row_numbers, f"view {v + 1}")
         _check_is_kernel(views[v], positions, f"view {v + 1}")
         row_bytes = views[v].nbytes / len(rows) + 12

@@ -11,6 +11,7 @@ from scipy import sparse
 from rkmflow.errors import InputError
 from rkmflow.estimator.inputs.frames import as_pandas, column_names, has_index, matched_rows
 from rkmflow.rows.checks import check_row_counts
+from rkmflow.rows.schema import Schema
 
 View: TypeAlias = Any
 """A NumPy, memory-mapped, SciPy sparse or Dask array, or a pandas, Dask, Arrow or polars frame."""
@@ -57,6 +58,8 @@ class Views:
     row_numbers : ndarray of shape (n,), default=None
         Each row's position among the original rows, which a precomputed kernel's columns follow.
         Indexing keeps it up to date.
+    schemas : list of Schema or None, default=None
+        What each view's columns hold, where that is known.
 
     Attributes
     ----------
@@ -71,7 +74,13 @@ class Views:
     Views(4 rows, widths [2, 3])
     """
 
-    def __init__(self, views: Iterable[View] | Mapping[str, View], row_numbers: np.ndarray | None = None):
+    def __init__(
+        self,
+        views: Iterable[View] | Mapping[str, View],
+        row_numbers: np.ndarray | None = None,
+        schemas: Sequence[Schema | None] | None = None,
+    ):
+        self.schemas = None if schemas is None else list(schemas)
         self.names = [str(name) for name in views] if isinstance(views, Mapping) else None
         given = map(as_pandas, views.values() if isinstance(views, Mapping) else views)
         labelled = {self.label(v): view for v, view in enumerate(given)}
@@ -179,6 +188,7 @@ def as_views(X: ViewsLike, widths: Sequence[int] | None = None, model: str = "th
     [matrix], [names] = views.views, views.columns_by_view
     cuts = [slice(start, stop) for start, stop in pairwise(np.cumsum([0, *widths]))]
     parts = copy.copy(views)
+    parts.schemas = None
     parts.views = [_sliced(matrix, np.s_[:, cut]) for cut in cuts]
     parts.columns_by_view = [names and names[cut] for cut in cuts]
     return parts

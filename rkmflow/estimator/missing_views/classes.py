@@ -1,7 +1,7 @@
-"""Blending classifiers of single views: each is a witness, and their evidence adds up.
+"""Combining classifiers of single views: the evidence of each adds up.
 
-A member's held-out values give it probabilities p, which are mixed with what turned out true when it said
-the like. Its evidence is log p - log prior, and a row that has the views S gets the log odds
+A member's held-out values give it probabilities p, which are mixed with what turned out true after like
+predictions. Its evidence is log p - log prior, and a row that has the views S gets the log odds
 
     log prior + w_0 evidence_0 + |S|^-overlap sum_{v in S} w_v evidence_v
 
@@ -26,33 +26,43 @@ LIKENESS = 300.0
 """The precision of the prior that the views' weights are equal. Calibration has already silenced noise."""
 
 
-class Witness(TypedDict):
+class Reliability(TypedDict):
+    """What one member's values have meant on held-out rows."""
+
     knots: np.ndarray
     log_odds: np.ndarray
     confusions: np.ndarray
     """Shape (classes, classes): the probability given to one class, summed over the rows of another."""
 
 
-class ClassBlend(TypedDict):
-    witnesses: list[Witness | None]
+class ClassWeights(TypedDict):
+    """Each member's reliability and weight."""
+
+    witnesses: list[Reliability | None]
     prior: np.ndarray
     weights: np.ndarray
     overlap: float
 
 
 def _evidence(
-    witness: Witness, values: np.ndarray, prior: np.ndarray, own: np.ndarray | None = None
+    reliability: Reliability, values: np.ndarray, prior: np.ndarray, own: np.ndarray | None = None
 ) -> np.ndarray:
-    """``own`` is what each of these rows added to the confusions, per unit of probability."""
-    said, confusions = probabilities(values, witness["knots"], witness["log_odds"]), witness["confusions"]
+    """log p - log prior, of shape (rows, classes).
+
+    ``own`` is what each of these rows added to the confusions, per unit of probability.
+    """
+    predicted, confusions = (
+        probabilities(values, reliability["knots"], reliability["log_odds"]),
+        reliability["confusions"],
+    )
     if len(prior) == 2:
-        usual = said
+        usual = predicted
     elif own is None:
-        usual = said / confusions.sum(axis=1) @ confusions
+        usual = predicted / confusions.sum(axis=1) @ confusions
     else:
-        shares = said / (confusions.sum(axis=1) - said * own.sum(axis=1, keepdims=True))
-        usual = shares @ confusions - own * (shares * said).sum(axis=1, keepdims=True)
-    return np.log(np.maximum((1 - CONFUSION_SHARE) * said + CONFUSION_SHARE * usual, 1e-300) / prior)
+        shares = predicted / (confusions.sum(axis=1) - predicted * own.sum(axis=1, keepdims=True))
+        usual = shares @ confusions - own * (shares * predicted).sum(axis=1, keepdims=True)
+    return np.log(np.maximum((1 - CONFUSION_SHARE) * predicted + CONFUSION_SHARE * usual, 1e-300) / prior)
 
 
 def _as_decisions(log_odds: np.ndarray) -> np.ndarray:
@@ -64,16 +74,16 @@ def _scales(weights: np.ndarray, overlap: float, n_present: np.ndarray) -> np.nd
     return np.vstack([np.full(len(n_present), weights[0]), np.outer(weights[1:], n_present**-overlap)])
 
 
-def fit_class_blend(
+def weigh_classes(
     data: TrainingData, rows: np.ndarray, members: Sequence[HeldOut | None], present: np.ndarray
-) -> tuple[ClassBlend, np.ndarray]:
-    """The blend, and its held-out values for ``rows``. Each member's own rows are places among those."""
+) -> tuple[ClassWeights, np.ndarray]:
+    """The weights, and the combined values for ``rows``. A member's own rows are places among those."""
     from scipy.optimize import minimize
 
     labels, weights = data.labels[rows], data.weights[rows] / data.weights[rows].mean()
     truth = (labels[:, None] == np.arange(data.n_classes)) * weights[:, None]
     prior = np.bincount(data.labels, data.weights) / data.weights.sum()
-    witnesses: list[Witness | None] = [None] * len(members)
+    witnesses: list[Reliability | None] = [None] * len(members)
     evidence = np.zeros((len(members), *truth.shape))
     for m, member in enumerate(members):
         if member is not None:
@@ -81,8 +91,10 @@ def fit_class_blend(
             link = fit_link(member.values, labels[own], weights[own], may_move=True)
             # One imagined row of the prior keeps a class that was never named from dividing by zero.
             confusions = probabilities(member.values, *link).T @ truth[own] + np.outer(prior, prior)
-            witnesses[m] = witness = Witness(knots=link.knots, log_odds=link.log_odds, confusions=confusions)
-            evidence[m, own] = _evidence(witness, member.values, prior, truth[own])
+            witnesses[m] = reliability = Reliability(
+                knots=link.knots, log_odds=link.log_odds, confusions=confusions
+            )
+            evidence[m, own] = _evidence(reliability, member.values, prior, truth[own])
     n_present = present[rows].sum(axis=1).astype(np.float64)
 
     def log_odds(theta: np.ndarray) -> np.ndarray:
@@ -99,17 +111,17 @@ def fit_class_blend(
     bounds = [(0, 1)] + [(0, 2)] * len(members)
     theta = minimize(loss, np.full(len(bounds), 0.5), jac=True, method="L-BFGS-B", bounds=bounds).x
     theta[1:] = np.maximum(theta[1:], 1e-6)  # with no signal at all, the members still rank the rows
-    blend = ClassBlend(witnesses=witnesses, prior=prior, weights=theta[1:], overlap=float(theta[0]))
-    return blend, _as_decisions(log_odds(theta))
+    fitted = ClassWeights(witnesses=witnesses, prior=prior, weights=theta[1:], overlap=float(theta[0]))
+    return fitted, _as_decisions(log_odds(theta))
 
 
-def blended_classes(
-    blend: ClassBlend, present: np.ndarray, members: Iterable[tuple[int, np.ndarray, np.ndarray]]
+def combine_classes(
+    fitted: ClassWeights, present: np.ndarray, members: Iterable[tuple[int, np.ndarray, np.ndarray]]
 ) -> np.ndarray:
     """Decision values from each member's number, rows and values."""
-    total = np.tile(np.log(blend["prior"]), (len(present), 1))
-    scales = _scales(blend["weights"], blend["overlap"], present.sum(axis=1).astype(np.float64))
+    total = np.tile(np.log(fitted["prior"]), (len(present), 1))
+    scales = _scales(fitted["weights"], fitted["overlap"], present.sum(axis=1).astype(np.float64))
     for m, rows, values in members:
-        if (witness := blend["witnesses"][m]) is not None:
-            total[rows] += scales[m, rows, None] * _evidence(witness, values, blend["prior"])
+        if (reliability := fitted["witnesses"][m]) is not None:
+            total[rows] += scales[m, rows, None] * _evidence(reliability, values, fitted["prior"])
     return _as_decisions(total)

@@ -1,4 +1,4 @@
-"""Blending regressors of single views, by least squares on their held-out values.
+"""Combining regressors of single views, by least squares on their held-out values.
 
 With F the members' centred held-out values and Y the centred target, the rows that have the views S get
 
@@ -20,7 +20,7 @@ RIDGE = 30.0
 """In rows: few rows cannot tell alike members apart, and then these share the weight."""
 
 
-class NumberBlend(TypedDict):
+class NumberWeights(TypedDict):
     """The second moments from which every pattern of views gets its weights."""
 
     target_mean: np.ndarray
@@ -29,11 +29,11 @@ class NumberBlend(TypedDict):
     with_target: np.ndarray
 
 
-def fit_number_blend(
+def weigh_numbers(
     data: TrainingData, rows: np.ndarray, members: Sequence[HeldOut | None]
-) -> tuple[NumberBlend, np.ndarray]:
-    """The blend, and its held-out values for ``rows``. Each member's own rows are places among those."""
-    outcomes = as_columns(np.asarray(data.target.take(rows).y))
+) -> tuple[NumberWeights, np.ndarray]:
+    """The weights, and the combined values for ``rows``. A member's own rows are places among those."""
+    outcomes = data.target.take(rows).on_value_scale()
     weights = data.weights[rows] / data.weights[rows].mean()
     target_mean = np.average(outcomes, axis=0, weights=weights)
     outcomes = outcomes - target_mean
@@ -57,42 +57,44 @@ def fit_number_blend(
     spread = np.sqrt(energy.diagonal() / together.diagonal())
     values, vectors = np.linalg.eigh(correlation)
     correlation = (vectors * np.maximum(values, 0)) @ vectors.T + np.diag(RIDGE / together.diagonal())
-    blend = NumberBlend(
+    fitted = NumberWeights(
         target_mean=target_mean,
         member_means=means,
         among_members=correlation * np.outer(spread, spread),
         with_target=flat @ (outcomes * scale).ravel() / together.diagonal(),
     )
 
-    blended = np.tile(target_mean, (len(rows), 1))
-    for m, shares in enumerate(row_weights(blend, known[1:].T).T):
-        blended += shares[:, None] * centred[m]
-    return blend, blended
+    combined = np.tile(target_mean, (len(rows), 1))
+    for m, shares in enumerate(row_weights(fitted, known[1:].T).T):
+        combined += shares[:, None] * centred[m]
+    return fitted, combined
 
 
-def _pattern_weights(blend: NumberBlend, members: np.ndarray) -> np.ndarray:
+def _pattern_weights(fitted: NumberWeights, members: np.ndarray) -> np.ndarray:
     from scipy.optimize import nnls
 
-    weights, spread = np.zeros(len(members)), np.sqrt(blend["among_members"].diagonal())
+    weights, spread = np.zeros(len(members)), np.sqrt(fitted["among_members"].diagonal())
     used = np.flatnonzero(members & (spread > 0))
     if len(used):
         spread = spread[used]
-        lower = np.linalg.cholesky(blend["among_members"][np.ix_(used, used)] / np.outer(spread, spread))
-        weights[used] = nnls(lower.T, np.linalg.solve(lower, blend["with_target"][used] / spread))[0] / spread
+        lower = np.linalg.cholesky(fitted["among_members"][np.ix_(used, used)] / np.outer(spread, spread))
+        weights[used] = (
+            nnls(lower.T, np.linalg.solve(lower, fitted["with_target"][used] / spread))[0] / spread
+        )
     return weights
 
 
-def row_weights(blend: NumberBlend, present: np.ndarray) -> np.ndarray:
+def row_weights(fitted: NumberWeights, present: np.ndarray) -> np.ndarray:
     """Shape (rows, 1 + views): each member's weight, given which views each row has."""
     patterns, places = np.unique(present, axis=0, return_inverse=True)
-    return np.array([_pattern_weights(blend, np.append(True, pattern)) for pattern in patterns])[places]
+    return np.array([_pattern_weights(fitted, np.append(True, pattern)) for pattern in patterns])[places]
 
 
-def blended_numbers(
-    blend: NumberBlend, present: np.ndarray, members: Iterable[tuple[int, np.ndarray, np.ndarray]]
+def combine_numbers(
+    fitted: NumberWeights, present: np.ndarray, members: Iterable[tuple[int, np.ndarray, np.ndarray]]
 ) -> np.ndarray:
     """Predictions from each member's number, rows and values."""
-    total, weights = np.tile(blend["target_mean"], (len(present), 1)), row_weights(blend, present)
+    total, weights = np.tile(fitted["target_mean"], (len(present), 1)), row_weights(fitted, present)
     for m, rows, values in members:
-        total[rows] += weights[rows, m, None] * (as_columns(values) - blend["member_means"][m])
+        total[rows] += weights[rows, m, None] * (as_columns(values) - fitted["member_means"][m])
     return total

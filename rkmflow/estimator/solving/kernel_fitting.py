@@ -1,15 +1,18 @@
 """Fitting the views' kernels to the data: their widths, and their weights by alignment or by learning."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.target import Target
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.learning.fit import learn_kernels
+from rkmflow.learning.fit import MOST_ROWS, learn_kernels
+from rkmflow.learning.likelihood import Likelihood
+from rkmflow.rows.folds import stratified_sample
 
 ROWS = 1000
 CHANCE = 3.0
@@ -74,12 +77,21 @@ def aligned(summed: SummedKernel, data: TrainingData) -> SummedKernel:
     return replace(summed, weights=_aligned_weights(matrices, data.target.take(rows).matrix(), len(block)))
 
 
-def learned(summed: SummedKernel, data: TrainingData, proportions: Sequence[float] | None) -> SummedKernel:
+def learned(
+    summed: SummedKernel,
+    data: TrainingData,
+    proportions: Sequence[float] | None,
+    likelihood_of: Callable[[Target], Likelihood | None],
+) -> SummedKernel:
     """The learned kernels, with their weights divided by the learned rho.
 
     (K + rho W^-1) and (K / rho + W^-1) give the same function, so a model whose own regularisation is 1
     then has the learned one, and needs to know nothing of it.
     """
+    schemas = data.schema
+    if data.reserved is not None:
+        free = np.flatnonzero(~data.reserved)
+        data = data.subset(free[stratified_sample(data.target.strata[free], MOST_ROWS, data.seed)])
     found = learn_kernels(
         summed.kernels,
         rows=data.rows,
@@ -90,5 +102,7 @@ def learned(summed: SummedKernel, data: TrainingData, proportions: Sequence[floa
         workspace=data.workspace,
         seed=data.seed,
         view_weights=proportions,
+        schemas=schemas,
+        likelihood=likelihood_of(data.target),
     )
     return replace(summed, kernels=found.kernels, weights=[share / found.rho for share in found.view_weights])

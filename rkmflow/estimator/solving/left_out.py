@@ -33,7 +33,7 @@ class _Forbidden(Operator):
 def _testable_rows(data: TrainingData) -> np.ndarray:
     """Those that leave another group, and another row of each of their group's classes, to train on."""
     groups = np.arange(len(data)) if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
-    strata = data.target.strata if data.target.kind == "classes" else np.zeros(len(data), int)
+    strata = data.target.strata if data.target.needs_every_stratum else np.zeros(len(data), int)
     pairs = np.unique(np.column_stack([strata, groups]), axis=0)
     needed = pairs[np.bincount(pairs[:, 0])[pairs[:, 0]] == 1, 1]
     return np.flatnonzero(~np.isin(groups, needed))

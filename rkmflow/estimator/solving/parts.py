@@ -7,14 +7,14 @@ compared with the margins' spread, and the systems are taken further if they fal
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from rkmflow.estimator.solving.expansion import Expansion
 from rkmflow.estimator.solving.problem import Problem
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.operator.expansion import Support, evaluate, queries_at_once
+from rkmflow.operator.expansion import Support, queries_at_once
 from rkmflow.operator.nystrom import NystromOperator, covering_sample
 from rkmflow.operator.on_rows import RowOperator
 from rkmflow.rows.store import RowStore
@@ -25,20 +25,16 @@ from rkmflow.solvers.system import BorderedSystem, Part, rows_key
 PROBED_ROWS, PROBED_VALUES = 96, 2_000_000
 """The margins' spread is measured on this many training rows, or fewer if they have so many values."""
 REFINEMENTS = 6
+ROUNDING = 1e-14
 SWAMPED = 0.02
 """Decision values with a larger relative error than this are not reported as converged."""
 
 
-@dataclass
-class Expansion:
-    """The functions of all the parts, side by side."""
-
-    supports: list[Support]
-    biases: np.ndarray
-
-
 class Solving:
-    """``rows`` are the problem's, and ``margins`` takes the functions' values side by side."""
+    """The solving of one model's parts, of which :meth:`run` gives the fitted function.
+
+    ``rows`` are the problem's, and ``margins`` takes the functions' values side by side.
+    """
 
     def __init__(
         self,
@@ -110,7 +106,7 @@ class Solving:
                 ]
                 columns = np.concatenate([np.arange(self.starts[p], self.starts[p + 1]) for p in members])
                 supports.append(Support(rows, blocks[0] if len(blocks) == 1 else np.hstack(blocks), columns))
-            self._expansion = Expansion(supports, biases)
+            self._expansion = Expansion(self.kernel, supports, biases, self.margins)
         return self._expansion
 
     def _probed_margins(self) -> np.ndarray:
@@ -127,9 +123,8 @@ class Solving:
             # The system itself says what its fitted values are.
             slack = attempt.system.rho * attempt.solution.alpha[rows] / problem.weights[rows, None]
             return self._as_columns(attempt.system.targets[rows] - slack)
-        expansion = self.expansion()
-        blocks = evaluate(expansion.supports, self.kernel, RowStore.of(self.rows.take(rows)), self.workspace)
-        return np.concatenate([self._as_columns(values + expansion.biases) for values in blocks])
+        blocks = self.expansion().margin_blocks(RowStore.of(self.rows.take(rows)), self.workspace)
+        return np.concatenate(list(blocks)).reshape(len(rows), -1)
 
     def _as_columns(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(self.margins(values)).reshape(len(values), -1)
@@ -152,7 +147,8 @@ class Solving:
         allowed = self.problem.solver.tol * max(attempt.allowance for attempt in attempts)
         for turn in range(REFINEMENTS + 1):
             margins, errors = self._probed_margins(), self._margin_errors()
-            if not (np.isfinite(margins).all() and np.ptp(margins, axis=0).any()):
+            rounding = ROUNDING * max(np.abs(attempt.system.targets).max() for attempt in attempts)
+            if not np.isfinite(margins).all() or np.ptp(margins, axis=0).max() <= rounding:
                 return  # a constant has nothing to be measured against
             shortfall = _worst_ratio(errors, margins.std(axis=0)) / allowed
             if shortfall <= 1 or turn == REFINEMENTS:

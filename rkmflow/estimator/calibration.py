@@ -1,5 +1,0 @@
-"""Moved to ``target``."""
-
-from rkmflow.estimator.target import winners
-
-__all__ = ["winners"]

@@ -142,13 +142,18 @@ class Solving:
             squares += (self._as_columns(draw * errors / unit) - offset)[0] ** 2
         return unit * np.sqrt(squares / draws)
 
+    def _rounding(self) -> float:
+        """The spread below which the margins are constant. A difference of several parts has none."""
+        if len(self.parts) > 1:
+            return 0.0
+        return ROUNDING * np.abs(self.attempts[0].system.targets).max()
+
     def _refine(self) -> None:
         attempts = self.attempts.values()
         allowed = self.problem.solver.tol * max(attempt.allowance for attempt in attempts)
         for turn in range(REFINEMENTS + 1):
             margins, errors = self._probed_margins(), self._margin_errors()
-            rounding = ROUNDING * max(np.abs(attempt.system.targets).max() for attempt in attempts)
-            if not np.isfinite(margins).all() or np.ptp(margins, axis=0).max() <= rounding:
+            if not np.isfinite(margins).all() or np.ptp(margins, axis=0).max() <= self._rounding():
                 return  # a constant has nothing to be measured against
             shortfall = _worst_ratio(errors, margins.std(axis=0)) / allowed
             if shortfall <= 1 or turn == REFINEMENTS:

@@ -188,3 +188,18 @@ def test_a_bare_array_gets_its_kinds_from_its_values_however_it_is_stored():
             assert Schema.of_array(form(measured)).kinds == {Kind.NUMBER}
         narrow = np.column_stack([counts[:, :2], counts[:, 2] > 0])
         assert Schema.of_array(form(narrow)).positions(Kind.INDICATOR).tolist() == [2]
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, lambda rows: da.from_array(rows, (70, -1))])
+@pytest.mark.parametrize("wild", [9999, -1e15])
+def test_auto_standardises_a_column_without_its_wild_cells(form, wild):
+    random = np.random.default_rng(0)
+    rows = np.column_stack([random.normal(5, 2, 300), random.lognormal(size=300), np.arange(300) < 3])
+    rows[7, 0] = wild
+    found, plain = (
+        np.asarray(Preprocessor(name).fit_transform(form(rows))[0]) for name in ("auto", "standard")
+    )
+    others = np.delete(found[:, 0], 7)
+    assert_allclose([others.mean(), others.std(), abs(found[7, 0])], [0, 1, 10], atol=1e-9)
+    assert_array_equal(found[:, 1:], plain[:, 1:])
+    assert np.delete(plain[:, 0], 7).std() < 0.01

@@ -19,7 +19,7 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.data.layout import Layout
 from rkmflow.data.preprocessing.encoder import Encoder
 from rkmflow.data.preprocessing.encoding import describe_encoding
-from rkmflow.data.preprocessing.fitting import fit_views, per_view, scaling_names
+from rkmflow.data.preprocessing.fitting import ViewSettings, fit_views, per_view
 from rkmflow.data.preprocessing.inputs import as_dataset, matched_views
 from rkmflow.data.preprocessing.pca import MAX_ITERATED, VARIANCE_KEPT, Components, fit_pca, project
 from rkmflow.data.preprocessing.scaling import describe_scaling
@@ -255,8 +255,8 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         nonnegative = per_view(self.nonnegative, count, "kernel", self.second_view)
         codes = per_view(self.codes, count, "codes", self.second_view)
         with_pca = self.second_view and count == 1 and not unscaled[0]
-        names = scaling_names(self.scaling, dataset, unscaled)
-        fitted = fit_views(dataset, names, nonnegative, codes, with_pca, workspace)
+        settings = map(ViewSettings, per_view(self.scaling, count, "scaling"), unscaled, nonnegative, codes)
+        fitted = fit_views(dataset, list(settings), with_pca, workspace)
         pca = self._fit_pca(fitted[0], nonnegative[-1], workspace) if with_pca else None
         self.steps: list[Step] = [rows.step for rows in fitted]
         self.pca: Components | None = pca

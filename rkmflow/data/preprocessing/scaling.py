@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from scipy import sparse
@@ -32,12 +32,14 @@ _WORDS = {
 
 
 class Scaling(TypedDict):
-    """``x -> (rows(x) - shift) / scale``"""
+    """The map ``x -> (rows(x) - shift) / scale``."""
 
     name: str
     rows: str | None
     shift: np.ndarray | None
     scale: np.ndarray | None
+    bounds: NotRequired[np.ndarray]
+    """Each column's lower and upper bound before it is shifted, if training had wild cells."""
 
 
 def row_scaling(name: str) -> Scaling:
@@ -84,6 +86,9 @@ def describe_scaling(state: Scaling) -> str:
         words.append("scaled to unit variance, not centred")
     elif by_column:
         words.append(_WORDS["maxabs" if state["shift"] is None else by_column])
+    if "bounds" in state:
+        count = int(np.isfinite(state["bounds"][0]).sum())
+        words.insert(-1, f"wild values cut off in {count} column{'s' * (count > 1)}")
     return ", then ".join(words) or "not scaled"
 
 
@@ -94,6 +99,8 @@ def _scale_dense(block: np.ndarray, state: Scaling) -> np.ndarray:
         out /= np.where(norms > 0, norms, 1.0)
     if state["rows"] == "sqrt_l1":
         np.copysign(np.sqrt(np.abs(out)), out, out=out)
+    if "bounds" in state:
+        out.clip(*state["bounds"], out=out)
     if state["shift"] is not None:
         out -= state["shift"]
     if state["scale"] is not None:
@@ -110,6 +117,8 @@ def _scale_sparse(view: sparse.csr_array, state: Scaling) -> sparse.csr_array:
         out.data /= np.repeat(np.where(norms > 0, norms, 1.0), np.diff(out.indptr))
     if state["rows"] == "sqrt_l1":
         out.data = np.copysign(np.sqrt(np.abs(out.data)), out.data)
+    if "bounds" in state:
+        out.data.clip(*state["bounds"][:, out.indices], out=out.data)
     if state["shift"] is not None:
         out.data -= state["shift"][out.indices]
     if state["scale"] is not None:

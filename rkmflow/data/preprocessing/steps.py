@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypedDict
+from typing import Self, TypedDict, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -16,10 +17,10 @@ from rkmflow.rows import lazy
 from rkmflow.rows.blocks import Matrix, dense
 from rkmflow.rows.checks import absent_rows, check_finite
 from rkmflow.rows.lazy import AnyView
-from rkmflow.rows.moments import Moments, block_moments
 from rkmflow.rows.passes import each_block, map_blocks, reduce_blocks
 from rkmflow.runtime.workspace import Workspace
 
+T = TypeVar("T")
 NO_ROWS = np.empty(0, np.intp)
 SPARSE_VALUE_BYTES = 12
 
@@ -110,8 +111,15 @@ class BlockPreparer:
             absent[absent] = ~np.isin(first_row + np.flatnonzero(absent), self.blank)
         return absent
 
-    def moments(self, block: Matrix, first_row: int, scaling: Scaling, as_sparse: bool) -> Moments:
-        return block_moments(self.prepare(block, first_row, scaling, as_sparse))
+    def measure(
+        self,
+        block: Matrix,
+        first_row: int,
+        scaling: Scaling,
+        as_sparse: bool,
+        statistic: Callable[[Matrix], T],
+    ) -> T:
+        return statistic(self.prepare(block, first_row, scaling, as_sparse))
 
 
 class ViewRows:
@@ -139,14 +147,12 @@ class ViewRows:
             each_block(self.cells, self._preparer.check, workspace=self.workspace)
         self._checked = True
 
-    def moments(self) -> Moments:
-        """The moments of the rows as the step now leaves them."""
+    def measure(self, statistic: Callable[[Matrix], T], merge: Callable[[T, T], T]) -> T:
+        """A statistic of the rows as the step now leaves them, merged over their blocks."""
         as_sparse = lazy.has_sparse_blocks(self.cells) or self.width > 2 * self.step["width"]
-        settings = self.step["scaling"], as_sparse
+        settings = self.step["scaling"], as_sparse, statistic
         cells = self._in_short_blocks() if self.encoder and self.encoder.texts else self.cells
-        found = reduce_blocks(
-            cells, self._preparer.moments, Moments.merge, *settings, workspace=self.workspace
-        )
+        found = reduce_blocks(cells, self._preparer.measure, merge, *settings, workspace=self.workspace)
         self._checked = True
         return found
 

@@ -24,6 +24,8 @@ Lookup = Callable[[np.ndarray | slice, np.ndarray | slice], np.ndarray]
 
 READ_COST = 0.06
 """Rough nanoseconds of one core to read a byte from main memory."""
+STRIP_VALUES = 2**20
+"""Values of a tall matrix that one task multiplies."""
 UNIT_VECTORS = 256
 """Columns that one product finds, where products are the only way to K's values."""
 
@@ -38,7 +40,7 @@ class Prices(NamedTuple):
     latency: float = 0.0
     """The time lost in each step of a solver, to scheduling."""
     here: float = 1.0
-    """How many times more expensive work is in this process, where it leaves a cluster idle."""
+    """How many times more expensive a preconditioner's work is, where it leaves threads or a cluster idle."""
 
 
 class Operator:
@@ -60,6 +62,8 @@ class Operator:
     """
 
     n: int
+    on_card = False
+    """Whether its rows and its preconditioners are on a GPU."""
 
     def __matmul__(self, vectors: ArrayLike) -> np.ndarray:
         """``K @ vectors``, for shape (n,) or (n, k). Many columns cost little more than one."""
@@ -116,6 +120,7 @@ class Operator:
 
     @property
     def prices(self) -> Prices:
+        """What its work costs."""
         return Prices(value=2 * FLOP * self.n)
 
     @property
@@ -129,9 +134,6 @@ class Operator:
 
     def cache(self, count: float = 20, columns: int = 1) -> None:
         """Store what makes about ``count`` products quicker."""
-
-    def keep(self, count: float = 20) -> None:
-        self.cache(count)
 
     def release(self) -> None:
         """Free what :meth:`cache` stored."""
@@ -193,9 +195,12 @@ class StoredFeatures(Features):
     """Phi in this process's memory, multiplied on the threads of the operator that it belongs to."""
 
     def __init__(self, values: np.ndarray, operator: Operator) -> None:
-        self.values, self._each = values, operator.each
+        self.values = values
+        self._each = operator.each
         self.n, self.rank = values.shape
-        self._strips = spans(self.n, max(256, 2**20 // self.rank))
+        self._strips = spans(self.n, max(256, STRIP_VALUES // self.rank))
+        # Each group of strips sums a square of its own. Their number follows the budget, and not the threads.
+        self._most_squares = int(np.clip(operator.budget.matrices // (64 * self.rank**2), 4, 16))
 
     def forward(self, u: np.ndarray) -> np.ndarray:
         return np.concatenate(self._each(lambda i: self.values[i] @ u, self._strips))
@@ -204,6 +209,8 @@ class StoredFeatures(Features):
         return np.sum(self._each(lambda i: vectors[i].T @ self.values[i], self._strips), axis=0).T
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
+        groups = min(len(self._strips), self._most_squares)
+
         def own(strips: list[slice]) -> np.ndarray:
             total = np.zeros((self.rank, self.rank))
             for i in strips:
@@ -211,7 +218,7 @@ class StoredFeatures(Features):
                 total += scaled.T @ scaled
             return total
 
-        return np.sum(self._each(own, [self._strips[start::4] for start in range(4)]), axis=0)
+        return np.sum(self._each(own, [self._strips[start::groups] for start in range(groups)]), axis=0)
 
     def array(self) -> np.ndarray:
         return self.values
@@ -223,7 +230,9 @@ def slices(arrays: Sequence[np.ndarray], rows: slice) -> list[np.ndarray]:
 
 class _Subset(Operator):
     def __init__(self, whole: Operator, rows: np.ndarray) -> None:
-        self.whole, self.rows, self.n = whole, rows, len(rows)
+        self.whole = whole
+        self.rows = rows
+        self.n = len(rows)
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         padded = np.zeros((self.whole.n, vectors.shape[1]))
@@ -238,7 +247,8 @@ class DenseOperator(Operator):
     """A kernel matrix that is already in memory."""
 
     def __init__(self, matrix: np.ndarray) -> None:
-        self.matrix, self.n = matrix, len(matrix)
+        self.matrix = matrix
+        self.n = len(matrix)
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         return self.matrix @ vectors

@@ -18,8 +18,9 @@ from rkmflow.operator.base import (
     TileFunction,
     slices,
 )
-from rkmflow.operator.caching import CachePlan, plan_cache
+from rkmflow.operator.caching import ROOM_SHARE, CachePlan, plan_cache
 from rkmflow.operator.features import Basis, BlockedFeatures
+from rkmflow.operator.offloaded import product_cost
 from rkmflow.operator.on_rows import RowOperator
 from rkmflow.operator.pairs import Pair, combine, length
 from rkmflow.operator.prepared import ready
@@ -32,6 +33,14 @@ from rkmflow.runtime.workspace import Workspace
 
 EXPENSIVE = 3.0
 """Nanoseconds per kernel value from which a block's tiles must fit in a task, to be cached."""
+FEWEST_BLOCK_ROWS = 1536
+"""With fewer, laying out a block's rows costs too much beside its tiles."""
+ONE_TASK = 1e7
+"""Nanoseconds of a whole product under which it is not shared out."""
+SHARED_BLOCK_ROWS, FEWEST_BLOCKS, MOST_BLOCKS = 2000, 4, 32
+"""A product is shared out in blocks of about this size, so that many threads finish together."""
+SHOWN_WORK = 8e9
+"""Nanoseconds of a pass from which it shows its progress."""
 
 
 def task_nanoseconds(workspace: Workspace) -> float:
@@ -41,21 +50,22 @@ def task_nanoseconds(workspace: Workspace) -> float:
 
 def block_rows(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> int:
     """The most rows per block: enough for a whole task, and few enough for the budget."""
-    cost = kernel.cost
-    size = max(1536, int(sqrt(task_nanoseconds(workspace) / cost)))
+    cost = product_cost(kernel)
+    size = max(FEWEST_BLOCK_ROWS, int(sqrt(task_nanoseconds(workspace) / cost)))
     if cost > EXPENSIVE:
         size = min(size, isqrt(workspace.budget.per_task // 48))
     return min(size, rows.block_limit(workspace.budget))
 
 
 def _block_count(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> int:
-    n, engine = len(rows), workspace.engine
+    n = len(rows)
+    engine = workspace.engine
     count = ceil(n / block_rows(rows, kernel, workspace))
-    if n**2 * kernel.cost < 1e7:
+    if n**2 * product_cost(kernel) < ONE_TASK:
         return count
     if not engine.remote:
         # The blocks do not follow the threads, so neither does the rounding of the sums over them.
-        return max(count, 4, min(n // 2800, 32))
+        return max(count, FEWEST_BLOCKS, min(n // SHARED_BLOCK_ROWS, MOST_BLOCKS))
     # Enough pairs to keep every slot busy to the end, and blocks that divide among the slots.
     count = max(count, ceil(sqrt(2 * engine.slots))) if engine.slots > 1 else count
     return count + -count % engine.slots if count >= engine.slots else count
@@ -87,7 +97,9 @@ class KernelOperator(RowOperator):
         if self.cached or not self.kernel.allows_float32:
             return None
         twin = copy.copy(self)
-        twin.rounded, twin.cached, twin.blocks = True, {}, self.blocks
+        twin.rounded = True
+        twin.cached = {}
+        twin.blocks = self.blocks
         return twin
 
     def _pairs(self) -> Iterator[tuple[tuple[int, int], Pair]]:
@@ -105,24 +117,28 @@ class KernelOperator(RowOperator):
         engine = self.workspace.engine
         if engine.remote:
             return 0 if self.cached else 0.9 * length(self.spans[0]) ** 2
-        return min(self.n**2 / 2 / (8 * engine.slots), task_nanoseconds(self.workspace) / self.cost)
+        even_share = self.n**2 / 2 / (8 * engine.slots)  # eight tasks to a slot even out the finish
+        return min(even_share, task_nanoseconds(self.workspace) / product_cost(self.kernel))
 
     def _each_pair(
         self, function: Callable[[Pair], Callable[..., Result]], result_bytes: int
     ) -> Iterator[tuple[Pair, Result]]:
         """Run ``function(pair)`` on each pair's data, with small pairs put together into one task."""
-        budget, wanted = self.budget, self._work_per_task()
+        budget = self.budget
+        wanted = self._work_per_task()
         results_per_slot = max(1, int(budget.per_task / 4 / budget.workers // result_bytes))
         pairs_per_task = min(ceil(wanted / length(self.spans[0]) ** 2) + 1, results_per_slot)
 
         def tasks() -> Iterator[Call]:
-            calls, work = list[Call](), 0.0
+            calls = list[Call]()
+            work = 0.0
             for key, pair in self._pairs():
                 calls.append(Call(function(pair), self._inputs(key)))
                 work += pair.work
                 if work >= wanted or len(calls) == pairs_per_task:
                     yield together(calls)
-                    calls, work = [], 0.0
+                    calls = []
+                    work = 0.0
             if calls:
                 yield together(calls)
 
@@ -130,17 +146,20 @@ class KernelOperator(RowOperator):
         each = chain.from_iterable(self.workspace.engine.run(tasks(), wave))
         results = zip((pair for _, pair in self._pairs()), each, strict=True)
         count = len(self.spans) * (len(self.spans) + 1) // 2
-        return progress("kernel blocks", results, count) if self.n**2 * self.cost > 8e9 else results
+        if self.n**2 * product_cost(self.kernel) > SHOWN_WORK:
+            return progress("kernel blocks", results, count)
+        return results
 
     def cache_plan(self, count: float, columns: int = 1) -> CachePlan:
         """What :meth:`cache` would store for so many products."""
         fetching = 2 * self.rows.row_bytes * len(self.spans) / self.n * (0.5 if self.rows.spilled else 0.05)
-        cost = self.cost * (0.5 if self.rounded else 1) + fetching
+        cost = product_cost(self.kernel) * (0.5 if self.rounded else 1) + fetching
         return plan_cache(self.n**2 / 2, cost, 4 if self.rounded else 8, count, columns, self.workspace)
 
     def products_cost(self, count: float, columns: int = 1) -> float:
         share = len(self.cached) / (len(self.spans) * (len(self.spans) + 1) / 2)
         reading = super().products_cost(count, columns) / (4 if self.rounded else 2)
+        reading *= self.workspace.engine.crowding
         return share * reading + (1 - share) * self.cache_plan(count, columns).cost
 
     def cache(self, count: float = 20, columns: int = 1) -> None:
@@ -149,7 +168,7 @@ class KernelOperator(RowOperator):
         if self.cached or not in_memory + on_disk:
             return
         # Tiles on the diagonal are whole squares, which the plan does not count.
-        in_memory = max(in_memory, 0.8 * self.budget.room * self.budget.workers) if in_memory else 0
+        in_memory = max(in_memory, ROOM_SHARE * self.budget.room * self.budget.workers) if in_memory else 0
         on_disk *= 1.5
         cached = {}
         for key, pair in self._pairs():
@@ -172,7 +191,8 @@ class KernelOperator(RowOperator):
         self.cached = {}
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
-        product, size = np.zeros(vectors.shape), length(self.spans[-1])
+        product = np.zeros(vectors.shape)
+        size = length(self.spans[-1])
         for columns in spans(vectors.shape[1], max(32, self.budget.per_task // (96 * size))):
             self._add_product(vectors[:, columns], product[:, columns])
         return product
@@ -204,7 +224,7 @@ class KernelOperator(RowOperator):
         return self._diagonal
 
     def subset(self, rows: np.ndarray) -> "KernelOperator":
-        return KernelOperator(self.rows.subset(rows, self.workspace), self.kernel, self.workspace)
+        return type(self)(self.rows.subset(rows, self.workspace), self.kernel, self.workspace)
 
     def gathered(self, rows: np.ndarray) -> Lookup:
         prepared = self.kernel_rows.take(rows)

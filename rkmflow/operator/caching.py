@@ -10,8 +10,12 @@ WRITE_COST = 1.0
 """Rough nanoseconds of one core to fill a byte of new memory, which a virtual machine is slow to give."""
 DISK_FACTOR = 6
 """How many times slower scratch disk is than memory."""
+SEVERAL_VECTORS_FACTOR = 1.7
+"""How many times slower BLAS reads a tile for several vectors than for one."""
 WORTHWHILE = 1.5
 """How many times quicker storing must make the work, to be worth the space."""
+ROOM_SHARE = 0.8
+"""Of what the budget has left, for a cache."""
 
 
 class CachePlan(NamedTuple):
@@ -28,14 +32,15 @@ def plan_cache(
     """For so many passes that each multiply the same kernel values, from both sides, by some columns."""
     multiplying = passes * (columns - 1) * FLOP * itemsize / 2
     afresh = passes * value_cost + multiplying
-    # BLAS is quickest with one vector.
-    storing = itemsize * (WRITE_COST + passes * READ_COST * (1 if columns == 1 else 1.7))
+    reading = READ_COST if columns == 1 else READ_COST * SEVERAL_VECTORS_FACTOR
+    # Computing is quicker with every thread that is added, and memory is not.
+    storing = itemsize * (WRITE_COST + passes * reading) * workspace.engine.crowding
     from_memory = value_cost + storing + multiplying
     from_disk = value_cost + DISK_FACTOR * storing + multiplying
     in_memory = on_disk = 0.0
     if WORTHWHILE * from_memory < afresh:
         budget = workspace.budget
-        in_memory = min(values, max(0, 0.8 * budget.room * budget.workers / itemsize))
+        in_memory = min(values, max(0, ROOM_SHARE * budget.room * budget.workers / itemsize))
     if in_memory < values and 2 * WORTHWHILE * from_disk < afresh:
         on_disk = min(values - in_memory, workspace.engine.free_bytes() / 2 / itemsize)
     cost = in_memory * from_memory + on_disk * from_disk + (values - in_memory - on_disk) * afresh

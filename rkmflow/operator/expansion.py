@@ -10,6 +10,7 @@ import numpy as np
 
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import block_rows
+from rkmflow.operator.offloaded import for_tasks
 from rkmflow.operator.prepared import FEW_ROWS, FittedRows, KernelRows, ready
 from rkmflow.rows.blocks import Block, spans, stack
 from rkmflow.rows.store import RowStore
@@ -54,7 +55,8 @@ def _predict(
     left, right = ready(queries, kernel), ready(support, kernel)
     if len(coefficients) == 1:
         return kernel.multiply(left, right, coefficients[0])[0]
-    values, ends = kernel.matrix(left, right), accumulate(map(len, coefficients))
+    values = kernel.matrix(left, right)
+    ends = accumulate(map(len, coefficients))
     return np.hstack(
         [values[:, end - len(own) : end] @ own for own, end in zip(coefficients, ends, strict=True)]
     )
@@ -73,7 +75,9 @@ def _bundle(supports: list[Support]) -> _Piece:
 
 def _pieces(supports: list[Support], fitted: list[FittedRows], size: int) -> list[_Piece]:
     """In blocks of up to ``size`` rows. Supports of few rows share a task."""
-    pieces, small, count = [], list[Support](), 0
+    pieces = []
+    small = list[Support]()
+    count = 0
     for support, own in zip(supports, fitted, strict=True):
         if len(support.rows) > min(FEW_ROWS, size):
             parts = spans(len(support.rows), size)
@@ -82,7 +86,8 @@ def _pieces(supports: list[Support], fitted: list[FittedRows], size: int) -> lis
             continue
         if count + len(support.rows) > min(4 * FEW_ROWS, size):
             pieces.append(_bundle(small))
-            small, count = [], 0
+            small = []
+            count = 0
         small.append(support)
         count += len(support.rows)
     return [*pieces, _bundle(small)] if small else pieces
@@ -92,7 +97,9 @@ def evaluate(
     supports: list[Support], kernel: SummedKernel, queries: RowStore, workspace: Workspace
 ) -> Iterator[np.ndarray]:
     """The functions' values, without bias, for one block of queries after another."""
-    budget, slots = workspace.budget, workspace.engine.slots
+    kernel = for_tasks(kernel, workspace)
+    budget = workspace.budget
+    slots = workspace.engine.slots
     # These hold their claims on the budget until the last block is done.
     asked = KernelRows(queries, kernel, workspace)
     fitted = [FittedRows(support.rows, kernel, workspace) for support in supports]

@@ -55,9 +55,13 @@ class Basis:
     def __init__(
         self, kernel: SummedKernel, centres: Block, whitener: np.ndarray, workspace: Workspace
     ) -> None:
-        self.kernel, self.centres, self.rank = kernel, RowStore.of(centres), len(whitener)
-        self.whitener, self.prepared = whitener, kernel.prepare(centres)
-        self.prepared_ref, self.whitener_ref = ship(self.prepared), ship(whitener)
+        self.kernel = kernel
+        self.centres = RowStore.of(centres)
+        self.rank = len(whitener)
+        self.whitener = whitener
+        self.prepared = kernel.prepare(centres)
+        self.prepared_ref = ship(self.prepared)
+        self.whitener_ref = ship(whitener)
         workspace.budget.claim(self, whitener.nbytes + 2 * self.rank * prepared_bytes(kernel), force=True)
         self.magnification = float(np.einsum("ij,ij->", whitener, whitener))
         """|T|^2: by how much T magnifies the variance of errors in the kernel values."""
@@ -65,12 +69,46 @@ class Basis:
         """The errors, per unit of weight, of a Gram matrix that is whitened after it is summed."""
 
 
-class BlockedFeatures(Features):
+class NystromFeatures(Features):
+    """What the Nystrom solver needs of Phi. A subclass may make the passes below quicker."""
+
+    @property
+    def allows_float32(self) -> bool:
+        return False
+
+    def cache(self, whitened: bool = False) -> None:
+        """Store what makes later products quicker."""
+
+    def whiten(self) -> bool:
+        """Turn to products that round less, and say whether there were any."""
+        return False
+
+    def squared_norms(self) -> np.ndarray:
+        """The diagonal of Phi Phi'."""
+        raise NotImplementedError
+
+    def normal(self, u: np.ndarray, weights: np.ndarray, in_float32: bool = False) -> np.ndarray:
+        """Phi' W Phi u"""
+        return self.backward(weights[:, None] * self.forward(u))
+
+    def misfit(
+        self, u: np.ndarray, weights: np.ndarray, targets: Targets, in_float32: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Phi' w and Phi' W (centred targets - Phi u)"""
+        columns = np.column_stack([np.ones(self.n), targets.values - targets.mean - self.forward(u)])
+        sums = self.backward(weights[:, None] * columns)
+        return sums[:, :1], sums[:, 1:]
+
+
+class BlockedFeatures(NystromFeatures):
     """Phi for stored rows. Unless it is cached, it is computed afresh in each product and takes no memory."""
 
     def __init__(self, kernel_rows: KernelRows, basis: Basis) -> None:
-        self.kernel_rows, self.basis, self.workspace = kernel_rows, basis, kernel_rows.workspace
-        self.n, self.rank = len(kernel_rows.rows), basis.rank
+        self.kernel_rows = kernel_rows
+        self.basis = basis
+        self.workspace = kernel_rows.workspace
+        self.n = len(kernel_rows.rows)
+        self.rank = basis.rank
         self._strip = max(16, self.workspace.budget.per_task // (32 * self.rank))
         self._panels: list[Held] = []
         self._whitened = False
@@ -78,7 +116,8 @@ class BlockedFeatures(Features):
         self._split(int(max(2048, 4e8 / (self.rank * basis.kernel.cost))))
 
     def _split(self, size: int) -> None:
-        engine, rows = self.workspace.engine, self.kernel_rows.rows
+        engine = self.workspace.engine
+        rows = self.kernel_rows.rows
         # On threads the blocks do not follow their number, so neither does the rounding of sums.
         multiple = engine.slots if engine.remote else 16 if self.n * self.rank > 2e7 else 4
         count = ceil(self.n / min(size, rows.block_limit(self.workspace.budget)))
@@ -96,7 +135,9 @@ class BlockedFeatures(Features):
         if self._panels and self._whitened >= whitened:
             return
         self._panels = []
-        budget, cost, size = self.workspace.budget, self.basis.kernel.cost, 8 * self.n * self.rank
+        budget = self.workspace.budget
+        cost = self.basis.kernel.cost
+        size = 8 * self.n * self.rank
         fits = size < budget.room * budget.workers
         in_memory, on_disk, _ = plan_cache(self.n * self.rank, cost, 8, 20, 1, self.workspace)
         if not (
@@ -110,11 +151,13 @@ class BlockedFeatures(Features):
         for panel, rows in zip(panels, self.spans, strict=True):
             panel.spill = not budget.claim(panel, 8 * self.rank * (rows.stop - rows.start), spread=True)
         self.workspace.engine.hold(panels)
-        self._panels, self._whitened = panels, whitened
+        self._panels = panels
+        self._whitened = whitened
 
     def whiten(self) -> bool:
         """Store Phi itself, and say whether that is new. It is not done without room in memory or on disk."""
-        budget, engine = self.workspace.budget, self.workspace.engine
+        budget = self.workspace.budget
+        engine = self.workspace.engine
         room = max(budget.room * budget.workers, engine.free_bytes() / 2)
         if possible := not self._whitened and 8 * self.n * self.rank < room:
             self.cache(whitened=True)
@@ -180,7 +223,8 @@ class BlockedFeatures(Features):
             return super().through(factor, vectors)
         if self._factor[0] is not factor:
             self._factor = factor, [ship(factor), ship(None) if self._whitened else self.basis.whitener_ref]
-        task, inputs = self._task(), [self._inputs(i) for i in range(len(self.spans))]
+        task = self._task()
+        inputs = [self._inputs(i) for i in range(len(self.spans))]
         terms = [
             Held(Call(partial(task.backward, vectors=vectors[rows]), own))
             for rows, own in zip(self.spans, inputs, strict=True)
@@ -199,7 +243,8 @@ class BlockedFeatures(Features):
         self, u: np.ndarray, weights: np.ndarray, targets: Targets, in_float32: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """Phi' w and Phi' W (centred targets - Phi u), from the very kernel values that ``normal`` uses."""
-        task, (values, mean, size) = self._task(self.basis.kernel.strip_rows(self.rank), in_float32), targets
+        task = self._task(self.basis.kernel.strip_rows(self.rank), in_float32)
+        values, mean, size = targets
         function = partial(task.misfit, coefficients=self._into(u), mean=mean, size=size)
         calls = self._calls(function, targets=values, weights=weights)
         sums = self._out_of(total(self.workspace.engine.run(calls, wave=16)))

@@ -39,7 +39,8 @@ def _nearest_keys(
     queries: Block, anchors: Block, kernel: SummedKernel, first: int, step: float, count: int
 ) -> np.ndarray:
     anchors = kernel.prepare(anchors)
-    halves, found = kernel.diagonal(anchors) / 2, []
+    halves = kernel.diagonal(anchors) / 2
+    found = []
     for _, strip in kernel.strips(kernel.prepare(queries), anchors, max(16, 2**17 // len(halves))):
         # Half the squared distance, less the query's own term, which changes no order.
         steps = np.clip((halves - strip) / step, -16 * STEPS, 16 * STEPS)
@@ -77,7 +78,8 @@ def memberships(places: np.ndarray, anchors: int) -> sparse.csr_array:
 
 class _SparseFeatures(Features):
     def __init__(self, values: sparse.csr_array) -> None:
-        self.values, (self.n, self.rank) = values, values.shape
+        self.values = values
+        self.n, self.rank = values.shape
 
     def forward(self, u: np.ndarray) -> np.ndarray:
         return self.values @ u
@@ -93,7 +95,9 @@ class NeighbourOperator(Operator):
     """K for the rows whose nearest anchors are ``places``."""
 
     def __init__(self, places: np.ndarray, anchors: RowStore, workspace: Workspace) -> None:
-        self.n, self.support, self.budget = len(places), anchors, workspace.budget
+        self.n = len(places)
+        self.support = anchors
+        self.budget = workspace.budget
         values = memberships(places, len(anchors))
         uses = values.sum(axis=0)
         self._roots = np.divide(1, np.sqrt(uses), out=np.zeros(len(uses)), where=uses > 0)

@@ -1,5 +1,6 @@
 """K = Phi Phi' for a few features: Nystrom's approximation K_nm K_mm^-1 K_mn, or a linear kernel's own."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,7 +15,7 @@ from rkmflow.kernels.builtin import Linear
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import Reduction, TileFunction
 from rkmflow.operator.blocked import KernelOperator
-from rkmflow.operator.features import Basis, BlockedFeatures, pivoted_cholesky, whitener_of
+from rkmflow.operator.features import Basis, BlockedFeatures, NystromFeatures, pivoted_cholesky, whitener_of
 from rkmflow.operator.on_rows import RowOperator
 from rkmflow.rows.blocks import Block, Matrix, cut, dense
 from rkmflow.rows.store import RowStore
@@ -50,12 +51,14 @@ def covering_sample(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
     >>> np.bincount(strata[covering_sample(strata, 100, seed=0)]).tolist()
     [95, 5]
     """
-    chosen, sizes = sample_rows(len(strata), count, seed), np.bincount(strata)
+    chosen = sample_rows(len(strata), count, seed)
+    sizes = np.bincount(strata)
     least = np.minimum(sizes, max(1, int(SHARED_EVENLY * count / np.count_nonzero(sizes))))
     lacking = np.maximum(least - np.bincount(strata[chosen], minlength=len(sizes)), 0)
     if not lacking.any():
         return chosen
-    random, added = np.random.default_rng(seed), []
+    random = np.random.default_rng(seed)
+    added = []
     for stratum in np.flatnonzero(lacking):
         free = np.setdiff1d(np.flatnonzero(strata == stratum), chosen)
         added.append(random.choice(free, lacking[stratum], replace=False))
@@ -75,13 +78,24 @@ def _budget_for(count: int, rows: RowStore, budget: Budget) -> float:
     return (8 * count**2 * (3 + 2 * budget.threads) + 3 * count * rows.row_bytes) / (TASKS + MATRICES)
 
 
+def most_centres(wanted: int, rows: RowStore, budget: Budget) -> int:
+    """``wanted``, or as many centres as the budget can hold."""
+    return bisect_right(
+        range(1, wanted + 1), budget.total, key=lambda count: _budget_for(count, rows, budget)
+    )
+
+
 class NystromOperator(RowOperator):
     """K as the centres of a basis see it. ``exact`` says that they span every row."""
 
     def __init__(self, rows: RowStore, basis: Basis, workspace: Workspace, exact: bool = False) -> None:
         super().__init__(rows, basis.kernel, workspace)
-        self.basis, self.exact = basis, exact
-        self.phi = BlockedFeatures(self.kernel_rows, basis)
+        self.basis = basis
+        self.exact = exact
+
+    @cached_property
+    def phi(self) -> NystromFeatures:
+        return BlockedFeatures(self.kernel_rows, self.basis)
 
     @classmethod
     def sampled(
@@ -118,7 +132,8 @@ class NystromOperator(RowOperator):
         narrow = count <= min(len(rows) / 8, 2000) and is_linear(kernel)
         if not narrow or _budget_for(count, rows, workspace.budget) > workspace.budget.total:
             return None
-        centres, first = [], 0
+        centres = []
+        first = 0
         for view, width in enumerate(rows.widths):
             steps = np.zeros((count, width))
             if view in kernel.active:
@@ -148,10 +163,10 @@ class NystromOperator(RowOperator):
         return self.basis.whitener @ self.phi.backward(coefficients)
 
     def release(self) -> None:
-        self.phi = BlockedFeatures(self.kernel_rows, self.basis)
+        vars(self).pop("phi", None)
 
     def subset(self, rows: np.ndarray) -> "NystromOperator":
-        return NystromOperator(self.rows.subset(rows, self.workspace), self.basis, self.workspace, self.exact)
+        return type(self)(self.rows.subset(rows, self.workspace), self.basis, self.workspace, self.exact)
 
     def _by_value(self) -> KernelOperator:
         basis = self.basis

@@ -7,6 +7,7 @@ import numpy as np
 
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import Item, Operator, Prices, Result
+from rkmflow.operator.offloaded import CARD_SPEEDUP
 from rkmflow.operator.prepared import KernelRows, prepared_bytes
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.budget import size_text
@@ -18,21 +19,31 @@ class RowOperator(Operator):
     """A kernel on stored rows, whose work runs in a workspace."""
 
     def __init__(self, rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> None:
-        self.rows, self.kernel, self.workspace = rows, kernel, workspace
-        self.n, self.budget = len(rows), workspace.budget
+        self.rows = rows
+        self.kernel = kernel
+        self.workspace = workspace
+        self.n = len(rows)
+        self.budget = workspace.budget
         self.cost = kernel.cost
+        """Rough nanoseconds of one core to look up a kernel value."""
         self.kernel_rows = KernelRows(rows, kernel, workspace)
 
     def __str__(self) -> str:
         place = (
             "on the workers" if self.rows.remote else "on scratch disk" if self.rows.spilled else "in memory"
         )
-        return f"{self.n:,} rows {place}; {self.workspace.engine}, memory {size_text(self.budget.total)}"
+        where = "a CUDA card" if self.on_card else self.workspace.engine
+        return f"{self.n:,} rows {place}; {where}, memory {size_text(self.budget.total)}"
 
     @property
     def slots(self) -> int:
         """How many tasks run at once."""
-        return self.workspace.engine.slots
+        return 1 if self.on_card else self.workspace.engine.slots
+
+    @property
+    def speedup(self) -> float:
+        """How many times quicker than on one core a task's products are."""
+        return CARD_SPEEDUP if self.workspace.device == "cuda" else 1
 
     @property
     def fingerprint(self) -> np.ndarray:
@@ -49,9 +60,10 @@ class RowOperator(Operator):
 
     @cached_property
     def prices(self) -> Prices:  # type: ignore[override]
-        engine, row_bytes = self.workspace.engine, prepared_bytes(self.kernel) + self.rows.row_bytes
-        if not engine.remote:  # nothing here follows the threads, so neither does a solver's method
-            return Prices(self.cost, row_bytes, 2 * engine.latency)
+        engine = self.workspace.engine
+        row_bytes = prepared_bytes(self.kernel) + self.rows.row_bytes
+        if not engine.remote:
+            return Prices(self.cost, row_bytes, 2 * engine.latency * engine.crowding, engine.crowding)
         here = max(1.0, engine.slots / self.workspace.local.threads)
         return Prices(self.cost, row_bytes, engine.latency * engine.slots, here)
 

@@ -140,7 +140,8 @@ class Pair:
 
     def fill(self, matrix: np.ndarray, tiles: Iterator[Tile] | list[Tile]) -> None:
         """Write tiles and their mirror images into the whole matrix."""
-        block, mirror = matrix[self.rows, self.columns], matrix[self.columns, self.rows]
+        block = matrix[self.rows, self.columns]
+        mirror = matrix[self.columns, self.rows]
         for i, j, tile in tiles:
             mirror[j, i] = tile.T
             block[i, j] = tile

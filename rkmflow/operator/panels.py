@@ -112,7 +112,9 @@ class PanelTask:
 
     def gram(self, weights: np.ndarray, *data: PanelData) -> np.ndarray:
         """The upper triangle alone."""
-        sums, roots, is_stored = np.empty(0), np.sqrt(weights)[:, None], isinstance(data[0], np.ndarray)
+        sums = np.empty(0)
+        roots = np.sqrt(weights)[:, None]
+        is_stored = isinstance(data[0], np.ndarray)
         for i, tile in self._strips(data):
             sums = sums if i.start else np.zeros((tile.shape[1], tile.shape[1]))
             own_roots = roots if len(roots) == 1 else roots[i]

@@ -42,11 +42,14 @@ class KernelRows:
     """Stored rows and their kernel. Tasks pass each block through :func:`ready`."""
 
     def __init__(self, rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> None:
-        self.rows, self.kernel, self.workspace = rows, kernel, workspace
+        self.rows = rows
+        self.kernel = kernel
+        self.workspace = workspace
 
     @cached_property
     def _whole(self) -> Block | None:
-        row_bytes, budget = prepared_bytes(self.kernel), self.workspace.budget
+        row_bytes = prepared_bytes(self.kernel)
+        budget = self.workspace.budget
         size = row_bytes * len(self.rows)
         worthwhile = len(self.rows) > FEW_ROWS and (
             row_bytes <= NARROW_BYTES or _is_expensive_to_prepare(self.kernel)
@@ -63,6 +66,10 @@ class KernelRows:
         )
         pieces = self.workspace.local.run(Call(ready, [block], self.kernel) for block in blocks)
         return [stack(term) for term in zip(*pieces, strict=True)]
+
+    def whole(self) -> Block:
+        """All the rows, prepared, in this process."""
+        return self._whole or self._prepare_all()
 
     def blocks(self, pieces: Sequence[slice]) -> list[Ref]:
         if self._whole is None:

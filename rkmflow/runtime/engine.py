@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from distributed import Future
 
 
+UNCROWDED_THREADS = 5
+"""About so many threads use up a machine's memory bandwidth. Up to here, no choice follows the threads."""
+
+
 class _BlasLimit:
     """One BLAS thread while any of our tasks runs. The setting is process-wide, so users are counted."""
 
@@ -149,6 +153,11 @@ class Engine:
     @property
     def slots(self) -> int:
         return self.threads * self.workers
+
+    @property
+    def crowding(self) -> float:
+        """How many times more each thread pays for work that is bound by memory, or that others wait for."""
+        return max(1.0, self.threads / UNCROWDED_THREADS)
 
     def __str__(self) -> str:
         return f"{self.threads} thread(s)"

@@ -1,12 +1,13 @@
 """Where work runs and how much memory it has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
 
 import dask.config
 from dask.system import CPU_COUNT
 
 from rkmflow.runtime.budget import SMALLEST, Budget, memory_bytes, size_text
+from rkmflow.runtime.device import refusal, why_no_card
 from rkmflow.runtime.engine import Engine
 from rkmflow.runtime.host import SERIAL_SCHEDULERS, active_client, current_worker
 from rkmflow.runtime.progress import inside_task, log
@@ -25,6 +26,27 @@ class Workspace:
     local: Engine
     """Runs work on data that is in this process."""
     budget: Budget
+    device: str = "cpu"
+    """With "cuda", kernel products run on this process's card, or on those that a cluster's workers have."""
+
+    @property
+    def on_own_card(self) -> bool:
+        return self.device == "cuda" and not self.engine.remote
+
+    def why_no_card(self) -> str | None:
+        """What keeps this workspace's tasks from using a card, or None if some of them can."""
+        if not self.cluster:
+            return why_no_card()
+        reasons = list(self.cluster.client.run(why_no_card).values())
+        return f"on every worker, {reasons[0]}" if all(reasons) else None
+
+    def on(self, device: str) -> "Workspace":
+        """The same threads and budget, with this device. Refused if it is not there."""
+        if device == self.device:
+            return self
+        if device == "cuda" and (reason := self.why_no_card()):
+            raise refusal(reason)
+        return replace(self, device=device)
 
     @property
     def cluster(self) -> "ClusterEngine | None":

@@ -123,7 +123,10 @@ def conjugate_gradients(
     work: only a round that fails to do what its own recurrence claimed does.
     """
     search = _Search(system, iterate, max_iter, on_step)
-    stalls, previous, target, strengthened = 0, np.inf, goal, False
+    stalls = 0
+    previous = np.inf
+    target = goal
+    strengthened = False
     while True:
         if not (iterate.measured or strengthened):
             with one_blas_thread():
@@ -132,7 +135,8 @@ def conjugate_gradients(
                     iterate.converged = True
                     return
                 iterate.residual = None
-                iterate.residual, iterate.measured = system.residual(iterate.x), True
+                iterate.residual = system.residual(iterate.x)
+                iterate.measured = True
                 iterate.error = system.norm(iterate.residual)
         error = iterate.error.copy()
         unsolved = ~(error <= goal)
@@ -140,7 +144,8 @@ def conjugate_gradients(
         iterate.converged = bool((error <= floor)[unsolved].all())
         if not unsolved.any() or len(iterate.history) >= max_iter:
             return
-        worst, missed_by = (error / goal).max(), (error / target)[unsolved].max()
+        worst = (error / goal).max()
+        missed_by = (error / target)[unsolved].max()
         if missed_by > 2:
             search.forget()
         if system.in_float32:
@@ -149,14 +154,16 @@ def conjugate_gradients(
         elif not strengthened and not worst < previous / 2:
             if system.lower_floor():
                 search.forget()
-                previous, iterate.measured = np.inf, False
+                previous = np.inf
+                iterate.measured = False
                 continue
             stalls += 1
             iterate.at_floor = iterate.converged
             if iterate.at_floor or not (system.strengthen(max_iter, np.inf) or stalls <= 2):
                 return
         target = _round_target(system, error, goal, floor)
-        previous, strengthened = worst, search.round(np.flatnonzero(unsolved), target, goal)
+        previous = worst
+        strengthened = search.round(np.flatnonzero(unsolved), target, goal)
 
 
 def _round_target(system: LinearSystem, error: np.ndarray, goal: np.ndarray, floor: np.ndarray) -> np.ndarray:
@@ -196,7 +203,8 @@ class _Search:
     def round(self, columns: np.ndarray, target: np.ndarray, goal: np.ndarray) -> bool:
         """Take the columns to their target. True if it stopped early, for a better preconditioner."""
         self.iterate.measured = False
-        blocks, longest = spans(len(columns), BLOCK_COLUMNS), list[float]()
+        blocks = spans(len(columns), BLOCK_COLUMNS)
+        longest = list[float]()
         for block in blocks:
             history, strengthened = self._block(columns[block], target, goal)
             longest = max(longest, history, key=len)
@@ -209,7 +217,8 @@ class _Search:
         return strengthened
 
     def _block(self, columns: np.ndarray, target: np.ndarray, goal: np.ndarray) -> tuple[list[float], bool]:
-        system, history = self.system, list[float]()
+        system = self.system
+        history = list[float]()
         start = (self.iterate.error / goal)[columns].max()
         with progress("conjugate gradients") as bar:
             for error in self._steps(columns):
@@ -218,7 +227,8 @@ class _Search:
                 out_of_steps = len(self.iterate.history) + len(history) >= self.max_iter
                 if out_of_steps or (error <= target[columns]).all():
                     break
-                left, spent = (error / goal[columns]).max(), self.spent + len(history)
+                left = (error / goal[columns]).max()
+                spent = self.spent + len(history)
                 rate = np.log(start / left) / len(history)
                 remaining = np.log(max(left, 1)) / rate if rate > 0 else np.inf
                 bar.total = len(history) + int(remaining) + 1 if remaining < self.max_iter else None
@@ -230,7 +240,8 @@ class _Search:
 
     def _steps(self, columns: np.ndarray) -> Iterator[np.ndarray]:
         """Improve the columns in place, and yield their errors by the recurrence after each step."""
-        system, iterate = self.system, self.iterate
+        system = self.system
+        iterate = self.iterate
         assert iterate.residual is not None
         own = slice(None) if len(columns) == len(iterate.error) else columns
         while True:

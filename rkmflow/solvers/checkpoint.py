@@ -32,14 +32,17 @@ class Checkpoint:
     """The file of one system, named after what tells it from the others of the same run."""
 
     def __init__(self, shape: tuple[int, ...], *identity: np.ndarray | float | None) -> None:
-        self.shape, self.path, self.saved = shape, None, time.monotonic()
+        self.shape = shape
+        self.path = None
+        self.saved = time.monotonic()
         self.started = self.saved
         if (settings := _settings.get()) and not inside_task.get() and not trial.get():
             digest = hashlib.sha256(repr(shape).encode())
             for part in identity:
                 # Single precision, since the last digits of a sum depend on the block sizes.
                 digest.update(b"-" if part is None else np.asarray(part, dtype=np.float32).tobytes())
-            self.path, self.every = settings[0] / f"{digest.hexdigest()[:24]}.npz", settings[1]
+            self.path = settings[0] / f"{digest.hexdigest()[:24]}.npz"
+            self.every = settings[1]
 
     def load(self) -> np.ndarray:
         """Where to start: zero, unless there is a sound checkpoint."""

@@ -81,18 +81,25 @@ def davidson(
     carried along in the products. With no guide, this is block Lanczos with thick restarts.
     """
     n, block = start.shape
-    basis, size = np.empty((n, width), order="F"), 0
-    new, history = _orthonormal(start, basis[:, :0]), list[float]()
-    projected, images = np.zeros((width, width)), np.empty((0, 0))
+    basis = np.empty((n, width), order="F")
+    size = 0
+    new = _orthonormal(start, basis[:, :0])
+    history = list[float]()
+    projected = np.zeros((width, width))
+    images = np.empty((0, 0))
     for _ in progress("eigenvectors", iter(range(max_iter))):
-        added, size = slice(size, size + new.shape[1]), size + new.shape[1]
+        added = slice(size, size + new.shape[1])
+        size = size + new.shape[1]
         product = multiply(new)
         images = images if history else np.empty((len(product), width), order="F")
-        basis[:, added], images[:, added] = new, product
+        basis[:, added] = new
+        images[:, added] = product
         projected[:size, added] = basis[:, :size].T @ product[:n]
         values, mixtures = linalg.eigh(projected[:size, :size], lower=False, driver="evd")
-        values, mixtures = values[::-1], np.ascontiguousarray(mixtures[:, ::-1])
-        vectors, products = basis[:, :size] @ mixtures[:, :block], images[:, :size] @ mixtures[:, :block]
+        values = values[::-1]
+        mixtures = np.ascontiguousarray(mixtures[:, ::-1])
+        vectors = basis[:, :size] @ mixtures[:, :block]
+        products = images[:, :size] @ mixtures[:, :block]
         errors = relative_residuals(values[:block], vectors, products[:n], floor)
         history.append(float(errors[:count].max()))
         if history[-1] <= tol:
@@ -101,7 +108,8 @@ def davidson(
             kept = max(block, width // 2)
             basis[:, :kept] = basis[:, :size] @ mixtures[:, :kept]
             images[:, :kept] = images[:, :size] @ mixtures[:, :kept]
-            projected[:kept, :kept], size = np.diag(values[:kept]), kept
+            projected[:kept, :kept] = np.diag(values[:kept])
+            size = kept
         unsettled = np.flatnonzero(errors > tol)
         residuals = products[:n, unsettled] - vectors[:, unsettled] * values[unsettled]
         # A guide that has stopped helping is far from the matrix, and Lanczos does better without it.

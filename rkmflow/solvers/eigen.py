@@ -82,7 +82,8 @@ class _Symmetric:
     """The problem as A u = lambda u, with A = S K S', S = D^-1/2 M and h = D^-1/2 u."""
 
     def __init__(self, kernel: Operator, problem: Eigenproblem) -> None:
-        self.kernel, self.mean = kernel, problem.mean_weights(kernel.n)
+        self.kernel = kernel
+        self.mean = problem.mean_weights(kernel.n)
         self.roots = np.sqrt(problem.inverse_degrees(kernel.n))[:, None]
         self.grand_mean: float | None = None
         """w'Kw, which the first product finds along the way."""
@@ -101,7 +102,8 @@ class _Symmetric:
         vectors = self.backward(vectors)
         if self.grand_mean is None:
             both = self.kernel @ np.column_stack([vectors, self.mean])
-            products, self.grand_mean = both[:, :-1], float(self.mean @ both[:, -1])
+            products = both[:, :-1]
+            self.grand_mean = float(self.mean @ both[:, -1])
         else:
             products = self.kernel @ vectors
         return np.vstack([self.forward(products), -self.mean @ products])
@@ -161,7 +163,9 @@ class Eigensolver:
 
     def solve(self, kernel: Operator, problem: Eigenproblem, phi: Features | None = None) -> Eigenpairs:
         """``phi``, if it is known, has K = Phi Phi'."""
-        n, count, symmetric = kernel.n, problem.count, _Symmetric(kernel, problem)
+        n = kernel.n
+        count = problem.count
+        symmetric = _Symmetric(kernel, problem)
         if not 1 <= count <= n:
             raise InputError(f"{n} sample(s) cannot give {count} eigenvectors. Ask for fewer.")
         inverse = problem.inverse_degrees(n)
@@ -174,12 +178,16 @@ class Eigensolver:
             ritz = Ritz(values, vectors, symmetric.multiply(vectors), [])
         else:
             ritz = self._iterate(symmetric, problem, floor, phi)
-        values, vectors, products = ritz.values[:count], ritz.vectors[:, :count], ritz.products[:, :count]
+        values = ritz.values[:count]
+        vectors = ritz.vectors[:, :count]
+        products = ritz.products[:, :count]
         residual = float(relative_residuals(values, vectors, products[:n], floor).max())
-        name, rank = "direct" if direct else "davidson", phi.rank if phi else 0
+        name = "direct" if direct else "davidson"
+        rank = phi.rank if phi else 0
         report = SolveReport(name, len(ritz.history), residual, residual <= self.tol, rank, ritz.history)
 
-        counts, scores = values > NEGLIGIBLE * largest, products[:n] / symmetric.roots
+        counts = values > NEGLIGIBLE * largest
+        scores = products[:n] / symmetric.roots
         scales = np.divide(1, np.sqrt(np.abs(values)), out=np.zeros(count), where=counts)
         scales *= np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(count)])  # the largest is positive
         trace = largest - inverse.sum() * (symmetric.grand_mean or 0)
@@ -195,8 +203,10 @@ class Eigensolver:
 
     @one_blas_thread()  # between its calls, a threaded BLAS keeps the tasks' cores busy with waiting
     def _iterate(self, exact: _Symmetric, problem: Eigenproblem, floor: float, phi: Features | None) -> Ritz:
-        kernel, count = exact.kernel, problem.count
-        n, budget = kernel.n, kernel.budget
+        kernel = exact.kernel
+        count = problem.count
+        n = kernel.n
+        budget = kernel.budget
         block = min(n, count + max(2, count // 5))  # the spare vectors keep close eigenvalues apart
         what = f"Finding {count} eigenvectors of {n:,} rows"
         budget.require(8 * n * 6 * count / MATRICES, what)
@@ -206,14 +216,16 @@ class Eigensolver:
         guide = None if features is None else exact.guide(features, rank)
         if phi is not None and guide is not None and len(guide.values) >= count:
             # This guide is the matrix itself, so one product will do unless rounding has spoilt it.
-            values, vectors = guide.values[:count], guide.forward(np.eye(len(guide.values), count))
+            values = guide.values[:count]
+            vectors = guide.forward(np.eye(len(guide.values), count))
             products = exact.multiply(vectors)
             if (worst := relative_residuals(values, vectors, products[:n], floor).max()) <= self.tol:
                 return Ritz(values, vectors, products, [float(worst)])
         # The basis and its products, their copies at a restart, and a few blocks of residuals.
         budget.require(8 * n * 14 * block / MATRICES, what)
         width = min(max(8 * block, 48), int(budget.matrices / (24 * n)) - block)
-        start, history = first_block(n, block, self.tol, self.seed, guide), list[float]()
+        start = first_block(n, block, self.tol, self.seed, guide)
+        history = list[float]()
         improve = partial(davidson, count=count, width=width, guide=guide)
         rounded = kernel.in_float32() if kernel.products_cost(1, block) > FLOAT32_WORK else None
         if rounded is not None and guide is not None and self.max_iter > 1:

@@ -1,5 +1,7 @@
 """The exact bordered system. Its matrix is indefinite, so CG runs on the plane 1'alpha = total."""
 
+from typing import TYPE_CHECKING, cast
+
 import numpy as np
 
 from rkmflow.errors import InputError
@@ -7,10 +9,14 @@ from rkmflow.operator.base import DenseOperator, Operator
 from rkmflow.operator.features import EPSILON
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import one_blas_thread
+from rkmflow.solvers.card_strategy import CardForecast
 from rkmflow.solvers.cg import EXPENSIVE_CHECK, FLOAT32_GAIN, WIDER_ALLOWANCE, Iterate, LinearSystem
 from rkmflow.solvers.preconditioner import Inverse, are_alike, cholesky
 from rkmflow.solvers.strategy import Forecast, Strategy
 from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
+
+if TYPE_CHECKING:
+    from rkmflow.operator.cuda.operators import CardOperator
 
 CHECKED_ROWS = 128
 """Rows whose float64 residual stands for all, where a whole product is expensive."""
@@ -18,6 +24,17 @@ CHECKED_ROWS = 128
 
 def root_mean_square(columns: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
+
+
+@one_blas_thread()
+def forecast_for(
+    operator: Operator, ridge: np.ndarray, columns: int, tol: float, seed: int, options: set[str]
+) -> Forecast:
+    """What chooses and builds this operator's preconditioner."""
+    if operator.on_card:
+        on_card = CardForecast(cast("CardOperator", operator), ridge, columns, seed, options=options)
+        return cast(Forecast, on_card)
+    return Forecast(operator, ridge, columns, tol, seed, options=options)
 
 
 class _Projected(LinearSystem):
@@ -116,9 +133,9 @@ class Preconditioned(_Projected):
         options: set[str],
     ) -> None:
         super().__init__(operator, system, weights)
-        with one_blas_thread():
-            self.forecast = Forecast(operator, self.ridge, system.width, tol, seed, options=options)
-        self.twin, self.seed = self.forecast.twin, seed
+        self.forecast = forecast_for(operator, self.ridge, system.width, tol, seed, options)
+        self.twin = self.forecast.twin
+        self.seed = seed
         self._adopt(self.forecast.best())
 
     def _adopt(self, strategy: Strategy) -> None:
@@ -171,17 +188,21 @@ class Preconditioned(_Projected):
         eased = self.strategy.precision == "float32 alone" and self.allowance < WIDER_ALLOWANCE
         if not eased and self.operator.products_cost(1) < EXPENSIVE_CHECK:
             return False
-        x, rows = iterate.x, sample_rows(self.operator.n, CHECKED_ROWS, self.seed + 2)
+        x = iterate.x
+        rows = sample_rows(self.operator.n, CHECKED_ROWS, self.seed + 2)
         true = self.rhs[rows] - self.ridge[rows, None] * x[rows] - self.operator.multiply_rows(rows, x)
         drift = true - iterate.residual[rows]
         error = np.hypot(iterate.error, self.norm(drift))
         if passes := bool((error <= (WIDER_ALLOWANCE / 2 if eased else 1) * goal).all()):
-            iterate.error, self.allowance = error, WIDER_ALLOWANCE if eased else self.allowance
+            iterate.error = error
+            self.allowance = WIDER_ALLOWANCE if eased else self.allowance
             iterate.residual += drift.mean(axis=0)  # which goes into beta
         return passes
 
     def leave_float32(self) -> None:
-        self.in_float32, self.forecast.twin, self.float32_gain = False, None, FLOAT32_GAIN
+        self.in_float32 = False
+        self.forecast.twin = None
+        self.float32_gain = FLOAT32_GAIN
         self._stepping()
 
     def strengthen(self, spent: int, remaining: float) -> bool:

@@ -51,7 +51,9 @@ def _form_groups(
     A group is a random row and the free rows most like it. The last ones are scattered leftovers. They
     condition the others, and so come first in the factor's order, coarse before fine.
     """
-    order, free, groups = np.random.default_rng(seed).permutation(n), np.ones(n, bool), []
+    order = np.random.default_rng(seed).permutation(n)
+    free = np.ones(n, bool)
+    groups = []
     while len(order := order[free[order]]):
         for first, similarity in zip(order, lookup(order[:SEEDS], slice(None)), strict=False):
             if not free[first]:
@@ -82,7 +84,8 @@ def _nearest(lookup: Lookup, group: np.ndarray, near: np.ndarray, count: int, to
 def _last_rows_of_inverse_factor(matrix: np.ndarray, count: int, least: np.ndarray) -> np.ndarray:
     """Overwrites the matrix. Where it is not positive definite, only its diagonal is used."""
     size = len(matrix)
-    rows, diagonal = np.eye(count, size, size - count, matrix.dtype), np.maximum(matrix.diagonal(), least)
+    rows = np.eye(count, size, size - count, matrix.dtype)
+    diagonal = np.maximum(matrix.diagonal(), least)
     letter = "s" if matrix.dtype == np.float32 else "d"
     if not call_lapack(f"{letter}potrf", b"L", size, matrix, size):
         return rows / np.sqrt(diagonal)
@@ -94,7 +97,9 @@ def _build(
     operator: Operator, low_rank: np.ndarray, ridge: np.ndarray, neighbours: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each group: S, its rows of G, and its rows of H. Those that are short are padded with zeros."""
-    n, size, top = operator.n, neighbours // PER_ROW, float(operator.diagonal().max())
+    n = operator.n
+    size = neighbours // PER_ROW
+    top = float(operator.diagonal().max())
     lookup = operator.gathered(np.arange(n))
     groups = _form_groups(lookup, n, size, CANDIDATES * neighbours, seed)
     dtype = lookup(slice(0, 1), slice(0, 1)).dtype
@@ -106,7 +111,8 @@ def _build(
     def build(some: slice) -> None:
         for g, (own, near) in enumerate(groups[some], some.start):
             joint = np.concatenate([_nearest(lookup, own, near, neighbours, top), own])
-            features, remainder = low_rank[joint].astype(dtype, copy=False), lookup(joint, joint)
+            features = low_rank[joint].astype(dtype, copy=False)
+            remainder = lookup(joint, joint)
             remainder -= features @ features.T
             remainder.flat[:: len(joint) + 1] += ridge[joint]
             rows = _last_rows_of_inverse_factor(remainder, len(own), ridge[joint])
@@ -125,7 +131,8 @@ class NeighbourFactor:
         self, operator: Operator, low_rank: np.ndarray, ridge: np.ndarray, neighbours: int, seed: int
     ) -> None:
         self.members, self.factor, whitened = _build(operator, low_rank, ridge, neighbours, seed)
-        self.each, self.pieces = operator.each, spans(len(self.factor), max(1, 2**21 // self.factor[0].size))
+        self.each = operator.each
+        self.pieces = spans(len(self.factor), max(1, 2**21 // self.factor[0].size))
         places = self.members.ravel()
         entries = np.ones(len(places), self.factor.dtype), (places, np.arange(len(places)))
         self.scatter = sparse.csr_array(entries, shape=(operator.n, len(places)))
@@ -133,7 +140,8 @@ class NeighbourFactor:
         self.inner = Woodbury(StoredFeatures(whitened, operator), np.ones(len(whitened)))
 
     def __call__(self, residual: np.ndarray) -> np.ndarray:
-        factor, width = self.factor, residual.shape[1]
+        factor = self.factor
+        width = residual.shape[1]
         sizes = np.maximum(np.abs(residual).max(axis=0), np.finfo(np.float64).tiny)
         scaled = (residual / sizes).astype(factor.dtype)
         inner = np.concatenate(self.each(lambda i: factor[i] @ scaled[self.members[i]], self.pieces))

@@ -38,8 +38,9 @@ class NystromSolution(Solution):
 
 def gram_sample(operator: NystromOperator) -> int:
     """The rows whose Gram matrix preconditions the system: it costs about two passes over all rows."""
-    rank, cost = operator.basis.rank, operator.prices.value
-    if operator.exact:
+    rank = operator.basis.rank
+    cost = operator.prices.value
+    if operator.exact or operator.on_card:
         return operator.n
     affordable = 1.6 * operator.n * cost / (FLOP * rank + cost)
     return int(np.clip(affordable, 4 * rank, 150 * rank))  # more saves hardly an iteration
@@ -59,8 +60,10 @@ class Reduced(LinearSystem):
         self.sample = gram_sample(operator)
         self.own_bytes = 8 * self.rank**2
         # This norm is the error of the values itself, so a large system need not go far below their goal.
-        if operator.n * self.rank * operator.prices.value > EXPENSIVE_CHECK and not operator.exact:
-            self.allowance, self.leeway = WIDER_ALLOWANCE, WIDER_ALLOWANCE / 2
+        expensive = operator.n * self.rank * operator.prices.value > EXPENSIVE_CHECK
+        if expensive and not (operator.exact or operator.on_card):
+            self.allowance = WIDER_ALLOWANCE
+            self.leeway = WIDER_ALLOWANCE / 2
         with one_blas_thread():
             if not operator.exact:
                 self.phi.cache()
@@ -102,12 +105,15 @@ class Reduced(LinearSystem):
         return self._residual(x, False) if x.any() else self.rhs.copy()
 
     def _build(self) -> None:
-        operator, phi, weights = self.operator, self.phi, self.weights / self.rho
+        operator = self.operator
+        phi = self.phi
+        weights = self.weights / self.rho
         self.factor = np.empty(0)  # frees the old one's memory
         self._built_for = self.weights
         if self.sample < 0.7 * operator.n:
             rows = sample_rows(operator.n, self.sample, self.seed + 1)
-            phi, weights = operator.subset(rows).phi, weights[rows] * (weights.sum() / weights[rows].sum())
+            phi = operator.subset(rows).phi
+            weights = weights[rows] * (weights.sum() / weights[rows].sum())
         else:
             self.sample = operator.n
         mu = phi.backward(weights[:, None])
@@ -122,10 +128,12 @@ class Reduced(LinearSystem):
         self.factor *= sqrt(self.rho)
 
     def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
-        mu, whitener = self.mu, self.operator.basis.whitener
+        mu = self.mu
+        whitener = self.operator.basis.whitener
         if in_float32:  # the mean that is taken out must be that of the coefficients as they are rounded
             rounded = (whitener @ x).astype(np.float32).astype(np.float64)
-            mu, x = self.stepping_mu, solve_triangular(whitener, rounded, check_finite=False)
+            mu = self.stepping_mu
+            x = solve_triangular(whitener, rounded, check_finite=False)
         centring = mu @ (mu.T @ x / self.mass)
         return self.phi.normal(x, self.weights, in_float32) - centring + self.rho * x
 
@@ -169,7 +177,11 @@ class Reduced(LinearSystem):
         return self.phi.forward(iterate.x) + self._beta(iterate.x)
 
     def solution(self, iterate: Iterate, report: SolveReport) -> Solution:
-        u, phi, targets, weights, rho = iterate.x, self.phi, self.targets.values, self.weights, self.rho
+        u = iterate.x
+        phi = self.phi
+        targets = self.targets.values
+        weights = self.weights
+        rho = self.rho
         beta = self._beta(u)
         solution = NystromSolution(self.operator.basis.whitener @ u, beta, report)
         solution.find_alpha = lambda: weights[:, None] * (targets - phi.forward(u) - beta) / rho

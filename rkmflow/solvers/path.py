@@ -19,7 +19,8 @@ FEW = 5
 class _Reduction:
     def __init__(self, symmetric: np.ndarray) -> None:
         """Overwrites the matrix with Q's reflectors."""
-        self.reflectors, self.n = symmetric, len(symmetric)
+        self.reflectors = symmetric
+        self.n = len(symmetric)
         self.diagonal, self.beside, self.tau = np.zeros((3, self.n))
         work = np.empty(32 * self.n)
         call_lapack(
@@ -28,7 +29,9 @@ class _Reduction:
 
     def rotate(self, columns: np.ndarray, transpose: bool) -> np.ndarray:
         result = np.array(columns, dtype=np.float64, order="F")
-        n, k, work = self.n, result.shape[1], np.empty(64 * result.shape[1] + 4200)
+        n = self.n
+        k = result.shape[1]
+        work = np.empty(64 * result.shape[1] + 4200)
         side = (b"L", b"L", b"T" if transpose else b"N")
         call_lapack("dormtr", *side, n, k, self.reflectors, n, self.tau, result, n, work, work.size)
         return result
@@ -37,7 +40,8 @@ class _Reduction:
 def _by_cholesky(
     matrix: np.ndarray, weights: np.ndarray, system: BorderedSystem
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    n, factor = len(matrix), np.array(matrix, dtype=np.float64, order="C")
+    n = len(matrix)
+    factor = np.array(matrix, dtype=np.float64, order="C")
     factor.flat[:: n + 1] += system.rho / weights
     if not call_lapack("dpotrf", b"L", n, factor, n):
         return None
@@ -54,14 +58,16 @@ def solve_path(
         each = [found for system in systems if (found := _by_cholesky(matrix, weights, system))]
         if len(each) == len(systems):
             return np.hstack([alpha for alpha, _ in each]), np.concatenate([beta for _, beta in each])
-    n, root = len(matrix), np.sqrt(weights)[:, None]
+    n = len(matrix)
+    root = np.sqrt(weights)[:, None]
     scaled = np.multiply(matrix, root, order="C")
     scaled *= root.T
     reduction = _Reduction(scaled)
 
     # Candidates mostly differ in rho alone, so equal targets are rotated once.
     places: dict[bytes, int] = {}
-    distinct, sources = [np.ones((n, 1))], list[int]()
+    distinct = [np.ones((n, 1))]
+    sources = list[int]()
     for system in systems:
         if (key := system.targets.tobytes()) not in places:
             places[key] = sum(targets.shape[1] for targets in distinct)
@@ -73,7 +79,8 @@ def solve_path(
     rho = np.repeat([system.rho for system in systems], [system.width for system in systems])
     ones = rotated[:, 0]
     both = np.stack([rotated.take(sources, axis=1).T.ravel(), np.tile(ones, len(rho))]).T
-    diagonal, beside = (reduction.diagonal + rho[:, None]).ravel(), np.tile(reduction.beside, len(rho))[:-1]
+    diagonal = (reduction.diagonal + rho[:, None]).ravel()
+    beside = np.tile(reduction.beside, len(rho))[:-1]
     solved = lapack.dgtsv(beside, diagonal, beside, both)[3] if len(diagonal) > 1 else both / diagonal
     for_targets, for_ones = solved.T.reshape(2, len(rho), n)
     beta = (for_targets @ ones - np.concatenate([system.total for system in systems])) / (for_ones @ ones)

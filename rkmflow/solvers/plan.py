@@ -8,11 +8,10 @@ import numpy as np
 from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.operator.on_rows import RowOperator
-from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.runtime.progress import inside_task, log, trial
+from rkmflow.solvers.exact import forecast_for
 from rkmflow.solvers.nystrom import gram_sample
 from rkmflow.solvers.solve import Solver
-from rkmflow.solvers.strategy import Forecast
 
 TYPICAL_STEPS = 20
 NYSTROM_STEPS = 12
@@ -30,11 +29,14 @@ def _duration(seconds: float) -> str:
 
 
 def _low_rank(operator: NystromOperator, columns: int) -> tuple[float, str]:
-    n, rank, value = operator.n, operator.basis.rank, operator.prices.value
+    n = operator.n
+    rank = operator.basis.rank
+    value = operator.prices.value
     gram = min(n, gram_sample(operator)) * rank * (FLOP * rank + value)
     passes = 4 if operator.exact else 3 + NYSTROM_STEPS * (0.6 if operator.phi.allows_float32 else 1)
     method = f"a linear system in {rank:,} columns" if operator.exact else f"Nystrom with {rank:,} centres"
-    return gram + passes * n * rank * (value + 0.2 + 4 * FLOP * columns), method
+    work = gram + passes * n * rank * (value + 0.2 + 4 * FLOP * columns)
+    return work / operator.speedup, method
 
 
 def _iterating(operator: RowOperator, solver: Solver, ridge: np.ndarray, columns: int) -> tuple[float, str]:
@@ -43,17 +45,15 @@ def _iterating(operator: RowOperator, solver: Solver, ridge: np.ndarray, columns
     wanted = log.isEnabledFor(logging.INFO) or work > VERY_LONG * 1e8
     if work < WORTH_FORECASTING or not wanted:
         return work, "conjugate gradients" if solver.method == "cg" else "the solver chosen as it starts"
-    with one_blas_thread():
-        best = Forecast(
-            operator, ridge, columns, solver.tol, solver.seed, options=solver.options(True)
-        ).best()
+    best = forecast_for(operator, ridge, columns, solver.tol, solver.seed, solver.options(True)).best()
     return best.cost, str(best)
 
 
 def _exact(
     operator: RowOperator, solver: Solver, sizes: Sequence[int], ridge: np.ndarray, columns: int
 ) -> tuple[float, str]:
-    n, value = operator.n, operator.prices.value
+    n = operator.n
+    value = operator.prices.value
     direct = [solver.is_direct(operator, size) for size in sizes]
     iterating, method = (0.0, "Cholesky") if all(direct) else _iterating(operator, solver, ridge, columns)
     work = sum(

@@ -20,6 +20,8 @@ Inverse = Callable[[np.ndarray], np.ndarray]
 
 POOL = 6
 """Candidate rows per centre. Fewer cost iterations; all rows give nothing more."""
+POOL_PIECES, FEWEST_POOL_ROWS = 16, 512
+"""The pool is shared among threads in so many pieces, unless that makes them too small."""
 STALE_RATIO, FEW_ROWS = 2.0, 0.01
 """A preconditioner is built again when the diagonal has moved by this factor, in more than these few rows."""
 
@@ -50,7 +52,8 @@ def choose_centres(operator: Operator, precision: np.ndarray, rank: int, seed: i
     """Draw centres in proportion to the share of K's weighted diagonal that is still unexplained."""
     affordable = operator.budget.matrices // (8 * rank + 1.5 * operator.prices.row_bytes) - rank
     pool = sample_rows(operator.n, int(max(rank, min(POOL * rank, affordable))), seed)
-    lookup, weights = operator.gathered(pool), precision[pool]
+    lookup = operator.gathered(pool)
+    weights = precision[pool]
     left = operator.diagonal()[pool].copy()
     smallest = 1e-13 * left.max()
     factor = np.empty((len(pool), rank))
@@ -76,7 +79,7 @@ def choose_centres(operator: Operator, precision: np.ndarray, rank: int, seed: i
         if len(chosen):
             drawn = drawn[chosen]
             step = partial(extend, centres=drawn, known=factor[drawn, :done].T, whitener=whitener_of(corner))
-            operator.each(step, spans(len(pool), 2048))
+            operator.each(step, spans(len(pool), max(FEWEST_POOL_ROWS, len(pool) // POOL_PIECES)))
             pivots += drawn.tolist()
         left[drawn] = 0
     lower = np.tril(factor[pivots, : len(pivots)])
@@ -87,7 +90,8 @@ class Woodbury:
     """(Phi Phi' + D)^-1 = D^-1 - D^-1 Phi (I + Phi' D^-1 Phi)^-1 Phi' D^-1"""
 
     def __init__(self, features: Features, precision: np.ndarray) -> None:
-        self.features, self.precision = features, precision[:, None]
+        self.features = features
+        self.precision = precision[:, None]
         core = features.gram(precision)
         core.flat[:: len(core) + 1] += 1
         self.core = cho_factor(core, lower=True, overwrite_a=True, check_finite=False)[0]

@@ -39,6 +39,8 @@ class Solver:
         """Whether a system on ``n`` of the operator's rows is factorised, however easy it is."""
         if isinstance(operator, DenseOperator):
             return self.method != "cg"
+        if operator.on_card and n > DIRECT_ROWS:  # the card's factor is one of its preconditioners
+            return False
         if self.method == "direct":
             what = f"{setting('solver', 'direct')} on {n:,} rows"
             operator.budget.require(_direct_bytes(n), what, f"use {setting('solver', 'cg')}")
@@ -47,7 +49,8 @@ class Solver:
 
     def options(self, alone: bool) -> set[str]:
         """What a forecast may choose. ``alone`` says that no other system's values will cancel this one's."""
-        return ({"factorise"} if self.method == "auto" else set()) | ({"float32 alone"} if alone else set())
+        options = {"auto": {"factorise"}, "direct": {"direct"}}.get(self.method, set())
+        return options | {"float32 alone"} if alone else options
 
     def solve(self, operator: Operator, system: BorderedSystem, weights: np.ndarray) -> Solution:
         """``operator`` and ``weights`` are those of the system's own rows."""
@@ -71,7 +74,10 @@ class Attempt:
         weights: np.ndarray,
         alone: bool = False,
     ) -> None:
-        self.solver, self.operator, self.system, self.weights = solver, operator, system, weights
+        self.solver = solver
+        self.operator = operator
+        self.system = system
+        self.weights = weights
         self._options = solver.options(alone)
         self._form: LinearSystem | None = None
         form = self._formed()
@@ -126,13 +132,17 @@ class Attempt:
 
     def release(self) -> None:
         """Free the preconditioner and the tiles. They are made again if they are needed."""
-        self._form, self._iterate.residual, self._iterate.measured = None, None, False
+        self._form = None
+        self._iterate.residual = None
+        self._iterate.measured = False
         self.operator.release()
 
     def _formed(self) -> LinearSystem:
         if self._form:
             return self._form
-        solver, operator, given = self.solver, self.operator, (self.system, self.weights)
+        solver = self.solver
+        operator = self.operator
+        given = (self.system, self.weights)
         if isinstance(operator, NystromOperator):
             name = "nystrom" if not operator.exact else "cg" if solver.method == "cg" else "direct"
             self._form = Reduced(operator, *given, solver.seed, name)
@@ -143,32 +153,38 @@ class Attempt:
         return self._form
 
     def _checkpoint_for(self, form: LinearSystem) -> Checkpoint:
-        system, signs = self.system, self.system.targets > 0
+        system = self.system
+        signs = self.system.targets > 0
         return Checkpoint(
             form.rhs.shape, system.rho, system.rows, self.operator.fingerprint, self.weights, signs
         )
 
     def _advance(self, goal: np.ndarray) -> None:
-        form, iterate, solver = self._formed(), self._iterate, self.solver
+        form = self._formed()
+        iterate = self._iterate
+        solver = self.solver
         if self._checkpoint:
             conjugate_gradients(form, iterate, goal, solver.max_iter, self._checkpoint.step)
             self._checkpoint.step(iterate.x, last=True)
         else:
             conjugate_gradients(form, iterate, goal, len(iterate.history) + 50)
-        residual, steps = float((iterate.error / form.scale).max()), len(iterate.history)
+        residual = float((iterate.error / form.scale).max())
+        steps = len(iterate.history)
         report = SolveReport(form.name, steps, residual, iterate.converged, form.rank, iterate.history)
-        self.solution, self.allowance = form.solution(iterate, report), form.allowance
+        self.solution = form.solution(iterate, report)
+        self.allowance = form.allowance
         if not iterate.converged and isinstance(form, Preconditioned) and self._can_factorise():
             del form
             self.release()
-            self.solver, self._checkpoint = replace(solver, method="direct"), None
+            self.solver = replace(solver, method="direct")
+            self._checkpoint = None
             self._iterate = Iterate(self._formed().start())
             self._advance(goal)
 
     def _can_factorise(self) -> bool:
         n = self.operator.n
         small = n <= RESCUE_ROWS and _direct_bytes(n) <= self.operator.budget.total
-        return small and self.solver.method == "auto"
+        return small and not self.operator.on_card and self.solver.method == "auto"
 
     def warn_if_failed(self) -> None:
         report = self.solution.report

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import log, sqrt
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from rkmflow.operator.base import READ_COST, Features, Operator
 from rkmflow.operator.caching import WRITE_COST
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import one_blas_thread
-from rkmflow.solvers.cg import EXPENSIVE_CHECK, WIDER_ALLOWANCE
+from rkmflow.solvers.cg import BLOCK_COLUMNS, EXPENSIVE_CHECK, WIDER_ALLOWANCE
 from rkmflow.solvers.neighbours import NeighbourFactor, factor_bytes, factor_costs
 from rkmflow.solvers.preconditioner import (
     POOL,
@@ -37,6 +37,15 @@ SURE_STEPS = 20
 """A low rank that is forecast to need no more steps than this needs no higher one as insurance."""
 FACTORISE_FROM = 1500
 """Smaller systems are factorised without a forecast, unless CG is asked for."""
+MODERATE, LONG_PRODUCT = 3.0, 5e8
+"""Nanoseconds per kernel value, and for a whole product, from which narrower views skip that pass too."""
+LARGEST_RANK = 8192
+RISK = 0.3
+"""The share of their steps' cost that is added for forecasts that may be too low."""
+SLOW_STEPS = 100
+"""With so many steps behind it and as many ahead, a solve takes a stronger preconditioner at any price."""
+FLOAT32_NOISE = 0.3
+"""The most :func:`float32_noise` at which steps are taken in float32."""
 
 Precision = Literal["float64", "float32", "float32 alone"]
 """Of the steps' products. After "float32" rounds come float64 residuals; "float32 alone" checks a sample."""
@@ -68,6 +77,21 @@ class Strategy:
         return f"about {self.steps:.0f} steps of conjugate gradients, with rank {self.rank:,}{sparse}"
 
 
+class Preconditioner(NamedTuple):
+    """The steps that a preconditioner would leave, and the time to build it and to apply it once."""
+
+    rank: int
+    neighbours: int
+    steps: float
+    building: float
+    applying: float
+
+
+def float32_noise(operator: Operator, precision: np.ndarray) -> float:
+    """By about how much rounding K to float32 moves its eigenvalues, as a share of the smallest ridge."""
+    return 1e-7 * np.abs(operator.diagonal()).mean() * sqrt(operator.n) * precision.max()
+
+
 def largest_rank(operator: Operator) -> int:
     """What the budget allows: a pool of at least three rows per centre, and Gram matrices in tasks."""
     budget = operator.budget
@@ -75,14 +99,15 @@ def largest_rank(operator: Operator) -> int:
     by_tasks = sqrt(budget.per_task / 20)
     row_bytes = operator.prices.row_bytes
     by_rows = budget.matrices / (6 * row_bytes if row_bytes else 32 * operator.n)
-    return max(1, int(min(operator.n, by_matrices, by_tasks, by_rows, 8192)))
+    return max(1, int(min(operator.n, by_matrices, by_tasks, by_rows, LARGEST_RANK)))
 
 
 def first_rank(operator: Operator) -> int:
     """The rank whose Gram matrix costs about as much as one step of CG."""
     if not operator.prices.row_bytes:  # every centre and candidate takes a column of a product
         return min(largest_rank(operator), 16)
-    stepping, n = operator.in_float32() or operator, operator.n
+    stepping = operator.in_float32() or operator
+    n = operator.n
     whole = stepping.products_cost(20)
     step = (stepping.products_cost(40) - whole) / 20 + operator.prices.latency
     by_gram = sqrt(max(step, 0) / (FLOP * n))
@@ -108,14 +133,16 @@ class Forecast:
         self.precision = precision_of(operator, ridge)
         self.twin = operator.in_float32()
         self._features: Features | None = None
-        self.first_rank = self._drawn = first_rank(operator)
+        self.first_rank = first_rank(operator)
+        self._drawn = self.first_rank
         self._centres = choose_centres(operator, self.precision, self.first_rank, seed)
         self._sparse_error = 1.0
         self._survey()
 
     def centres(self, rank: int) -> Centres:
         if rank > self._drawn:
-            self._centres, self._drawn = choose_centres(self.operator, self.precision, rank, self.seed), rank
+            self._centres = choose_centres(self.operator, self.precision, rank, self.seed)
+            self._drawn = rank
         return self._centres.first(rank)
 
     def build(self, strategy: Strategy, values: Operator, ridge: np.ndarray) -> tuple[Inverse, int]:
@@ -143,10 +170,12 @@ class Forecast:
 
     def _survey(self) -> None:
         """CG's steps follow the spectrum of E = D^-1/2 (K - FF') D^-1/2. Its moments can be sampled."""
-        n, (centres, whitener) = self.operator.n, self._centres
+        n = self.operator.n
+        centres, whitener = self._centres
         count = min(SURVEYED, max(32, n // 16), max(16, largest_rank(self.operator)), 4 * self.first_rank)
         rows = sample_rows(n, count, self.seed + 1)
-        lookup, own = self.operator.gathered(np.concatenate([rows, centres])), slice(0, len(rows))
+        lookup = self.operator.gathered(np.concatenate([rows, centres]))
+        own = slice(0, len(rows))
         roots = np.sqrt(self.precision[rows])[:, None]
         scaled = roots * lookup(own, own) * roots.T
         features = roots * (lookup(own, slice(len(rows), None)) @ whitener) if len(centres) else roots[:, :0]
@@ -167,18 +196,16 @@ class Forecast:
         steps = log(2 / min(self.tol, 0.1)) / log(1 + 2 / (sqrt(condition) - 1))
         if neighbours:  # measured on real tables: the factor leaves few steps, however many there were
             steps = min(steps, (20 + steps / 16) * (256 / neighbours) ** 0.4) * self._sparse_error
-        return 1 + steps / min(self.columns, 64) ** 0.12
+        return 1 + steps / min(self.columns, BLOCK_COLUMNS) ** 0.12
 
     def _precisions(self) -> Iterator[Precision]:
         yield "float64"
-        # Rounding K to float32 moves its eigenvalues by about this, which must stay below the ridge.
-        noise = 1e-7 * np.abs(self.operator.diagonal()).mean() * sqrt(self.operator.n) * self.precision.max()
-        if self.twin and noise < 0.3 and self.operator.n > FACTORISE_FROM:
+        noise = float32_noise(self.operator, self.precision)
+        if self.twin and noise < FLOAT32_NOISE and self.operator.n > FACTORISE_FROM:
             yield "float32"
             passes = 8 * noise / (1 + self.unexplained) < WIDER_ALLOWANCE / 2 * self.tol
-            expensive = self.prices.value > WIDE or (
-                self.prices.value > 3 and self.operator.products_cost(1) > 5e8
-            )
+            long = self.prices.value > MODERATE and self.operator.products_cost(1) > LONG_PRODUCT
+            expensive = long or self.prices.value > WIDE
             if passes and expensive and "float32 alone" in self.options:
                 yield "float32 alone"
 
@@ -192,57 +219,83 @@ class Forecast:
 
     def _low_rank_costs(self, rank: int) -> tuple[float, float]:
         """To build and to apply."""
-        n, value = self.operator.n, self.prices.value
+        n = self.operator.n
+        value = self.prices.value
         pool = min(n, POOL * rank) if rank > self._drawn else 0
-        building = (n + 2 * pool * self.prices.here) * rank * (
-            FLOP * rank + 3 * value + 2
-        ) + 3 * FLOP * rank**3
-        building += 0 if self.prices.row_bytes else pool * n * value
-        kept = 8 * n * rank < max(self.operator.budget.room, self.operator.budget.matrices / 2)
-        each = 8 * READ_COST * self.prices.here if kept else value
+        per_row = rank * (FLOP * rank + 3 * value + 2)
+        building = (n + 2 * pool * self.prices.here) * per_row + 3 * FLOP * rank**3 * self.prices.here
+        if not self.prices.row_bytes:  # each candidate takes a column of a product
+            building += pool * n * value
+        cached = 8 * n * rank < max(self.operator.budget.room, self.operator.budget.matrices / 2)
+        each = 8 * READ_COST * self.prices.here if cached else value
         return building, 2 * n * rank * (each + 2 * FLOP * self.columns)
 
-    def _preconditioners(self, itemsize: int) -> Iterator[tuple[int, int, float, float, float]]:
-        """The rank, neighbours, steps, cost to build and cost to apply of each that fits in the budget."""
-        operator, prices, n = self.operator, self.prices, self.operator.n
-        largest, memory = largest_rank(operator), operator.budget.matrices
+    def _low_ranks(self) -> Iterator[Preconditioner]:
+        largest = largest_rank(self.operator)
         for rank in sorted({min(self.first_rank * 2**doublings, largest) for doublings in range(10)}):
-            yield rank, 0, self._steps(rank, 0), *self._low_rank_costs(rank)
-        local = prices.row_bytes and np.ptp(operator.diagonal()) <= 1e-9 * operator.diagonal().max()
-        for count in NEIGHBOURS if local and len(self._centres.rows) else ():
+            yield Preconditioner(rank, 0, self._steps(rank, 0), *self._low_rank_costs(rank))
+
+    def _neighbour_factors(self, itemsize: int) -> Iterator[Preconditioner]:
+        """Those that fit the budget. Neighbours are found by kernel values, which needs an even diagonal."""
+        n = self.operator.n
+        prices = self.prices
+        budget = self.operator.budget
+        diagonal = self.operator.diagonal()
+        if not (prices.row_bytes and len(self._centres.rows) and np.ptp(diagonal) <= 1e-9 * diagonal.max()):
+            return
+        largest = largest_rank(self.operator)
+        for count in NEIGHBOURS:
             for rank in sorted({min(count * times // 2, largest) for times in (1, 2, 4)}):
-                row_bytes = factor_bytes(count, rank, itemsize, min(self.columns, 64)) + prices.row_bytes
-                if n > 8 * count and n * row_bytes < memory and 100 * count**2 < operator.budget.per_task:
+                row_bytes = factor_bytes(count, rank, itemsize, min(self.columns, BLOCK_COLUMNS))
+                fits = (
+                    n * (row_bytes + prices.row_bytes) < budget.matrices and 100 * count**2 < budget.per_task
+                )
+                if fits and n > 8 * count:
                     building, applying = factor_costs(n, count, rank, prices.value, self.columns)
                     building = prices.here * building + 4 * self._low_rank_costs(rank)[0]
-                    yield rank, count, self._steps(rank, count), building, prices.here * applying
-        if "factorise" in self.options and n > FACTORISE_FROM and itemsize * n**2 <= memory:
-            # Dear values are kept for the products in any case, and only read here.
-            forming = n**2 * itemsize * (min(prices.value, 3) / 16 + WRITE_COST)
+                    yield Preconditioner(
+                        rank, count, self._steps(rank, count), building, prices.here * applying
+                    )
+
+    def _whole_factors(self, itemsize: int) -> Iterator[Preconditioner]:
+        """A Cholesky factor of the whole matrix, if it is allowed and fits in the budget."""
+        n = self.operator.n
+        prices = self.prices
+        if (
+            "factorise" in self.options
+            and n > FACTORISE_FROM
+            and itemsize * n**2 <= self.operator.budget.matrices
+        ):
+            # Expensive values are cached for the products in any case, and only read here.
+            forming = n**2 * itemsize * (min(prices.value, MODERATE) / 16 + WRITE_COST)
             building = prices.here * (forming + FLOP * itemsize / 8 * n**3 / 3)
             applying = prices.here * n**2 * (2 * itemsize * READ_COST + 2 * FLOP * self.columns)
-            yield 0, 0, 1 if itemsize == 8 else 3, building, applying
+            yield Preconditioner(0, 0, 1 if itemsize == 8 else 3, building, applying)
 
     def strategies(self) -> Iterator[Strategy]:
+        """Every preconditioner in every precision, with the time of the whole solve."""
         for precision in self._precisions():
-            for rank, count, steps, building, applying in self._preconditioners(
-                8 if precision == "float64" else 4
-            ):
+            itemsize = 8 if precision == "float64" else 4
+            options = *self._low_ranks(), *self._neighbour_factors(itemsize), *self._whole_factors(itemsize)
+            for rank, neighbours, steps, building, applying in options:
                 cost = building + steps * applying + self._products(steps, precision)
-                yield Strategy(rank, count, precision, steps, building, cost)
+                yield Strategy(rank, neighbours, precision, steps, building, cost)
 
     def best(self) -> Strategy:
+        """The strategy that is forecast to be quickest, with an allowance for the forecast's errors."""
+
         def with_risk(option: Strategy, sure_steps: int = 0) -> float:
-            """A forecast errs mostly by too few steps. A factorisation does not rely on it."""
+            if option.factorises:  # a forecast errs mostly by too few steps, and this does not rely on it
+                return option.cost
             doubtful = 1 if option.neighbours else max(0, 1 - sure_steps / option.steps)
-            return option.cost + (
-                0 if option.factorises else 0.3 * doubtful * (option.cost - option.building)
-            )
+            return option.cost + RISK * doubtful * (option.cost - option.building)
 
         options = list(self.strategies())
-        if (safest := min(options, key=with_risk)).factorises:
+        safest = min(options, key=with_risk)
+        if safest.factorises:
             return safest
-        return min((x for x in options if not x.factorises), key=lambda x: with_risk(x, SURE_STEPS))
+        iterating = [option for option in options if not option.factorises]
+        return min(iterating, key=lambda option: with_risk(option, SURE_STEPS))
 
     def _learn_from(self, present: Strategy, steps: float) -> None:
         """Raise the forecast until it gives the present strategy the steps that it is seen to need."""
@@ -255,8 +308,8 @@ class Forecast:
     def better(self, present: Strategy, spent: int, remaining: float) -> Strategy | None:
         """A more expensive preconditioner that would pay, now that the present one has shown its rate."""
         step = (present.cost - present.building) / present.steps
-        remaining = min(remaining, 10.0 * max(spent, 100))
-        slow = spent >= 100 and remaining > 100
+        remaining = min(remaining, 10.0 * max(spent, SLOW_STEPS))
+        slow = spent >= SLOW_STEPS and remaining > SLOW_STEPS
         if present.factorises or (spent + remaining < 1.3 * present.steps and not slow):
             return None
         self._learn_from(present, spent + remaining)

@@ -130,7 +130,9 @@ class Solution:
     """
 
     def __init__(self, coefficients: np.ndarray, beta: np.ndarray, report: SolveReport) -> None:
-        self.coefficients, self.beta, self.report = coefficients, beta, report
+        self.coefficients = coefficients
+        self.beta = beta
+        self.report = report
 
     @property
     def alpha(self) -> np.ndarray:

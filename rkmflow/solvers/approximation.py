@@ -1,0 +1,108 @@
+"""Whether Nystrom's approximation would lose accuracy on these rows, and how many centres keep it.
+
+One cheap Nystrom fit leaves some rows out. What the exact kernel adds to it is local: it corrects each row by
+its neighbours' residuals. So the loss is estimated as the share of the left-out rows' squared error that
+their neighbours' residuals explain. That share grows with the rows' density, so it is measured among all
+of them. It falls about in inverse proportion to the centres.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import isotonic_regression, nnls
+
+from rkmflow.operator.factory import nystrom_operator
+from rkmflow.operator.nystrom import most_centres
+from rkmflow.operator.on_rows import RowOperator
+from rkmflow.operator.similar import most_similar
+from rkmflow.solvers.solve import Attempt, Solver
+from rkmflow.solvers.system import BorderedSystem
+
+FEWEST_ROWS = 10_000
+EXACT_PASSES = 20
+"""About how many float64 products an exact fit costs."""
+QUICK = 4e9
+"""Nanoseconds of one core for an exact fit, under which no trial would repay itself."""
+TRIAL_CENTRES = (500, 1000)
+"""The fewest and the most."""
+ROWS_PER_TRIAL_CENTRE = 40
+TRIAL_TOL = 1e-4
+LEFT_OUT_WEIGHT = 1e-6
+RINGS = (0, 1, 4, 16, 64)
+"""Neighbours by rank. Each ring's mean residual gets a coefficient of its own."""
+NEGLIGIBLE_LOSS = 0.005
+"""Of the squared error."""
+PRICE_OF_LOSS = 6e12
+"""Nanoseconds of one core that the whole squared error is worth: a minute for each per cent."""
+ROWS_PER_CENTRE = 20
+"""With more centres than this allows, the exact fit is about as quick."""
+MOST_CENTRES, LONGEST_PASS = 4000, 5e9
+"""The most centres, and the most nanoseconds of one core for a pass over their values."""
+
+
+class Approximation(NamedTuple):
+    """The centres, or None for the exact fit, and the share of the squared error that Nystrom adds."""
+
+    centres: int | None
+    loss: float
+
+
+def _exact_cost(operator: RowOperator) -> float:
+    return EXACT_PASSES * operator.n**2 / 2 * operator.cost / operator.speedup
+
+
+def is_worth_a_trial(operator: RowOperator) -> bool:
+    """Whether the exact fit takes long enough for Nystrom's to be considered."""
+    return operator.n >= FEWEST_ROWS and _exact_cost(operator) > QUICK
+
+
+def _calibrated(values: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The targets' best rising function of the values, column by column.
+
+    A smooth function cannot follow the step between two classes. That error is local too, but costs nothing.
+    """
+    calibrated = np.empty(values.shape)
+    for column, order in enumerate(np.argsort(values, axis=0).T):
+        calibrated[order, column] = isotonic_regression(targets[order, column]).x
+    return calibrated
+
+
+def _explained_share(residuals: np.ndarray, weights: np.ndarray, rows: np.ndarray, near: np.ndarray) -> float:
+    """Of these rows' weighted squared residuals, by those of their neighbours ``near``."""
+    roots = np.sqrt(weights[rows])[:, None]
+    own = (roots * residuals[rows]).ravel()
+    rings = [(roots * residuals[near[:, start:stop]].mean(axis=1)).ravel() for start, stop in pairwise(RINGS)]
+    unexplained = nnls(np.column_stack(rings), own)[1] ** 2
+    return float(1 - unexplained / (own @ own)) if own.any() else 0.0
+
+
+def choose_approximation(
+    exact: RowOperator,
+    system: BorderedSystem,
+    weights: np.ndarray,
+    left_out: np.ndarray,
+    tested: np.ndarray,
+    seed: int,
+    classes: np.ndarray | None,
+) -> Approximation:
+    """``left_out`` is a mask of rows, ``tested`` the numbers of some of them, and ``classes`` each row's."""
+    n = exact.n
+    wanted = int(np.clip(n // ROWS_PER_TRIAL_CENTRE, *TRIAL_CENTRES))
+    tried = max(1, most_centres(wanted, exact.rows, exact.budget))
+    trial = nystrom_operator(exact.rows, exact.kernel, exact.workspace, tried, seed, classes)
+    trial_weights = np.where(left_out, LEFT_OUT_WEIGHT * weights, weights)
+    fitted = Attempt(Solver("nystrom", TRIAL_TOL, seed=seed), trial, system, trial_weights).fitted()
+    del trial
+    if classes is not None:
+        fitted = _calibrated(fitted, system.targets)
+    near = most_similar(exact, tested, ~left_out, RINGS[-1])
+    loss = _explained_share(system.targets - fitted, weights, tested, near)
+
+    most = min(n // ROWS_PER_CENTRE, MOST_CENTRES, int(LONGEST_PASS * exact.speedup / (n * exact.cost)))
+    needed = 100 * round(tried * loss / NEGLIGIBLE_LOSS / 100)
+    centres = max(tried, most_centres(min(needed, most), exact.rows, exact.budget))
+    loss *= tried / centres
+    if needed > centres and loss * PRICE_OF_LOSS > _exact_cost(exact):
+        return Approximation(None, loss)
+    return Approximation(centres, loss)

@@ -1,0 +1,19 @@
+"""The interpreter accepts code that the compiler does not, so the programs are compiled too."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_every_program_compiles(capability, tmp_path):
+    command = [sys.executable, Path(__file__).with_name("compile_programs.py"), str(capability)]
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    sizes = {tuple(line.split()[:2]): int(line.split()[2]) for line in done.stdout.splitlines()}
+    assert set(sizes) == {(name, dtype) for name in ("fill", "multiply") for dtype in ("fp32", "fp64")}
+    assert min(sizes.values()) > 1000

@@ -46,7 +46,7 @@ def _parses(argument: str) -> bool:
 
 
 def _as_typed(key: str, item: str) -> str:
-    """Hydra reads 2024_01 and 1.10 as numbers and two backslashes as one, which changes a name."""
+    """An argument kept as typed. Hydra would read 1.10 as a number, and two backslashes as one."""
     if not _parses(f"x={item}"):
         return quote(item)
     if item == "null" or re.search(r"[\[\]{}()'\"]", item):  # the user is using Hydra's grammar
@@ -71,7 +71,8 @@ def quoted(argument: str) -> str:
     if re.search(r"[,\[\]{}()]", value) and os.path.exists(value):
         return f"{prefix}{key}={quote(value)}"
     is_list = value.startswith("[") and value.endswith("]")
-    inner, parses = value[1:-1] if is_list else value, _parses(argument)
+    inner = value[1:-1] if is_list else value
+    parses = _parses(argument)
     if parses and (key not in (*PATHS, *NAMES) or re.search(r"[\[\]{}()'\"]", inner) or not inner):
         return argument
     if not (is_list or parses):

@@ -20,7 +20,9 @@ def run(settings: Settings, folder: RunFolder) -> None:
 
 def run_task(task: str, settings: Settings, folder: RunFolder, **options: Any) -> None:
     """Compare the models on the datasets that the task's settings list. Null means `model` or `data`."""
-    config, search, own = settings.config, settings.search, settings.config[task]
+    config = settings.config
+    search = settings.search
+    own = settings.config[task]
     _refuse_what_has_no_effect(task, settings)
     result = compare(
         config["model"]["plugin"] if own["models"] is None else own["models"],
@@ -60,6 +62,7 @@ def _datasets(settings: Settings, own: dict[str, Any]) -> list[DatasetSource]:
 def _shared_parameters(settings: Settings) -> dict[str, Any]:
     """What `model.NAME`, `weighting` and `solver` set."""
     model = settings.build_model()
-    values, defaults = model.get_params(deep=False), type(model)().get_params(deep=False)
+    values = model.get_params(deep=False)
+    defaults = type(model)().get_params(deep=False)
     changed = {name for name in values if repr(values[name]) != repr(defaults[name])}
     return {name: values[name] for name in sorted((changed - {"memory", "random_state"}) | {*settings.fixed})}

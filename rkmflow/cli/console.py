@@ -19,7 +19,8 @@ def speak_to_console() -> None:
     alarms.setLevel(logging.WARNING)
     alarms.setFormatter(logging.Formatter("Warning: %(message)s"))
     log = logging.getLogger("rkmflow")
-    log.handlers, log.propagate = [handler, alarms], False
+    log.handlers = [handler, alarms]
+    log.propagate = False
     log.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
 

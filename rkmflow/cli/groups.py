@@ -47,7 +47,8 @@ def set_elsewhere(group: str, target: Any) -> dict[str, str]:
 
 def options(group: str, target: Any) -> dict[str, Any]:
     """The parameters of a class or loader that the command line can set, with their defaults."""
-    found, elsewhere = {}, set_elsewhere(group, target)
+    found = {}
+    elsewhere = set_elsewhere(group, target)
     for name, parameter in inspect.signature(target).parameters.items():
         default = None if parameter.default is parameter.empty else parameter.default
         variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)

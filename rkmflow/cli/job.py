@@ -62,7 +62,8 @@ def _run(config: DictConfig, job: HydraConf, flags: list[str]) -> float | None:
     BOOLEAN.check("overwrite", overwrite := config.get("overwrite", False))
     resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     stated = {key: value for key, value in resolved.items() if key not in FREE}
-    resume, command = bool(config.get("resume")), [*arguments, *flags]
+    resume = bool(config.get("resume"))
+    command = [*arguments, *flags]
     with RunFolder(job.runtime.output_dir, task, stated, command, resume, overwrite) as folder:
         if not (folder.resumed or folder.extends_finished):
             _copy_configuration(config, job, folder)

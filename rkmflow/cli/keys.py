@@ -38,7 +38,7 @@ def _top_level() -> set[str]:
 
 
 def check_key(key: str, chosen: Mapping[str, Any]) -> None:
-    """``chosen`` names the solver, search and cluster. Plugins' options are checked elsewhere."""
+    """Refuse an unknown key. ``chosen`` names the solver, search and cluster; plugins check their own."""
     owner, option, *_ = *key.split("."), ""
     if owner not in (known := _top_level() | {"experiment", "hydra"}):
         raise InputError(f"There is no option {owner!r}. {choices(owner, known)}")

@@ -18,7 +18,7 @@ from rkmflow.errors import InputError
 
 
 def _hydra_defaults(arguments: list[str]) -> list[str]:
-    """Settings of Hydra's that would do harm if left as they come."""
+    """Overrides for those of Hydra's defaults that would do harm."""
     # Hydra would write .hydra/ before the job can lock the folder, so the job writes it.
     defaults = {"hydra.output_subdir": "null"}
     if "hydra/sweeper=optuna" in arguments:

@@ -42,7 +42,8 @@ def _describe(entry: Entry, group: str) -> Iterator[str]:
 
 
 def listing() -> str:
-    registry, lines = plugins(), []
+    registry = plugins()
+    lines = []
     for kind, (title, choose, adjust, group) in SECTIONS.items():
         lines += ["", f"{title} ({choose}; {adjust})"]
         for name, offered in sorted(registry.entries(kind).items()):

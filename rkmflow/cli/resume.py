@@ -19,7 +19,7 @@ def with_resumed(arguments: list[str]) -> list[str]:
 
 
 def _resumed(arguments: list[str], folder: Path) -> list[str]:
-    """Paths count from where the first run was started."""
+    """The arguments that resume a run. Paths count from where it was first started."""
     record = resumable(RunRecord.find(folder), folder)
     if record.arguments is None:
         raise InputError(f"The run in {folder} was started from Python. Repeat that call with resume=True.")

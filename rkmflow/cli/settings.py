@@ -71,7 +71,8 @@ class Settings:
     def build_model(self) -> Model:
         from rkmflow.workflow.inputs import model_named
 
-        config, name = self.config, self.config["model"]["plugin"]
+        config = self.config
+        name = self.config["model"]["plugin"]
         kind, params = self._plugin("model", "model")
         accepted = inspect.signature(kind).parameters
         if config["weighting"]["plugin"]:
@@ -93,7 +94,7 @@ class Settings:
         return model_named(name, params, memory=config["memory"], random_state=config["seed"])
 
     def load_dataset(self, target: str = "auto", schema: dict[str, Any] | None = None) -> Dataset:
-        """``target`` is the kind of label to read, unless ``data.target`` says."""
+        """The dataset, with labels of the kind ``target`` unless ``data.target`` names another."""
         from rkmflow.workflow.inputs import call_loader
 
         loader, params = self._plugin("data", "dataset")

@@ -12,8 +12,9 @@ from rkmflow.workflow.summary import summary
 
 
 def run(settings: Settings, folder: RunFolder, validate: bool = False) -> float | None:
-    """Gives the validation score, if the search has one or a sweeper asks to ``validate``."""
-    config, search = settings.config, settings.search
+    """Train, and return the validation score if the search has one or a sweeper asks to ``validate``."""
+    config = settings.config
+    search = settings.search
     recipe = Recipe(
         settings.build_model(),
         search["name"],

@@ -48,10 +48,12 @@ def cross_validate(
         repeats = 1
     tested: list[list[np.ndarray]] = [[] for _ in range(repeats)]
     predictions: list[list[Predictions]] = [[] for _ in range(repeats)]
-    extras, importances = [], []
+    extras = []
+    importances = []
     splits = list(cv_splits(dataset, folds, repeats, recipe.seed))
     for repeat, train_rows, test_rows in progress("cross-validating", splits):
-        train, test = dataset.take(train_rows), dataset.take(test_rows)
+        train = dataset.take(train_rows)
+        test = dataset.take(test_rows)
         with trial_fits():
             prepared = fit_recipe(replace(recipe, always_score=False), train).prepared
         views = prepared.preprocessor.transform(test)

@@ -27,7 +27,8 @@ from rkmflow.rows.passes import reduce_blocks
 from rkmflow.rows.schema import RARE, Kind
 from rkmflow.rows.view import sample_rows
 
-SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 2**19
+SAMPLE_ROWS = 20_000
+SAMPLE_CELLS = 2**19
 TAIL = 10
 """The most extreme values, whose spread says how heavy a column's tail is."""
 MANY_OUTSIDE, FEWEST_OUTSIDE = 0.2, 5
@@ -204,7 +205,8 @@ class _ViewCheck:
 
     def _new_levels(self, view: CodedTable, j: int) -> np.ndarray:
         """Which of a column's levels are new, and lastly False for a blank."""
-        coder, levels = self.categories[j], view.schema.columns[j].levels
+        coder = self.categories[j]
+        levels = view.schema.columns[j].levels
         if not coder.levels["complete"]:  # the model does not list its rare levels, so those count too
             return np.append(coder.lookup(levels)[:-1] == RARE, False)
         unseen = set(coder.unseen(levels))
@@ -229,7 +231,7 @@ def _risen(counts: np.ndarray, rows: int, shares: np.ndarray, trained: int) -> n
 
 
 class _Counts(NamedTuple):
-    """Of some rows, by column."""
+    """The counts of unusual cells in some rows, by column."""
 
     rows: int
     extremes: np.ndarray
@@ -239,7 +241,8 @@ class _Counts(NamedTuple):
     new: np.ndarray
 
     def merge(self, other: "_Counts") -> "_Counts":
-        low, high = np.fmin(self.extremes[0], other.extremes[0]), np.fmax(self.extremes[1], other.extremes[1])
+        low = np.fmin(self.extremes[0], other.extremes[0])
+        high = np.fmax(self.extremes[1], other.extremes[1])
         sums = (ours + theirs for ours, theirs in zip(self[2:], other[2:], strict=True))
         return _Counts(self.rows + other.rows, np.array([low, high]), *sums)
 

@@ -17,7 +17,7 @@ def versions() -> dict[str, str]:
 
 
 def json_ready(value: object) -> Any:
-    """As strict JSON holds it: NaN and infinity become null, and other objects their text."""
+    """The value as strict JSON holds it: NaN and infinity become null, and other objects their text."""
     if isinstance(value, np.ndarray | np.generic):
         return json_ready(value.tolist())
     if isinstance(value, dict):

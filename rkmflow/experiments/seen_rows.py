@@ -57,11 +57,14 @@ def trained_on(known: Fingerprints, new: Dataset) -> np.ndarray | None:
     """Which of the new rows are training rows. None if many are, and they cannot all be told."""
     present = new.view_hashes.T != ABSENT
     if "rounded_hashes" in known:
-        old_by_view, by_view = known["rounded_hashes"], new.view_hashes.T
+        old_by_view = known["rounded_hashes"]
+        by_view = new.view_hashes.T
     else:  # format 2 holds hashes of the exact values
-        old_by_view, by_view = known["hashes"], np.array([row_hashes([view]) for view in new.views])
+        old_by_view = known["hashes"]
+        by_view = np.array([row_hashes([view]) for view in new.views])
     given = present.any(axis=1)
-    old, hashes = joined_hashes(old_by_view[given]), joined_hashes(by_view[given])
+    old = joined_hashes(old_by_view[given])
+    hashes = joined_hashes(by_view[given])
     matched = np.isin(hashes, old) | _same_in_shared_views(old_by_view, by_view, present)
     if chance := _chance_of_a_repeat(old, known["groups"]):
         # Among few discrete values equal rows prove nothing, but the training file itself can be known.

@@ -45,15 +45,17 @@ def average_ranks(scores: ArrayLike) -> np.ndarray:
 
 
 def friedman(ranks: ArrayLike, n_datasets: int) -> Friedman:
-    """From average ranks. As in the papers there is no correction for ties, which errs on the safe side."""
+    """Friedman's test, from average ranks. As in the papers ties are not corrected, which is conservative."""
     ranks = np.asarray(ranks, float)
-    n, k = n_datasets, len(ranks)
+    n = n_datasets
+    k = len(ranks)
     chi2 = max(float(12 * n / (k * (k + 1)) * (ranks @ ranks - k * (k + 1) ** 2 / 4)), 0.0)
     if (room := n * (k - 1) - chi2) > 1e-9:
         f = (n - 1) * chi2 / room
         f_p = float(stats.f.sf(f, k - 1, (k - 1) * (n - 1)))
     else:  # every dataset gives the same order: F is infinite, but the chance of that is not zero
-        f, f_p = inf, 1 / factorial(k) ** (n - 1)
+        f = inf
+        f_p = 1 / factorial(k) ** (n - 1)
     return Friedman(chi2, float(stats.chi2.sf(chi2, k - 1)), f, f_p)
 
 
@@ -77,7 +79,8 @@ def cliques(ranks: ArrayLike, difference: float) -> list[tuple[float, float]]:
 def holm(p_values: ArrayLike) -> np.ndarray:
     """Holm's step-down adjustment, which bounds the chance of any false finding among the tests."""
     p = np.asarray(p_values, float)
-    order, adjusted = np.argsort(p), np.empty_like(p)
+    order = np.argsort(p)
+    adjusted = np.empty_like(p)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
     return np.minimum(adjusted, 1)
 
@@ -91,6 +94,8 @@ def pairwise(scores: ArrayLike, higher_is_better: bool = True) -> list[Pair]:
     found = []
     for pair, gap, raw, adjusted in zip(pairs, gaps, p, holm(p).tolist(), strict=True):
         lead = gap if higher_is_better else -gap
-        wins, ties, losses = int(sum(lead > 0)), int(sum(lead == 0)), int(sum(lead < 0))
+        wins = int(sum(lead > 0))
+        ties = int(sum(lead == 0))
+        losses = int(sum(lead < 0))
         found.append(Pair(*pair, wins, ties, losses, float(gap.mean()), raw, adjusted))
     return found

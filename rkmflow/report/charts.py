@@ -33,9 +33,11 @@ class Axis:
     @classmethod
     def around(cls, label: str, values: ArrayLike) -> "Axis":
         """An axis that holds the values, with about five ticks at round numbers."""
-        low, high = float(np.min(values)), float(np.max(values))
+        low = float(np.min(values))
+        high = float(np.max(values))
         margin = max(0.04 * (high - low), 1e-9 * abs(high)) or 1.0
-        low, high = low - margin, high + margin
+        low = low - margin
+        high = high + margin
         power = 10.0 ** math.floor(math.log10((high - low) / 6))
         step = next(factor * power for factor in (1, 2, 5, 10) if (high - low) / (factor * power) <= 6)
         ticks = [i * step for i in range(math.ceil(low / step), math.floor(high / step) + 1)]

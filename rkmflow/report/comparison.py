@@ -21,7 +21,7 @@ class ComparisonReport(NamedTuple):
 def comparison_report(
     comparison: Comparison, tables: Sequence[ScoreTable], record: Json, surfaces: Sequence[Surface] = ()
 ) -> ComparisonReport:
-    """``record`` holds the ``versions`` and the ``config`` to show."""
+    """The page and figures of a comparison. ``record`` holds the ``versions`` and the ``config`` to show."""
     drawings = _draw(tables, surfaces)
     page = render(
         "comparison",
@@ -47,7 +47,8 @@ def _figure_name(kind: str, table: ScoreTable) -> str:
 
 
 def _draw(tables: Sequence[ScoreTable], surfaces: Sequence[Surface]) -> dict[str, figures.Drawing]:
-    drawn, first = {}, tables[0]
+    drawn = {}
+    first = tables[0]
     with figures.style():
         for table in tables:
             if table.tests and len(table.ranks) > 2:

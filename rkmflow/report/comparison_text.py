@@ -53,7 +53,8 @@ def _with_spread(entry: Entry | None, metric: str, absent: str) -> str:
 
 
 def _by_model(table: ScoreTable, comparison: Comparison) -> list[list[str]]:
-    [(dataset, entries)], metric = table.entries.items(), table.metric
+    [(dataset, entries)] = table.entries.items()
+    metric = table.metric
     against_best = {test.second: test for test in table.paired if test.first == table.paired[0].first}
     heading = "mean +/- sd" if any(entry.spread is not None for entry in entries.values()) else "score"
     rows = [["", heading, "95% interval", "behind best", "p", "best fold mean", "published", "seconds"]]
@@ -78,7 +79,8 @@ def _by_model(table: ScoreTable, comparison: Comparison) -> list[list[str]]:
 
 
 def _by_dataset(table: ScoreTable, comparison: Comparison) -> list[list[str]]:
-    titles, metric = [contender.title for contender in comparison.plan.contenders], table.metric
+    titles = [contender.title for contender in comparison.plan.contenders]
+    metric = table.metric
 
     def footer(name: str, texts: Mapping[str, str], baseline: str = "") -> list[str]:
         return [name, *(texts.get(title, "") for title in titles), baseline]
@@ -124,7 +126,8 @@ def _tests(table: ScoreTable, comparison: Comparison) -> list[str]:
 
 
 def _surface(surface: Surface) -> str:
-    scores, scoring = surface.scores, surface.scoring
+    scores = surface.scores
+    scoring = surface.scoring
     place = np.unravel_index(np.nanargmax(scores), scores.shape)
     at = (f"{name}={short(values[i])}" for (name, values), i in zip(surface.axes.items(), place, strict=True))
     return (

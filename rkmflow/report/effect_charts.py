@@ -40,7 +40,8 @@ def _colour(effect: Json, name: str) -> str:
 
 
 def _curve(effect: Json, lines: dict[str, np.ndarray], scale: Axis) -> Chart:
-    x, kind = effect["x"], Kind(effect["kind"])
+    x = effect["x"]
+    kind = Kind(effect["kind"])
     across = Axis.around(effect["column"], x)
     if kind in (Kind.DATE, Kind.TIME, Kind.DURATION):
         inner = np.linspace(x[0], x[-1], 2 * _CLOCK_TICKS + 1)[1::2]

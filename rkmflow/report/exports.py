@@ -98,7 +98,8 @@ def _surface_rows(surface: Surface) -> list[Json]:
 
 
 def latex(table: ScoreTable, comparison: Comparison) -> str:
-    titles, metric = [contender.title for contender in comparison.plan.contenders], table.metric
+    titles = [contender.title for contender in comparison.plan.contenders]
+    metric = table.metric
 
     def cell(row: Mapping[str, Entry], title: str) -> str:
         if (entry := row.get(title)) is None:

@@ -73,8 +73,10 @@ def _looks(titles: Sequence[str]) -> dict[str, dict[str, Any]]:
 
 def critical_difference(ranks: Mapping[str, float], tests: TestsOverDatasets) -> Figure:
     """Demsar's diagram: models on an axis of average rank, with a bar under those not told apart."""
-    k, difference = len(ranks), tests.critical_difference
-    left, first = ceil(k / 2), 0.7 + 0.35 * len(tests.cliques)
+    k = len(ranks)
+    difference = tests.critical_difference
+    left = ceil(k / 2)
+    first = 0.7 + 0.35 * len(tests.cliques)
     figure = Figure(figsize=(6, 0.27 * (first + left + 2.2)))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0.7, max(k, 1 + difference) + 0.3), ylim=(first + left, -2.2))
     axes.set_axis_off()
@@ -88,7 +90,8 @@ def critical_difference(ranks: Mapping[str, float], tests: TestsOverDatasets) ->
     for place, (title, rank) in enumerate(sorted(ranks.items(), key=lambda item: item[1])):
         y, edge, side = (place, 0.85, "right") if place < left else (k - 1 - place, k + 0.15, "left")
         axes.plot([rank, rank, edge], [0, first + y, first + y], color="#5a6575", linewidth=0.9)
-        label, gap = f"{_name(title)} ({rank:.2f})", (4 if side == "left" else -4, 0)
+        label = f"{_name(title)} ({rank:.2f})"
+        gap = (4 if side == "left" else -4, 0)
         axes.annotate(label, (edge, first + y), gap, textcoords="offset points", ha=side, va="center")
     for row, (low, high) in enumerate(tests.cliques):
         axes.plot([low - 0.02, high + 0.02], [0.4 + 0.35 * row] * 2, color=COLOURS[0], linewidth=3.5)
@@ -97,7 +100,8 @@ def critical_difference(ranks: Mapping[str, float], tests: TestsOverDatasets) ->
 
 def intervals(table: ScoreTable) -> Figure:
     """Each model's mean and 95% interval on the one dataset, the best on top."""
-    entries, (factor, label) = table.entries[table.common[0]], _scale(table.metric)
+    entries = table.entries[table.common[0]]
+    (factor, label) = _scale(table.metric)
     titles = sorted(entries, key=lambda title: table.sign * entries[title].mean)
     figure = Figure(figsize=(6, 0.7 + 0.3 * len(titles)))
     axes = figure.subplots()
@@ -121,7 +125,8 @@ def intervals(table: ScoreTable) -> Figure:
 
 
 def score_against_time(table: ScoreTable) -> Figure:
-    means, (factor, label) = table.means, _scale(table.metric)
+    means = table.means
+    (factor, label) = _scale(table.metric)
     figure = Figure(figsize=(6, 3.4))
     axes = figure.subplots()
     looks = _looks(list(means))
@@ -130,7 +135,8 @@ def score_against_time(table: ScoreTable) -> Figure:
         axes.plot(seconds[title], factor * entry.mean, linestyle="none", markersize=8, **looks[title])[0]
         for title, entry in means.items()
     ]
-    least, most = min(seconds.values()), max(seconds.values())
+    least = min(seconds.values())
+    most = max(seconds.values())
     axes.set(xscale="log", xlim=(least / 2, most * 2), ylabel=f"mean {label}")
     axes.set_xlabel("mean seconds to tune, fit and predict")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most < 100 * least else (1,)))
@@ -144,14 +150,17 @@ def score_against_time(table: ScoreTable) -> Figure:
 
 def noise_curves(tables: Sequence[ScoreTable]) -> Figure:
     """A panel for each dataset, after one for the mean of those that are complete at every level."""
-    datasets, (factor, label) = list(tables[0].entries), _scale(tables[0].metric)
+    datasets = list(tables[0].entries)
+    (factor, label) = _scale(tables[0].metric)
     titles = list(dict.fromkeys(t for table in tables for row in table.entries.values() for t in row))
     common = [d for d in datasets if all(d in table.common for table in tables)]
     panels = [(f"mean of {len(common)} datasets", common)] * (len(common) > 1) + [(d, [d]) for d in datasets]
     across = min(len(panels), 4)
     down = ceil(len(panels) / across)
     figure = Figure(figsize=(2.8 * across + 1, 2.4 * down + 0.6), layout="constrained")
-    levels, looks, lines = [100 * table.noise for table in tables], _looks(titles), {}
+    levels = [100 * table.noise for table in tables]
+    looks = _looks(titles)
+    lines = {}
     for place, (name, some) in enumerate(panels, 1):
         axes = figure.add_subplot(down, across, place, xticks=levels)
         for title in titles:

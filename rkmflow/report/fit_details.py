@@ -41,12 +41,14 @@ def search_map(candidates: Sequence[Json]) -> Json | None:
     if not varied:
         return None
     varied.sort(key=lambda name: (not name.startswith("sigma"), -len(values[name])))
-    across, down = varied[0], varied[1] if len(varied) > 1 else ""
+    across = varied[0]
+    down = varied[1] if len(varied) > 1 else ""
     best: dict[tuple[str, str], float] = {}
     for candidate in scored:
         place = short(candidate["params"].get(down, "")), short(candidate["params"].get(across))
         best[place] = max(best.get(place, -math.inf), candidate["score"])
-    columns, rows = _in_order(values[across]), _in_order(values[down]) if down else [""]
+    columns = _in_order(values[across])
+    rows = _in_order(values[down]) if down else [""]
     ranked = sorted(best.values())
     # By rank, or the hopeless corners of a grid would take the whole colour scale.
     shades = {place: (bisect_left(ranked, score) / len(ranked)) ** 2 for place, score in best.items()}

@@ -42,7 +42,7 @@ def span(bounds: Sequence[float | None], metric: str) -> str:
 
 
 def metric_title(metric: str) -> str:
-    """For one of scikit-learn's scorers, its own name."""
+    """A metric's title. One of scikit-learn's scorers keeps its own name."""
     return METRICS[metric].title if metric in METRICS else metric
 
 

@@ -83,7 +83,8 @@ def _ranking_curves(predictions: _ClassPredictions) -> Iterator[Chart]:
     curves = {name: pair for name, pair in _curve_inputs(predictions).items() if 0 < pair[0].mean() < 1}
     if not curves:
         return
-    roc, found = [_DIAGONAL], []
+    roc = [_DIAGONAL]
+    found = []
     for (name, (members, values)), colour in zip(curves.items(), COLOURS, strict=False):
         false_alarms, recall, precision = _at_every_threshold(members, values)
         roc.append(Series(np.r_[0, false_alarms], np.r_[0, recall], name=name, colour=colour))
@@ -116,7 +117,8 @@ def _ranking_curves(predictions: _ClassPredictions) -> Iterator[Chart]:
 def _at_every_threshold(members: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
     """The false positive rate, recall and precision, as the threshold falls through the distinct values."""
     places = np.unique(-values, return_inverse=True)[1]
-    flagged, hits = np.cumsum(np.bincount(places)), np.cumsum(np.bincount(places, members))
+    flagged = np.cumsum(np.bincount(places))
+    hits = np.cumsum(np.bincount(places, members))
     return (flagged - hits) / (flagged[-1] - hits[-1]), hits / hits[-1], hits / flagged
 
 
@@ -124,22 +126,19 @@ def _calibration(predictions: _ClassPredictions) -> Iterator[Chart]:
     if not predictions.probabilities:
         return
     if len(predictions.names) == 2:
-        stated, happened = (
-            predictions.probabilities[predictions.positive],
-            predictions.truth == predictions.positive,
-        )
+        stated = predictions.probabilities[predictions.positive]
+        happened = predictions.truth == predictions.positive
         axes = (
             f"stated probability of {predictions.names[predictions.positive]}",
             "share of the rows in that class",
         )
     else:
-        stated, happened = (
-            reduce(np.maximum, predictions.probabilities),
-            predictions.predicted == predictions.truth,
-        )
+        stated = reduce(np.maximum, predictions.probabilities)
+        happened = predictions.predicted == predictions.truth
         axes = "stated probability of the predicted class", "share of predictions that are right"
     bins = np.array_split(np.argsort(stated, kind="stable"), np.clip(len(stated) // 20, 1, 10))
-    x, y = [stated[rows].mean() for rows in bins], [happened[rows].mean() for rows in bins]
+    x = [stated[rows].mean() for rows in bins]
+    y = [happened[rows].mean() for rows in bins]
     yield Chart(
         "Calibration",
         Axis.of_shares(axes[0]),
@@ -202,7 +201,8 @@ def _score_plots(results: Json, columns: Columns) -> Iterator[Chart]:
         if name in columns
     } or {"": [("", COLOURS[0], np.ones(len(rows), bool))]}
     for first, second in [(1, 2), (3, 4)] if "score_3" in columns else [(1, 2)]:
-        (across, x), (down, y) = axis(first), axis(second if first == 1 or "score_4" in columns else 1)
+        (across, x) = axis(first)
+        (down, y) = axis(second if first == 1 or "score_4" in columns else 1)
         for title, sets in colourings.items():
             series = [Series(x[members], y[members], "dots", name, colour) for name, colour, members in sets]
             heading = f"Scores {first} and {second}" if f"score_{second}" in columns else f"Score {first}"
@@ -216,7 +216,8 @@ def _coloured(values: np.ndarray) -> list[tuple[str, str, np.ndarray]]:
     )
     if values.dtype.kind == "f" and len(names) > len(COLOURS):
         edges = np.unique(np.nanquantile(values, np.linspace(0, 1, len(ORDERED_COLOURS) + 1)))
-        bins, known = np.searchsorted(edges[1:-1], values), ~np.isnan(values)
+        bins = np.searchsorted(edges[1:-1], values)
+        known = ~np.isnan(values)
         return [
             (f"{short(float(low))} to {short(float(high))}", ORDERED_COLOURS[i], (bins == i) & known)
             for i, (low, high) in enumerate(pairwise(edges))

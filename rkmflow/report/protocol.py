@@ -14,8 +14,9 @@ def _from_to(numbers: Iterable[int | None]) -> str:
 
 
 def splitting(comparison: Comparison) -> str:
-    """Such as "3 stratified splits with 30% held out"."""
-    plan, datasets = comparison.plan, comparison.datasets
+    """How the rows were divided, such as "3 stratified splits with 30% held out"."""
+    plan = comparison.plan
+    datasets = comparison.datasets
     own = [title for title, facts in datasets.items() if facts.own_test]
     if len(own) == len(datasets):
         return "the given test rows"

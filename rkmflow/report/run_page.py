@@ -55,7 +55,8 @@ def prediction_page(results: Json, predictions: Mapping[str, ArrayLike]) -> str:
 
 def _scored_part(results: Json, predictions: Mapping[str, ArrayLike]) -> Json:
     columns = {name: np.asarray(own) for name, own in predictions.items()}
-    intervals, baseline = results.get("intervals") or {}, results.get("baseline") or {}
+    intervals = results.get("intervals") or {}
+    baseline = results.get("baseline") or {}
     scores = {
         name: Score(name, results[name], intervals.get(name), baseline.get(name))
         for name in METRICS

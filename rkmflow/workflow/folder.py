@@ -57,7 +57,9 @@ class RunFolder:
         resume: bool = False,
         overwrite: bool = False,
     ) -> None:
-        self.path, self.task, self.resumed = Path(path).expanduser(), task, resume
+        self.path = Path(path).expanduser()
+        self.task = task
+        self.resumed = resume
         self._record = RunRecord.begin(task, settings or {}, command)
         self._overwrite = overwrite and not resume
         self._private = self.path / PRIVATE
@@ -205,7 +207,8 @@ class RunFolder:
             self._lock.release()
 
     def _finish(self) -> None:
-        self._record.finished, self._record.error = True, None
+        self._record.finished = True
+        self._record.error = None
         self._save_record()
         replacing = self._destination != self.path
         if replacing:

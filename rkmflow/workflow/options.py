@@ -25,7 +25,7 @@ _RULES = {
 
 @dataclass(frozen=True)
 class StudyOptions:
-    """:func:`rkmflow.train` says what each one means."""
+    """How a run scores and explains its model. :func:`rkmflow.train` says what each option means."""
 
     evaluate: str
     test_size: float

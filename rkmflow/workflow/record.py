@@ -9,7 +9,8 @@ from typing import Any, Self
 
 from rkmflow.errors import AlreadyFinished, InputError
 
-RECORD, VERSION = "run.json", 3
+RECORD = "run.json"
+VERSION = 3
 
 
 @dataclass
@@ -33,7 +34,7 @@ class RunRecord:
 
     @classmethod
     def find(cls, folder: Path) -> Self | None:
-        """None unless the folder has a record that a run wrote."""
+        """The folder's record, or None unless it has one that a run wrote."""
         try:
             stored = json.loads(text := (folder / RECORD).read_text("utf-8"))
             if "version" not in stored:  # format 1 told a finished run by its results
@@ -49,7 +50,8 @@ class RunRecord:
     def resuming(self, earlier: "RunRecord | None", folder: Path) -> "RunRecord":
         """The earlier record, if this run may carry on from it."""
         earlier = resumable(earlier, folder)
-        then, now = _flat(earlier.config), _flat(self.config)
+        then = _flat(earlier.config)
+        now = _flat(self.config)
         for key in then | now:
             if then.get(key) != now.get(key):
                 raise InputError(

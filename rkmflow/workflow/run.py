@@ -56,8 +56,10 @@ class Run:
     def __init__(
         self, results: Json, model: PreparedModel, predictions: Columns | None, weights: Columns | None
     ) -> None:
-        self.results, self.model = results, model
-        self._predictions, self._weights = predictions, weights
+        self.results = results
+        self.model = model
+        self._predictions = predictions
+        self._weights = weights
 
     @cached_property
     def predictions(self) -> pd.DataFrame | None:
@@ -89,7 +91,7 @@ class Run:
         return place.path
 
     def write_results(self, folder: RunFolder) -> None:
-        """Every file but the model's."""
+        """Write every file but the model's."""
         write_scored(folder, self.results, self._predictions)
         write_text(folder.file("report.html"), self._page())
         if self._weights is not None:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -40,73 +41,91 @@ def conduct(
     config: Json,
     folder: RunFolder | None = None,
 ) -> Run:
-    """``load(target)`` reads the data. With a folder, the run writes its files there and can be resumed."""
+    """Read, fit, score and keep. ``load(target)`` reads the data. A run with a folder can be resumed."""
     recipe.searcher()  # settings that are not valid are refused before any data is read
-    with within_budget(recipe.model.memory):
-        return _conduct(recipe, load, options, config, folder)
-
-
-def _conduct(
-    recipe: Recipe,
-    load: Callable[[str], Dataset],
-    options: StudyOptions,
-    config: Json,
-    folder: RunFolder | None,
-) -> Run:
     seconds: dict[str, float] = {}
-    with timed(seconds, "load"):
-        dataset = load(target_to_read(recipe.model, options.model_chosen)).persisted(recipe.model.memory)
-        recipe, dataset = adapted(recipe, dataset)
-        checksum = dataset.checksum()
-        if supervised := recipe.model.target_kind != "none":
-            check_trainable(dataset)
-            dataset = grouped(dataset, options.keep_together)
-        log.info("%s", dataset.describe())
-        options.check_against(recipe.model, dataset)
-        if folder:
-            folder.check_data(checksum)
-            folder.file("predictions.csv")  # a user's own file of that name stops the run now, not at its end
-        results = data_results(dataset) | {"evaluate": options.evaluate if supervised else "none"}
-        train, test = dataset, None
-        if results["evaluate"] == "holdout":
-            train, test = split(dataset, options.test_size, recipe.seed)
-        dated = dataset if results["evaluate"] != "none" and may_differ_later(dataset) else None
-        del dataset
+    with within_budget(recipe.model.memory):
+        with timed(seconds, "load"):
+            recipe, rows = _read(recipe, load, options, folder)
 
-    observer = _RunObserver(train, test, folder, options.checkpoint_every)
-    trained = fit_recipe(recipe, train, observer, seconds)
-    prepared = trained.prepared
-    with timed(seconds, "fit"):
-        prepared.note_training_rows(train)
-        if folder:
-            prepared.save(folder.file(MODEL_FILE))
+        observer = _RunObserver(rows.train, rows.test, folder, options.checkpoint_every)
+        trained = fit_recipe(recipe, rows.train, observer, seconds)
+        prepared = trained.prepared
+        with timed(seconds, "fit"):
+            prepared.note_training_rows(rows.train)
+            if folder:
+                prepared.save(folder.file(MODEL_FILE))
 
-    columns = None
-    if not supervised:
-        with timed(seconds, "predict"):
-            columns, found = unlabelled_output(
-                prepared.model, train, lambda: prepared.preprocessor.transform(train), fitted_on=True
-            )
-        results |= found
-    elif held_out := _held_out(recipe, trained, train, test, observer.test_views, options):
-        results |= held_out_results(held_out, prepared, train, recipe.scoring, options)
-        columns = prediction_columns(held_out.repeats[0], held_out.dataset) | held_out.columns
-        if held_out.importance:
-            with timed(seconds, "importance"):
-                leading = held_out.importance.clearly_matter(SHOWN).tolist()
-                results["effects"] = effect_curves(prepared, train, leading, recipe.seed)
-        if dated is not None:
-            with timed(seconds, "latest"):
-                results["latest"] = latest_results(recipe, dated, options.test_size, results)
-    results = model_results(trained, train, test) | results
-    results["validation_score"] = trained.search and trained.search["best_score"]
-    if options.validate and results["validation_score"] is None:
-        results["validation_score"] = validation_score(replace(recipe, model=prepared.model), train)
-    results |= {"seed": recipe.seed, "checksum": checksum, "versions": versions(), "config": config}
-    run = Run(json_ready(results), prepared, columns, _weight_columns(prepared, train))
+        columns, scores = _score(recipe, trained, rows, observer.test_views, options)
+        results = model_results(trained, rows.train, rows.test) | rows.results | scores
+        results["validation_score"] = trained.search and trained.search["best_score"]
+        if options.validate and results["validation_score"] is None:
+            results["validation_score"] = validation_score(replace(recipe, model=prepared.model), rows.train)
+        results |= {"seed": recipe.seed, "versions": versions(), "config": config}
+
+        run = Run(json_ready(results), prepared, columns, _weight_columns(prepared, rows.train))
+        if folder:
+            run.write_results(folder)
+        return run
+
+
+@dataclass
+class _Rows:
+    """A run's data, divided."""
+
+    train: Dataset
+    test: Dataset | None
+    dated: Dataset | None
+    """All the rows, if the latest of them are to be scored as well."""
+    results: Json
+    """What results.json says of the data."""
+
+
+def _read(
+    recipe: Recipe, load: Callable[[str], Dataset], options: StudyOptions, folder: RunFolder | None
+) -> tuple[Recipe, _Rows]:
+    """The recipe that suits the data, and the rows. What could only fail after training is refused here."""
+    dataset = load(target_to_read(recipe.model, options.model_chosen)).persisted(recipe.model.memory)
+    recipe, dataset = adapted(recipe, dataset)
+    checksum = dataset.checksum()
+    evaluate = "none"
+    if recipe.model.target_kind != "none":
+        evaluate = options.evaluate
+        check_trainable(dataset)
+        dataset = grouped(dataset, options.keep_together)
+    log.info("%s", dataset.describe())
+    options.check_against(recipe.model, dataset)
     if folder:
-        run.write_results(folder)
-    return run
+        folder.check_data(checksum)
+        folder.file("predictions.csv")  # a user's own file of that name stops the run now, not at its end
+
+    results = data_results(dataset) | {"evaluate": evaluate, "checksum": checksum}
+    dated = dataset if evaluate != "none" and may_differ_later(dataset) else None
+    train, test = split(dataset, options.test_size, recipe.seed) if evaluate == "holdout" else (dataset, None)
+    return recipe, _Rows(train, test, dated, results)
+
+
+def _score(
+    recipe: Recipe, trained: Trained, rows: _Rows, test_views: Block | None, options: StudyOptions
+) -> tuple[dict[str, np.ndarray] | None, Json]:
+    """The columns of predictions.csv, and the scores and explanations of results.json."""
+    prepared = trained.prepared
+    if recipe.model.target_kind == "none":
+        with timed(trained.seconds, "predict"):
+            views = partial(prepared.preprocessor.transform, rows.train)
+            return unlabelled_output(prepared.model, rows.train, views, fitted_on=True)
+    held_out = _held_out(recipe, trained, rows.train, rows.test, test_views, options)
+    if held_out is None:
+        return None, {}
+    results = held_out_results(held_out, prepared, rows.train, recipe.scoring, options)
+    if held_out.importance:
+        with timed(trained.seconds, "importance"):
+            leading = held_out.importance.clearly_matter(SHOWN).tolist()
+            results["effects"] = effect_curves(prepared, rows.train, leading, recipe.seed)
+    if rows.dated is not None:
+        with timed(trained.seconds, "latest"):
+            results["latest"] = latest_results(recipe, rows.dated, options.test_size, results)
+    return prediction_columns(held_out.repeats[0], held_out.dataset) | held_out.columns, results
 
 
 @dataclass
@@ -161,7 +180,8 @@ def _held_out(
     test_views: Block | None,
     options: StudyOptions,
 ) -> HeldOutRows | None:
-    prepared, seconds = trained.prepared, trained.seconds
+    prepared = trained.prepared
+    seconds = trained.seconds
     if options.evaluate == "cv":
         with timed(seconds, "cv"):
             return cross_validate(

@@ -189,7 +189,7 @@ def _without_memory(params: dict[str, object]) -> dict[str, object]:
 
 
 def _recorded(value: object) -> object:
-    """Paths and options as they are. Rows in memory are known by the run's checksum instead."""
+    """An option as the configuration records it. Rows in memory are known by the run's checksum instead."""
     if isinstance(value, str | os.PathLike | int | float | None):
         return value
     if isinstance(value, list | tuple) and len(value) <= 100:

@@ -53,7 +53,7 @@ class Cell:
 
     @property
     def key(self) -> str:
-        """Stands for all that decides the outcome, so that no stored cell outlives its data or settings."""
+        """A hash of all that decides the outcome, so that no stored cell outlives its data or settings."""
         model = [
             getattr(self.contender, name) for name in ("model", "params", "search", "halving", "scaling")
         ]
@@ -98,7 +98,7 @@ class Failure:
 
 
 def attempt(dataset: Dataset, model: Model, cell: Cell) -> CellScores | Failure:
-    """Whatever a plugin raises fails its own cell and no other."""
+    """A cell's scores, or its failure. Whatever a plugin raises fails its own cell and no other."""
     try:
         return _evaluate(dataset, model, cell)
     except ClusterError:
@@ -114,7 +114,8 @@ def _evaluate(dataset: Dataset, model: Model, cell: Cell) -> CellScores:
     train, test = _parts(dataset, cell)
     recipe = _recipe(model, cell, train)
     trained = fit_recipe(recipe, train)
-    model, queries = trained.prepared.model, trained.prepared.preprocessor.transform(test)
+    model = trained.prepared.model
+    queries = trained.prepared.preprocessor.transform(test)
     start = time.perf_counter()
     predictions = predict_all(model, queries).weighted(test.weights)
     seconds = time.perf_counter() - start + trained.seconds.get("search", 0) + trained.seconds["fit"]
@@ -148,8 +149,10 @@ def _parts(dataset: Dataset, cell: Cell) -> tuple[Dataset, Dataset]:
 
 
 def _recipe(model: Model, cell: Cell, train: Dataset) -> Recipe:
-    contender, method = cell.contender, cell.method
-    search, halving = contender.search, contender.halving
+    contender = cell.contender
+    method = cell.method
+    search = contender.search
+    halving = contender.halving
     if search == "paper" and method.relative_sigma:
         [space] = spaces(model, "paper", contender.params)
         search = {"sigma_factor" if name == "sigma" else name: axis for name, axis in space.items()}
@@ -171,7 +174,7 @@ def _recipe(model: Model, cell: Cell, train: Dataset) -> Recipe:
 
 
 def _calibration_for(metric: str, train: Dataset) -> dict[str, Any]:
-    """With more than two classes, rows are ranked by probability, as in a run."""
+    """The final fit's calibration. With over two classes, rows are ranked by probability, as in a run."""
     if _needs_probabilities(metric):
         return {"probability": True}
     return {"probability": "auto"} if metric in _OF_RANKING and _n_classes(train) > 2 else {}

@@ -63,7 +63,7 @@ class Contender:
             raise InputError(f"{self.title} predicts no label, so it has no held-out score to compare.")
 
     def suited_to(self, target: str) -> Self | None:
-        """Itself or its counterpart, whichever learns this kind of label."""
+        """This contender or its counterpart, whichever learns this kind of label."""
         model = _blank(self.model)
         if model.target_kind == target:
             return self
@@ -88,14 +88,15 @@ def as_list(value: object) -> list[Any]:
 def parse_contenders(
     entries: object, shared: Mapping[str, Any] | None = None, **tuning: Any
 ) -> list[Contender]:
-    """From names, models, or mappings of ``model``, a Contender's fields and the model's parameters.
+    """Contenders from names, models, or mappings of ``model``, a Contender's fields and parameters.
 
     One mapping with no ``model`` gives such entries by title. ``shared`` parameters go to every model that
     has them, and ``tuning`` gives defaults for the Contender's fields.
     """
     if isinstance(entries, Mapping) and "model" not in entries:
         entries = [_as_mapping(entry) | {"title": title} for title, entry in entries.items()]
-    contenders, unused = [], set(shared or {})
+    contenders = []
+    unused = set(shared or {})
     for entry in as_list(entries):
         own = _as_mapping(entry)
         model = _as_model(own.pop("model", None), entry)

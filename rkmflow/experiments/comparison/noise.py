@@ -13,7 +13,8 @@ def flip_labels(labels: np.ndarray, fraction: float, seed: int) -> np.ndarray:
     """
     classes, codes = np.unique(labels, return_inverse=True)
     random = np.random.default_rng([seed, _STREAM])
-    order, shifts = random.permutation(len(codes)), random.integers(1, len(classes), len(codes))
+    order = random.permutation(len(codes))
+    shifts = random.integers(1, len(classes), len(codes))
     rows = order[: round(fraction * len(codes))]
     codes[rows] = (codes[rows] + shifts[rows]) % len(classes)
     return classes[codes]

@@ -52,7 +52,7 @@ def _uncertainty(splits: Sequence[Estimate], test_share: float) -> tuple[float, 
 
 
 def corrected_t_test(splits: Sequence[Estimate], test_share: float) -> Difference | None:
-    """For the mean of a score, or of a difference in score, over splits that hold out ``test_share``.
+    """A t-test of the mean score, or difference in score, over splits that hold out ``test_share``.
 
     Each influence is that of an independent test row or group. There may be none. With one split this is a
     t-test over its rows, which knows nothing of how the models would vary with their training rows.
@@ -71,7 +71,7 @@ def corrected_t_test(splits: Sequence[Estimate], test_share: float) -> Differenc
 def paired_test(
     first: Sequence[Estimate], second: Sequence[Estimate], test_share: float
 ) -> Difference | None:
-    """For the first model's score minus the second's, on the same splits."""
+    """A t-test of the first model's score minus the second's, on the same splits."""
     # Equal scores can differ in the last bit.
     gaps = [
         Estimate(round(a.value - b.value, 12), a.influence - b.influence, a.trials)

@@ -19,7 +19,7 @@ CREDITS = {
 
 @dataclass(frozen=True)
 class Published:
-    """Accuracies and noise levels are fractions."""
+    """A table from one of the papers. Accuracies and noise levels are fractions."""
 
     credit: str
     accuracies: dict[tuple[float, str, str], float]
@@ -33,7 +33,8 @@ def published(name: str) -> Published:
         raise InputError(f"compare.published={name!r} is not a published table. {choices(name, CREDITS)}")
     accuracies = {}
     for row in _rows(name):
-        noise, dataset = int(row.pop("noise_percent", 0)) / 100, row.pop("dataset")
+        noise = int(row.pop("noise_percent", 0)) / 100
+        dataset = row.pop("dataset")
         accuracies.update({(noise, dataset, model): float(value) / 100 for model, value in row.items()})
     means = {
         (int(row["noise_percent"] or 0) / 100, row["model"]): float(row["average_accuracy"]) / 100

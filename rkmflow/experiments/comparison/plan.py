@@ -74,7 +74,7 @@ class Method:
 
 @dataclass(frozen=True)
 class ComparisonPlan:
-    """Split or repeat ``i`` has the seed ``seed + i``. The other fields are as in :func:`rkmflow.compare`."""
+    """The checked settings of a comparison, with the meanings that :func:`rkmflow.compare` gives them."""
 
     contenders: Sequence[Contender]
     sources: Sequence[DatasetSource]

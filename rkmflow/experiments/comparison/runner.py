@@ -100,7 +100,8 @@ def run_comparison(plan: ComparisonPlan, store: CellStore | None = None) -> Comp
     comparison.reused = sum(key in results for key in keys)
     log.info("%d cells%s", len(cells), f", of which {comparison.reused} are stored" * bool(comparison.reused))
     waiting = {key: cell for key, cell in zip(keys, cells, strict=True) if key not in results}
-    lock, reported = threading.Lock(), set()
+    lock = threading.Lock()
+    reported = set()
 
     # Most warnings come from a search's hopeless candidates. Each outcome says if its final fit converged.
     with progress("comparing", total=len(waiting)) as bar, candidates_unheard():
@@ -121,7 +122,8 @@ def run_comparison(plan: ComparisonPlan, store: CellStore | None = None) -> Comp
 
 
 def _load(comparison: Comparison) -> dict[str, Dataset]:
-    plan, datasets = comparison.plan, {}
+    plan = comparison.plan
+    datasets = {}
     first_with: dict[str, str] = {}
     for source in progress("loading", plan.sources):
         try:
@@ -132,7 +134,8 @@ def _load(comparison: Comparison) -> dict[str, Dataset]:
         title = dataset.name if source.provisional_title else source.title
         if (twin := first_with.setdefault(facts.checksum, title)) != title and not source.note:
             facts.note = f"The same data as {twin}. {facts.note}".strip()
-        datasets[title], comparison.datasets[title] = dataset, facts
+        datasets[title] = dataset
+        comparison.datasets[title] = facts
         if dataset.schema and not plan.published:  # a file whose layout had to be worked out
             log.info("%s", facts.description)
     lines = [f"{', '.join(titles)}: {why}" for why, titles in by_reason(comparison.missing).items()]
@@ -148,7 +151,8 @@ def _load_one(source: DatasetSource, plan: ComparisonPlan) -> tuple[Dataset, Dat
     check_trainable(as_read)
     checksum = as_read.checksum()
     dataset = grouped(as_read, plan.keep_together)
-    own_test, groups = dataset.test is not None, len(np.unique(np.asarray(dataset.groups)))
+    own_test = dataset.test is not None
+    groups = len(np.unique(np.asarray(dataset.groups)))
     by_time = dataset.split_times is not None
     if plan.method.cv_folds and not own_test:
         folds_of(dataset, plan.method.cv_folds, plan.seed)  # refuses rows that cannot be divided
@@ -180,7 +184,8 @@ def _one_target(datasets: dict[str, Dataset]) -> str:
 
 
 def _cells(comparison: Comparison, title: str, dataset: Dataset) -> list[Cell]:
-    plan, facts = comparison.plan, comparison.datasets[title]
+    plan = comparison.plan
+    facts = comparison.datasets[title]
     # An id that repeats is no part of the checksum, and neither is whether groups were honoured.
     held_out = dataset.test.row_numbers if dataset.test else np.arange(0)
     layout = np.concatenate([np.asarray(dataset.groups), held_out]).astype("<i8").tobytes()

@@ -42,8 +42,10 @@ def over_grid(plan: ComparisonPlan, axes: Mapping[str, Any]) -> ComparisonPlan:
 
 
 def _grid(contender: Contender, axes: Mapping[str, Any]) -> dict[str, list[Any]]:
-    model, grid = contender.build(), {}
-    paper, known = model.search_space("paper", ()), model.get_params()
+    model = contender.build()
+    grid = {}
+    paper = model.search_space("paper", ())
+    known = model.get_params()
     for (name, values), side in zip(axes.items(), ("row", "column"), strict=True):
         where = either(f"sensitivity.{side}_values", f"sensitivity={{{name!r}: [...]}}")
         if name not in known:
@@ -58,7 +60,8 @@ def _grid(contender: Contender, axes: Mapping[str, Any]) -> dict[str, list[Any]]
 
 
 def surfaces(comparison: Comparison) -> list[Surface]:
-    found, scorings = defaultdict(list), {}
+    found = defaultdict(list)
+    scorings = {}
     axes = {
         own.title: dict(own.search) for own in comparison.plan.contenders if isinstance(own.search, Mapping)
     }

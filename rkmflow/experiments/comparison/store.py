@@ -19,7 +19,7 @@ class CellStore:
     """The names that earlier runs wrote there."""
 
     def get(self, key: str) -> CellScores | None:
-        """None for a cell that has to be run, which includes one whose file is damaged."""
+        """A stored cell's scores. None if it has to be run, as it does if its file is damaged."""
         try:
             return CellScores(**self._read(f"cells/{key}.json"))
         except TypeError:

@@ -75,7 +75,7 @@ class ScoreTable:
 
     @property
     def sign(self) -> int:
-        """Times this, a higher score is better."""
+        """The factor, 1 or -1, that makes a higher score the better one."""
         return 1 if higher_is_better(self.metric) else -1
 
     def best(self, row: Mapping[str, Entry]) -> list[str]:
@@ -122,7 +122,8 @@ def _table(comparison: Comparison, noise: float) -> ScoreTable:
         table.published_ranks = dict(zip(ranked, statistics.average_ranks(theirs).tolist(), strict=True))
     if len(common) == 1:
         in_order = {title: scored[common[0]][title] for title in sorted(ranked, key=table.ranks.__getitem__)}
-        table.paired, table.paired_splits = _paired_tests(in_order, plan.metric), len(in_order[ranked[0]])
+        table.paired = _paired_tests(in_order, plan.metric)
+        table.paired_splits = len(in_order[ranked[0]])
         return table
     ranks = list(table.ranks.values())
     difference = statistics.critical_difference(len(ranked), len(common), plan.alpha)
@@ -140,7 +141,10 @@ def _complete(comparison: Comparison, dataset: str, noise: float) -> dict[str, l
 
     A split that scores no model, as one whose test rows are of one class has no AUC, does not count.
     """
-    metric, by_model, scoring, failed = comparison.plan.metric, defaultdict(list), set(), set()
+    metric = comparison.plan.metric
+    by_model = defaultdict(list)
+    scoring = set()
+    failed = set()
     for cell, result in comparison.results:
         if (cell.dataset, cell.noise) != (dataset, noise):
             continue
@@ -196,7 +200,8 @@ def _mean_of_all(values: Iterable[float | None]) -> float | None:
 
 
 def _paired_tests(splits: dict[str, list[CellScores]], metric: str) -> list[PairedTest]:
-    estimates, found = {title: _estimates(own, metric) for title, own in splits.items()}, {}
+    estimates = {title: _estimates(own, metric) for title, own in splits.items()}
+    found = {}
     for first, second in combinations(splits, 2):
         if test := paired_test(estimates[first], estimates[second], _test_share(splits[first])):
             found[first, second] = test

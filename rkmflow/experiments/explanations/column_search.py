@@ -14,7 +14,7 @@ _NEGLIGIBLE = 0.01
 
 
 def rows_and_draws(allowed: float, available: int) -> tuple[int, int]:
-    """For one measurement of about ``allowed`` predictions. New rows tell more than further donors do."""
+    """The rows and donors for a measurement of about ``allowed`` predictions. More rows come first."""
     size = int(min(max(allowed, FEWEST_ROWS), available))
     return size, int(np.clip(allowed // size, 1, MOST_DRAWS))
 
@@ -31,7 +31,8 @@ def column_losses(meter: LossMeter, order: np.ndarray, budget: float) -> tuple[n
     blocks that move the answers most are then divided, which finds a column that no guess pointed to.
     The columns of a block that stays whole share its loss, the likelier getting more, and have no variance.
     """
-    count, available = len(meter.probe.columns), len(meter.strata)
+    count = len(meter.probe.columns)
+    available = len(meter.strata)
     lost, variances, changes, shares = np.full((4, count), np.nan)
     if not len(order):
         return lost, variances
@@ -44,7 +45,8 @@ def column_losses(meter: LossMeter, order: np.ndarray, budget: float) -> tuple[n
         for own, loss in zip(sets, meter.measure(sets, size, draws), strict=True):
             lost[own] = loss.lost * shares[own] / shares[own].sum()
             if len(own) == 1:
-                variances[own], changes[own] = loss.variance, loss.change
+                variances[own] = loss.variance
+                changes[own] = loss.change
             else:  # many columns that each do a little are no reason to divide
                 blocks.append((loss.change / np.sqrt(len(own)), own))
         allowed -= len(sets)
@@ -60,16 +62,18 @@ def column_losses(meter: LossMeter, order: np.ndarray, budget: float) -> tuple[n
         for column, loss in zip(
             best, meter.measure(list(best[:, None]), finer_size, finer_draws), strict=True
         ):
-            lost[column], variances[column] = loss.lost, loss.variance
+            lost[column] = loss.lost
+            variances[column] = loss.variance
     return lost, variances
 
 
 def _first_sets(meter: LossMeter, order: np.ndarray, allowed: int) -> list[np.ndarray]:
-    """Half of the measurements go to single columns, and a quarter to blocks that grow in each view."""
+    """The sets of columns to measure first: half are single, and a quarter blocks that grow in each view."""
     if len(order) <= allowed:
         return list(order[:, None])
     likeliest, rest = np.split(order, [allowed // 2])
-    sets, n_views = list(likeliest[:, None]), len(meter.probe.block)
+    sets = list(likeliest[:, None])
+    n_views = len(meter.probe.block)
     for v in range(n_views):
         own = rest[np.isin(rest, meter.probe.columns.of_view(v))]
         ends = np.geomspace(1, len(own) + 1, max(allowed // 4 // n_views, 1) + 1)[1:-1]

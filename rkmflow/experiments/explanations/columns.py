@@ -118,7 +118,8 @@ class OriginalColumns:
 
     def _absent(self, view: int, count: int) -> Matrix:
         """Rows that lack a view."""
-        shape, encoder = (count, len(self.sources[view])), self.preprocessor.encoders[view]
+        shape = (count, len(self.sources[view]))
+        encoder = self.preprocessor.encoders[view]
         if encoder and encoder.has_words:
             return sparse.csr_array((np.full(count, np.nan), (np.arange(count), np.zeros(count, int))), shape)
         return np.full(shape, np.nan)
@@ -156,10 +157,12 @@ class Probe:
     """A fitted model and a few preprocessed rows in memory. It needs nothing of the model but its answers."""
 
     def __init__(self, model: Model, columns: OriginalColumns, block: Block, seed: int = 0) -> None:
-        self.model, self.columns, self.block = model, columns, block
+        self.model = model
+        self.columns = columns
+        self.block = block
         self.present = [has_view(view) for view in block]
         random = np.random.default_rng(seed)
-        self._stand_ins = [_stand_ins(present, random) for present in self.present]
+        self._donors_with_view = [_donors_with_view(present, random) for present in self.present]
         room = min(_MOST_BATCH_BYTES, memory_bytes(model.memory) / _BATCHES_IN_BUDGET)
         self._batch_rows = room / (row_bytes(block) + 8 * len(getattr(model, "classes_", ())))
 
@@ -176,7 +179,8 @@ class Probe:
         for swap in swaps:
             if batch and count + len(swap.rows) > self._batch_rows:
                 yield from self._answer_batch(batch)
-                batch, count = [], 0
+                batch = []
+                count = 0
             batch.append(swap)
             count += len(swap.rows)
         if batch:
@@ -187,7 +191,8 @@ class Probe:
         return np.split(self.answer(block), np.cumsum([len(swap.rows) for swap in batch])[:-1])
 
     def _swapped(self, v: int, swap: Swap) -> Matrix:
-        view, donors = self.block[v], self._stand_ins[v][swap.donors]
+        view = self.block[v]
+        donors = self._donors_with_view[v][swap.donors]
         chosen = np.zeros(len(self.columns), bool)
         chosen[swap.columns] = True
         taken = chosen[self.columns.sources[v]]
@@ -202,7 +207,7 @@ class Probe:
         return mixed
 
 
-def _stand_ins(present: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _donors_with_view(present: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """For each row, itself if it has the view, and else a row that has."""
     rows = np.arange(len(present))
     if present.any():

@@ -22,25 +22,29 @@ POINTS = 13
 """The quantiles of a number, or the commonest levels of a category."""
 FEWEST_ROWS, MOST_ROWS = 30, 100
 """The rows over which each point is a mean."""
-_SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 2**19
+_SAMPLE_ROWS = 2000
+_SAMPLE_CELLS = 2**19
 _SHARE_OF_BUDGET = 0.25
 
 
 def effect_curves(prepared: PreparedModel, train: Dataset, leading: Sequence[int], seed: int) -> list[Json]:
     """The partial dependence on each of the first few of these original columns. Text has none."""
-    model, columns = prepared.model, prepared.columns()
+    model = prepared.model
+    columns = prepared.columns()
     chosen = [column for column in leading if columns.kinds[column] is not Kind.TEXT][:MOST_CURVES]
     if not chosen:
         return []
     size = int(np.clip(_SAMPLE_CELLS // columns.stored_per_row, MOST_ROWS, _SAMPLE_ROWS))
     sample = train.take(sample_rows(train.n_rows, size, seed))
-    given, probe = columns.as_given(sample), Probe(model, columns, columns.in_memory(sample), seed)
+    given = columns.as_given(sample)
+    probe = Probe(model, columns, columns.in_memory(sample), seed)
     budget = _SHARE_OF_BUDGET * affordable_rows(train.n_rows, row_bytes(probe.block) / 8)
     count = int(np.clip(budget / (POINTS * len(chosen)), FEWEST_ROWS, MOST_ROWS))
 
     curves = []
     for column in chosen:
-        v, kind = columns.view_of(column), columns.kinds[column]
+        v = columns.view_of(column)
+        kind = columns.kinds[column]
         having = np.flatnonzero(probe.present[v])
         donors, x = _points(given[v], column - columns.starts[v], kind, having)
         if len(donors) < 2:

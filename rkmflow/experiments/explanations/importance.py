@@ -41,7 +41,7 @@ _SHARES = {"one look": 1 / 8, "views": 0.2, "columns": 0.7}
 
 @dataclass
 class Importance:
-    """By original column and by view. NaN stands for what was not measured."""
+    """The losses and scores of each original column and each view. NaN stands for what was not measured."""
 
     lost: np.ndarray
     variances: np.ndarray
@@ -66,7 +66,8 @@ def affordable_rows(n_train: int, width: float) -> int:
 
 def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, seed: int = 0) -> Importance:
     """The model was fitted on ``train``. Losses and scores all come from a sample of ``test``."""
-    model, columns = prepared.model, prepared.columns()
+    model = prepared.model
+    columns = prepared.columns()
     kind = predictions_class(model)
     each_row = row_bytes(columns.in_memory(train.take(np.arange(min(train.n_rows, 8)))))
     outputs = len(getattr(model, "classes_", [None]))
@@ -79,9 +80,11 @@ def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, s
     known_targets = kind.label_matrix(model, np.asarray(sample.labels))
     strata = strata_of(test)
     rows = balanced_sample(strata, size, seed)
-    block, labels = columns.in_memory(test.take(rows)), np.asarray(test.labels)[rows]
+    block = columns.in_memory(test.take(rows))
+    labels = np.asarray(test.labels)[rows]
     targets = kind.label_matrix(model, labels)
-    probe, groups = Probe(model, columns, block, seed), None if test.groups is None else test.groups[rows]
+    probe = Probe(model, columns, block, seed)
+    groups = None if test.groups is None else test.groups[rows]
     weights = np.ones(len(rows)) if test.weights is None else test.weights[rows]
     meter = LossMeter(probe, targets, strata[rows], np.bincount(strata), groups, seed, weights)
 
@@ -98,7 +101,9 @@ def measure_importance(prepared: PreparedModel, train: Dataset, test: Dataset, s
     alone = np.full(len(columns), np.nan)
     for column in leading(lost, SHOWN):
         v = columns.view_of(column)
-        own, seen, asked = columns.main_positions(column), has_view(known[v]), probe.present[v]
+        own = columns.main_positions(column)
+        seen = has_view(known[v])
+        asked = probe.present[v]
         if seen.any() and asked.any():
             answers = one_column_answers(
                 columns.kinds[column], known[v][seen][:, own], known_targets[seen], block[v][asked][:, own]
@@ -130,7 +135,7 @@ def _view_alone(meter: LossMeter, view: int, labels: np.ndarray) -> float:
 
 
 def averaged(folds: Sequence[Importance]) -> Importance:
-    """Over folds with different held-out rows. Each value is the mean of the folds that measured it."""
+    """The mean over folds with different held-out rows. Each value counts the folds that measured it."""
     means = {}
     for field in fields(Importance):
         values = np.array([getattr(fold, field.name) for fold in folds])

@@ -26,7 +26,7 @@ class Loss(NamedTuple):
 
 
 def balanced_sample(strata: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """Half of it is shared equally among the strata, so that a rare class is seen well."""
+    """A sample of which half is shared equally among the strata, so that a rare class is seen well."""
     return stratified_sample(strata, size, seed, least=max(1, size // (2 * len(np.unique(strata)))))
 
 
@@ -44,7 +44,11 @@ class LossMeter:
         row_weights: np.ndarray,
     ) -> None:
         self.row_weights = row_weights
-        self.probe, self.strata, self.counts, self.groups, self.seed = probe, strata, counts, groups, seed
+        self.probe = probe
+        self.strata = strata
+        self.counts = counts
+        self.groups = groups
+        self.seed = seed
         self.intact = probe.answer(probe.block)
         self.weights = weights = self._weights(np.arange(len(strata)))
         deviations = targets - weights @ targets
@@ -56,7 +60,8 @@ class LossMeter:
             centred = self.intact - weights @ self.intact
             slope = max(_quotient((weights @ (centred * deviations)).sum(), (weights @ centred**2).sum()), 0)
             unit = np.sqrt(_quotient(1, spreads.sum()))
-            self._scale, self._errors = slope * unit, (slope * centred - deviations) * unit
+            self._scale = slope * unit
+            self._errors = (slope * centred - deviations) * unit
 
     def _weights(self, rows: np.ndarray) -> np.ndarray:
         """What each row of a sample stands for among all held-out rows."""
@@ -65,7 +70,7 @@ class LossMeter:
         return weights / weights.sum()
 
     def measure(self, sets: Sequence[np.ndarray], size: int, draws: int) -> Iterator[Loss]:
-        """For each set of one view's columns, on about ``size`` rows with ``draws`` donors each."""
+        """The loss of each set of one view's columns, on about ``size`` rows with ``draws`` donors each."""
         rows = balanced_sample(self.strata, size, self.seed)
         weights = self._weights(rows)
         donors = np.random.default_rng(self.seed).choice(len(self.strata), (draws, len(rows)), p=self.weights)

@@ -38,7 +38,8 @@ def typical_row(
 
 def _typical(rows: Matrix, columns: OriginalColumns, view: int) -> np.ndarray:
     """One view's typical row: medians, and the commonest level of each category."""
-    rows, sources = rows[has_view(rows)], columns.sources[view]
+    rows = rows[has_view(rows)]
+    sources = columns.sources[view]
     typical = np.zeros(rows.shape[1])
     if not rows.shape[0]:
         return typical
@@ -83,7 +84,8 @@ def reason_columns(
         )
     count = next(view.shape[0] for view in views if view is not None)
     top = min(top, len(columns), CANDIDATES)
-    places, effects = np.zeros((count, top), np.intp), np.zeros((count, top))
+    places = np.zeros((count, top), np.intp)
+    effects = np.zeros((count, top))
     size = int(np.clip(_CELLS_AT_ONCE // columns.stored_per_row, 1, 1000))
     for rows in progress("finding reasons", spans(count, size)):
         table = _effects(model, columns, typical, guesses, columns.rows_of(views, rows))

@@ -46,7 +46,8 @@ def _explained(view: Matrix, targets: np.ndarray) -> np.ndarray:
     present = has_view(view)
     if not present.any():
         return np.zeros(view.shape[1])
-    view, targets = view[present], targets[present]
+    view = view[present]
+    targets = targets[present]
     targets = (targets - targets.mean(axis=0)) / np.where(targets.std(axis=0) > 0, targets.std(axis=0), 1)
     if not sparse.issparse(view):
         view = view - view.mean(axis=0, dtype=np.float64)
@@ -64,13 +65,15 @@ def one_column_answers(kind: Kind, known: Matrix, targets: np.ndarray, new: Matr
     mean = targets.mean(axis=0)
     if kind is Kind.TEXT:
         return mean + _ridge_answers(known, targets - mean, new)
-    known, new = dense(known), dense(new)
+    known = dense(known)
+    new = dense(new)
     if kind is Kind.CATEGORY:
         _, levels = np.unique(np.vstack([known, new]), axis=0, return_inverse=True)
         binnings = [np.split(levels.ravel(), [len(known)])]
     else:
         binnings = [_quantile_bins(*pair) for pair in zip(known.T, new.T, strict=True)]
-    answers, left = np.tile(mean, (len(new), 1)), targets - mean
+    answers = np.tile(mean, (len(new), 1))
+    left = targets - mean
     for known_bins, new_bins in binnings:
         effects = np.zeros((max(known_bins.max(), new_bins.max()) + 1, targets.shape[1]))
         np.add.at(effects, known_bins, left)

@@ -30,7 +30,7 @@ _LEAST_PROBABILITY = 1e-15
 
 @dataclass(frozen=True)
 class ClassPredictions(Predictions):
-    """``predicted`` holds each row's place in ``classes``.
+    """Predictions of classes. ``predicted`` holds each row's place in ``classes``.
 
     F1 is a mean over the classes. So are AUC, precision, recall and average precision with more than two;
     with two they are the positive class's.
@@ -75,14 +75,14 @@ class ClassPredictions(Predictions):
 
     @classmethod
     def effect_values(cls, model: Classifier, values: np.ndarray) -> tuple[str, Columns]:
-        names, positive = list(map(str, model.classes_)), model.positive_place_
+        names = list(map(str, model.classes_))
+        positive = model.positive_place_
         if hasattr(model, "predict_proba"):
-            measure, table = (
-                "probability",
-                model.probabilities_of(values if positive is None else values[:, 0]),
-            )
+            measure = "probability"
+            table = model.probabilities_of(values if positive is None else values[:, 0])
         else:
-            measure, table = "decision value", values if positive is None else values * [-1, 1]
+            measure = "decision value"
+            table = values if positive is None else values * [-1, 1]
         if positive is None:
             return f"mean {measure}", dict(zip(names, table.T, strict=True))
         return f"mean {measure} of {names[positive]}", {"": table[:, positive]}

@@ -49,7 +49,9 @@ def _trials(members: np.ndarray, weights: np.ndarray) -> float:
 
 def average(estimates: Iterable[Estimate | None]) -> Estimate | None:
     """The mean of those estimates that are defined, all on the same rows."""
-    count, value, rarity = 0, 0.0, 0.0
+    count = 0
+    value = 0.0
+    rarity = 0.0
     influence = np.zeros(1)
     for estimate in filter(None, estimates):
         count += 1
@@ -81,7 +83,8 @@ def area_under_roc(
         return None
     weights = _or_ones(weights, len(values))
     levels, inside, outside = _tallies(values, members, weights)
-    n_inside, n_outside = inside.sum(), outside.sum()
+    n_inside = inside.sum()
+    n_outside = outside.sum()
     others_below = (outside.cumsum() - outside / 2) / n_outside
     members_above = 1 - (inside.cumsum() - inside / 2) / n_inside
     value = float(inside @ others_below / n_inside)

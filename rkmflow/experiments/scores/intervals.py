@@ -19,7 +19,7 @@ def group_totals(influence: np.ndarray, groups: np.ndarray | None) -> np.ndarray
 
 
 def variance(totals: np.ndarray) -> float:
-    """Of the score whose units have these influences."""
+    """The variance of a score whose units have these influences."""
     return float(totals @ totals) * len(totals) / max(len(totals) - 1, 1)
 
 
@@ -41,7 +41,7 @@ def _wilson(value: float, spread: float, trials: float, units: int) -> tuple[flo
 
 
 def _on_log_scale(value: float, spread: float, totals: np.ndarray) -> tuple[float, float]:
-    """For a loss. A variance that a few units make has few degrees of freedom (Satterthwaite)."""
+    """A loss's t interval. A variance that a few units make has few degrees of freedom (Satterthwaite)."""
     if value <= 0 or spread <= 0 or not totals.any():
         return value, value
     shares = totals**2 / (totals @ totals)
@@ -54,7 +54,7 @@ def _on_log_scale(value: float, spread: float, totals: np.ndarray) -> tuple[floa
 def interval(
     metric: Metric, repeats: Sequence[Estimate], groups: np.ndarray | None
 ) -> tuple[float, float] | None:
-    """For the mean of estimates on the same rows, one from each repeat of a cross-validation.
+    """The 95% interval of the mean of estimates on the same rows, one from each repeat.
 
     Repeats bring no new rows, so they do not narrow it. How much they differ shows the luck of training,
     which one repeat's rows cannot show, and that is added.
@@ -63,7 +63,8 @@ def interval(
     if (units := len(each[0])) < 2:
         return None
     values = [estimate.value for estimate in repeats]
-    value, spread = float(np.mean(values)), float(np.mean([variance(totals) for totals in each]))
+    value = float(np.mean(values))
+    spread = float(np.mean([variance(totals) for totals in each]))
     if len(repeats) > 1:
         spread += float(np.var(values, ddof=1))
     if metric.scale == "proportion":

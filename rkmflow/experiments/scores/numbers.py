@@ -23,7 +23,7 @@ def _by_target(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class NumberPredictions(Predictions):
-    """``predicted`` has shape (n,) or (n, targets). With several targets, each metric is their mean."""
+    """Predictions of numbers, of shape (n,) or (n, targets). With several targets, a metric is their mean."""
 
     lower: np.ndarray | None = None
     upper: np.ndarray | None = None

@@ -54,8 +54,10 @@ class ComparisonResult:
     """
 
     def __init__(self, comparison: Comparison, config: Json) -> None:
-        self._comparison, self._record = comparison, {"versions": versions(), "config": config}
-        self._tables, self._surfaces = tables(comparison), surfaces(comparison)
+        self._comparison = comparison
+        self._record = {"versions": versions(), "config": config}
+        self._tables = tables(comparison)
+        self._surfaces = surfaces(comparison)
         self._sheets = exports.sheets(comparison, self._tables, self._surfaces)
         self.results = exports.results(comparison, self._tables, self._record)
 
@@ -98,7 +100,8 @@ class ComparisonResult:
 
     def write_summaries(self, folder: RunFolder) -> None:
         """Write all but the cells' own files."""
-        report, earlier = self._report, list(filter(_SUMMARIES.fullmatch, folder.earlier_files()))
+        report = self._report
+        earlier = list(filter(_SUMMARIES.fullmatch, folder.earlier_files()))
         self._keep_what_would_be_lost(folder, earlier)
         contents = {
             "report.html": report.page.encode(),

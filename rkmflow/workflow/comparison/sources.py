@@ -23,7 +23,7 @@ _PATH = str | os.PathLike
 def parse_sources(
     entries: object, options: Mapping[str, Any] | None = None, seed: int = 0
 ) -> list[DatasetSource]:
-    """From paths, dataset names, ``LOADER:NAME``, data in memory, or mappings of ``data`` and its options.
+    """Sources from paths, names, ``LOADER:NAME``, data in memory, or mappings of ``data`` and its options.
 
     One mapping of such entries gives them by title. ``options`` are defaults for every dataset whose loader
     takes them.
@@ -36,14 +36,17 @@ def parse_sources(
     default = {"data": shared.pop("data", "file")}
     given = [default | own for own in _described(entries)]
     titles = [_title(own, number) for number, own in enumerate(given, 1)]
-    repeats, unused, sources = Counter(titles), set(shared), []
+    repeats = Counter(titles)
+    unused = set(shared)
+    sources = []
     for number, (own, title) in enumerate(zip(given, titles, strict=True), 1):
         if repeats[title] > 1 and "title" not in own and (paths := _paths(own)):
             title = " + ".join(paths)  # files of one name in different folders
         elif repeats[title] > 1 and "title" not in own and isinstance(own["data"], Dataset):
             title = f"{title} {number}"
         own.pop("title", None)
-        note, data = own.pop("note", None), own.pop("data")
+        note = own.pop("note", None)
+        data = own.pop("data")
         loader = partial(_given, data) if isinstance(data, Dataset) else plugins().get("dataset", data)
         known = inspect.signature(loader).parameters
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
@@ -110,7 +113,7 @@ def _as_mapping(entry: object) -> dict[str, Any]:
 
 
 def _paths(own: Mapping[str, Any]) -> list[str]:
-    """Empty for data in memory."""
+    """The dataset's paths. Data in memory has none."""
     given = own.get("path")
     parts = given if isinstance(given, list | tuple) else [given]
     return list(map(str, parts)) if all(isinstance(part, _PATH) for part in parts) else []

@@ -44,6 +44,7 @@ _HOMES = {
     "kernels.jit": ["jit"],
     "kernels.precomputed": ["Precomputed"],
     "learning.kernel": ["Learned"],
+    "learning.likelihood": ["Likelihood", "Logistic"],
     "modelfile": ["load"],
     "operator.base": ["Operator"],
     "parameters": ["BOOLEAN", "NON_NEGATIVE", "POSITIVE", "Rule", "integer", "one_of"],

@@ -34,6 +34,7 @@ from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.jit import jit
 from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.learning.kernel import Learned
+from rkmflow.learning.likelihood import Likelihood, Logistic
 from rkmflow.modelfile import load
 from rkmflow.operator.base import Operator
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, one_of
@@ -82,7 +83,9 @@ __all__ = [
     "Ladder",
     "Laplacian",
     "Learned",
+    "Likelihood",
     "Linear",
+    "Logistic",
     "Matern",
     "Matrix",
     "Model",

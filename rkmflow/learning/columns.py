@@ -19,13 +19,13 @@ FARTHEST = 4.0
 """Softened values beyond this are outliers, which count as this much towards a column's spread."""
 
 
-def _with_values(rows: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+def with_values(rows: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
 
 
 def scale_columns(rows: Matrix, scales: np.ndarray) -> Matrix:
     if sparse.issparse(rows):
-        return _with_values(rows, rows.data * scales[rows.indices])
+        return with_values(rows, rows.data * scales[rows.indices])
     return rows * scales
 
 
@@ -100,7 +100,7 @@ class SoftColumns:
             return self._soften(dense(rows), slice(None))
         origin = self._soften(0.0, slice(None))
         if sparse.issparse(rows):
-            return _with_values(rows, self._soften(rows.data, rows.indices) - origin[rows.indices])
+            return with_values(rows, self._soften(rows.data, rows.indices) - origin[rows.indices])
         return self._soften(rows, slice(None)) - origin
 
 
@@ -123,7 +123,7 @@ class WordColumns:
         totals[totals == 0] = 1
         if sparse.issparse(rows):
             shares = weighted.data / np.repeat(totals, np.diff(weighted.indptr))
-            return scale_columns(_with_values(weighted, np.sqrt(shares)), self.gain)
+            return scale_columns(with_values(weighted, np.sqrt(shares)), self.gain)
         return np.sqrt(weighted / totals[:, None]) * self.gain
 
 

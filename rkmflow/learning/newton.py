@@ -1,6 +1,6 @@
 """Newton's method for a kernel machine with a likelihood. Each step is a weighted bordered system.
 
-The machine f = K alpha + beta maximises  sum_i w_i log p(y_i | f_i) - rho alpha' K alpha / 2.  With the slopes
+The machine f = K alpha + beta maximises  sum_i w_i log p(y_i | f_i) - rho alpha' K alpha / 2. With the slopes
 g and the curvatures h of the log-likelihood at the present f, the next f solves
 
     (K + rho (W H)^-1) alpha + beta 1 = f + g / h,    1'alpha = 0.

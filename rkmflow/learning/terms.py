@@ -13,7 +13,7 @@ from rkmflow.kernels.builtin import Laplacian, Linear, Matern
 from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.metrics import split_categories, squared_euclidean
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.learning.columns import ColumnMap, column_variances, scale_columns
+from rkmflow.learning.columns import ColumnMap, RankColumns, column_variances, scale_columns, with_values
 from rkmflow.rows.blocks import Matrix, dense, spans
 
 
@@ -170,11 +170,48 @@ def _product_at_values(symmetric: np.ndarray, rows: sparse.csr_array) -> sparse.
     return product.T.tocsr()
 
 
+@dataclass(eq=False)
 class RankTerm(DistanceTerm, Laplacian):
-    """exp(-sum_j |z_j - z'_j|)"""
+    """exp(-sum_j |z_j - z'_j|), where z_j rises with the rank of column j.
 
+    Each column's ranks are divided evenly into ramps, and ``slopes``, of shape (columns, ramps), multiplies
+    its scale along each. A steep ramp lets the function jump there, as a tree's split does.
+    """
+
+    column_map: RankColumns
+    slopes: np.ndarray
     power = 1
     record = ()
+
+    def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's lowest rank, and the length of each of its ramps."""
+        lowest, highest = self.column_map.ranks[:, 0], self.column_map.ranks[:, -1]
+        return lowest, np.where(highest > lowest, highest - lowest, 1) / self.slopes.shape[1]
+
+    def rises(self) -> np.ndarray:
+        """How much z rises across each ramp."""
+        return (self.scales * self._ranges()[1])[:, None] * self.slopes
+
+    def ramp_places(self, ranks: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ramp of each rank in these columns, as a place in the flat slopes, and how far up it lies."""
+        lowest, lengths = self._ranges()
+        count = self.slopes.shape[1]
+        positions = (ranks - lowest[columns]) / lengths[columns]
+        ramps = positions.astype(np.intp).clip(0, count - 1)
+        return count * columns + ramps, positions - ramps
+
+    def _heights(self, ranks: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        places, along = self.ramp_places(ranks, columns)
+        rises = self.rises()
+        starts = np.cumsum(rises, axis=1) - rises
+        return starts.ravel()[places] + along * rises.ravel()[places]
+
+    def scaled(self, numbers: Matrix) -> Matrix:
+        columns = np.arange(len(self.scales))
+        if not sparse.issparse(numbers):
+            return self._heights(numbers, columns).astype(numbers.dtype, copy=False)
+        origins = self._heights(np.zeros(len(columns)), columns)
+        return with_values(numbers, self._heights(numbers.data, numbers.indices) - origins[numbers.indices])
 
     def mean_distance(self, numbers: Matrix) -> float:
         count = len(numbers)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,11 +12,12 @@ from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.columns import column_variances
 from rkmflow.learning.descent import Gradients, Parameter
 from rkmflow.learning.mixing import Mixing
-from rkmflow.learning.terms import DistanceTerm, mix
+from rkmflow.learning.terms import DistanceTerm, RankTerm, SmoothTerm, mix
 from rkmflow.rows.blocks import Block, Matrix, cut
 
 WIDTH_PRIOR = 2.0
 SCALE_PACE = 1.5
+SLOPE_PRIOR, SLOPE_PACE = 0.7, 1.0
 REFERENCE_ROWS = 200
 
 
@@ -59,8 +60,6 @@ class TrainableScales(Trainable):
     """
 
     def __init__(self, term: DistanceTerm, numbers: Matrix, levels: np.ndarray, scale_prior: float) -> None:
-        if not sparse.issparse(numbers):
-            numbers = numbers - numbers.mean(axis=0)  # distances come from products
         self.start, self.numbers, self.levels = term, numbers, levels
         self.width = numbers.shape[1]
 
@@ -74,7 +73,6 @@ class TrainableScales(Trainable):
         self.log_inverse_width = Parameter(0.0, WIDTH_PRIOR)
         self.log_scales = Parameter(np.zeros(self.width + term.categories), scale_prior, SCALE_PACE)
         self.log_level_factors = Parameter(np.zeros(len(term.level_costs)), scale_prior, SCALE_PACE)
-        self.mixing = Mixing(numbers[:, term.mixed_columns]) if len(term.mixed_columns) else None
 
     def kernel(self) -> DistanceTerm:
         start = self.start
@@ -83,7 +81,6 @@ class TrainableScales(Trainable):
         return replace(
             start,
             scales=start.scales * factors[: self.width],
-            mixing=self.mixing.matrix() if self.mixing else start.mixing,
             level_costs=start.level_costs * level_factors**start.power,
         )
 
@@ -117,16 +114,65 @@ class TrainableScales(Trainable):
             by_point = term.point_gradients(
                 points[:, : self.width] if term.categories else points, by_distance
             )
-            scaled, mixed = term.scaled(numbers), term.mixed_columns
-            found = self.mixing.gradients(scaled[:, mixed].T @ by_point[:, mixed]) if self.mixing else {}
-            by_scaled = mix(by_point, mixed, term.mixing.T.astype(by_point.dtype))
-            by_log_scale = (scaled * by_scaled).sum(axis=0)
+            by_log_scale, found = self._number_gradients(term, numbers, by_point)
             if term.categories:
                 found[self.log_level_factors] = by_level = _by_log_level(term, levels, by_distance)
                 by_log_scale = np.concatenate([by_log_scale, np.bincount(self.category_of_level, by_level)])
             return found | {self.log_scales: by_log_scale, self.log_inverse_width: by_log_scale.sum()}
 
         return BatchValues(matrix, gradients)
+
+    def _number_gradients(self, term: Any, numbers: Matrix, by_point: Matrix) -> tuple[np.ndarray, Gradients]:
+        """From the gradient by the points: those by the numbers' log scales, and by any other parameters."""
+        raise NotImplementedError
+
+
+class TrainableSmooth(TrainableScales):
+    """A smooth term, whose mixing is learned too."""
+
+    def __init__(self, term: SmoothTerm, numbers: Matrix, levels: np.ndarray, scale_prior: float) -> None:
+        if not sparse.issparse(numbers):
+            numbers = numbers - numbers.mean(axis=0)  # distances come from products
+        super().__init__(term, numbers, levels, scale_prior)
+        self.mixing = Mixing(numbers[:, term.mixed_columns]) if len(term.mixed_columns) else None
+
+    def kernel(self) -> DistanceTerm:
+        term = super().kernel()
+        return replace(term, mixing=self.mixing.matrix()) if self.mixing else term
+
+    def _number_gradients(
+        self, term: SmoothTerm, numbers: Matrix, by_point: Matrix
+    ) -> tuple[np.ndarray, Gradients]:
+        scaled, mixed = term.scaled(numbers), term.mixed_columns
+        by_mixing = self.mixing.gradients(scaled[:, mixed].T @ by_point[:, mixed]) if self.mixing else {}
+        by_scaled = mix(by_point, mixed, term.mixing.T.astype(by_point.dtype))
+        return (scaled * by_scaled).sum(axis=0), by_mixing
+
+
+class TrainableRanks(TrainableScales):
+    """A rank term, whose ramps' slopes are learned too."""
+
+    def __init__(self, term: RankTerm, numbers: Matrix, levels: np.ndarray, scale_prior: float) -> None:
+        super().__init__(term, numbers, levels, scale_prior)
+        self.log_slopes = Parameter(np.zeros(term.slopes.shape), SLOPE_PRIOR, SLOPE_PACE)
+
+    def kernel(self) -> DistanceTerm:
+        return replace(super().kernel(), slopes=np.exp(self.log_slopes.value))  # type: ignore[call-arg]
+
+    def _number_gradients(
+        self, term: RankTerm, numbers: Matrix, by_point: Matrix
+    ) -> tuple[np.ndarray, Gradients]:
+        if not self.width:
+            return np.zeros(0), {}
+        # A ramp's rise lifts the points beyond it in full, and those on it in part.
+        places, along = term.ramp_places(numbers, np.arange(self.width))
+        on_ramp, in_part = (
+            np.bincount(places.ravel(), pulls.ravel(), term.slopes.size).reshape(term.slopes.shape)
+            for pulls in (by_point, by_point * along)
+        )
+        beyond = on_ramp.sum(axis=1, keepdims=True) - np.cumsum(on_ramp, axis=1)
+        by_log_slope = term.rises() * (beyond + in_part)
+        return by_log_slope.sum(axis=1), {self.log_slopes: by_log_slope}
 
 
 def _by_log_level(term: DistanceTerm, levels: np.ndarray, by_distance: np.ndarray) -> np.ndarray:

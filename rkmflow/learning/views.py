@@ -6,17 +6,24 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.kernels.base import Kernel
-from rkmflow.learning.columns import ColumnMap, RankColumns, SoftColumns, WordColumns, filled_columns
+from rkmflow.learning.columns import RankColumns, SoftColumns, WordColumns, filled_columns
 from rkmflow.learning.kernel import Learned
 from rkmflow.learning.screening import head_starts
 from rkmflow.learning.terms import DistanceTerm, Inputs, RankTerm, SmoothTerm, TextTerm
-from rkmflow.learning.trainable import FixedKernel, Trainable, TrainableScales
+from rkmflow.learning.trainable import (
+    FixedKernel,
+    Trainable,
+    TrainableRanks,
+    TrainableScales,
+    TrainableSmooth,
+)
 from rkmflow.rows.blocks import Block, Matrix, dense
 from rkmflow.rows.schema import WIDE, Kind, Schema, is_mostly_zeros
 
 MOST_MIXED = 128
 """Up to this many numeric columns, their linear combinations are learned too."""
-NO_COLUMNS = np.arange(0)
+RAMPS = 32
+NO_COLUMNS, NO_MIXING = np.arange(0), np.eye(0)
 
 
 class FixedView:
@@ -77,13 +84,14 @@ class LearnedView:
 
         softened = SoftColumns.fit(numbers, is_indicator, keeps_zero)
         scales = head_starts(softened.apply(numbers), self.targets, self.evidence)
-        self._add(
-            _term(SmoothTerm, inputs, softened, scales, mixed, level_counts.sum()), positions, is_sparse
-        )
+        costs = np.ones(level_counts.sum())
+        smooth = SmoothTerm(inputs, softened, scales, mixed, np.eye(len(mixed)), costs)
+        self._add(TrainableSmooth, smooth, positions, is_sparse)
         if len(measured) or len(categories):
             ranks = RankColumns.fit(numbers, ranked, is_indicator, keeps_zero)
-            term = _term(RankTerm, inputs, ranks, np.ones(len(ranked)), NO_COLUMNS, level_counts.sum())
-            self._add(term, positions[ranked], False)
+            slopes = np.ones((len(ranked), RAMPS))
+            rank = RankTerm(inputs, ranks, np.ones(len(ranked)), NO_COLUMNS, NO_MIXING, costs, slopes)
+            self._add(TrainableRanks, rank, positions[ranked], is_sparse=False)
 
     def _add_word_term(self) -> None:
         positions = self.schema.positions(Kind.WORD_COUNTS)
@@ -91,7 +99,8 @@ class LearnedView:
         words = WordColumns.fit(counts)
         inputs = Inputs(self._some(positions), NO_COLUMNS, NO_COLUMNS, densify=False)
         scales = head_starts(words.apply(counts), self.targets, self.evidence)
-        self._add(_term(SmoothTerm, inputs, words, scales, NO_COLUMNS, 0), positions, True)
+        smooth = SmoothTerm(inputs, words, scales, NO_COLUMNS, NO_MIXING, np.ones(0))
+        self._add(TrainableSmooth, smooth, positions, is_sparse=True)
 
     def _some(self, positions: np.ndarray) -> np.ndarray | None:
         """The positions, or None if they are all the view's."""
@@ -100,12 +109,14 @@ class LearnedView:
     def _columns(self, positions: np.ndarray) -> Matrix:
         return self.sample if self._some(positions) is None else self.sample[:, positions]
 
-    def _add(self, term: DistanceTerm, positions: np.ndarray, is_sparse: bool) -> None:
+    def _add(
+        self, trainable: type[TrainableScales], term: DistanceTerm, positions: np.ndarray, is_sparse: bool
+    ) -> None:
         numbers, levels = term.read(_without_zeros(self.sample) if is_sparse else self.sample)
         # Few rows cannot tell a useful column from a lucky one, so their prior keeps the scales closer.
         scale_prior = 0.5 * (self.evidence / 1000) ** 0.25
         numbers = (numbers if is_sparse else dense(numbers)).astype(self.targets.dtype)
-        self.terms.append(TrainableScales(term, numbers, levels, scale_prior))
+        self.terms.append(trainable(term, numbers, levels, scale_prior))
         self.positions.append(np.concatenate([positions, term.inputs.categories]))
 
     def coordinates(self, weights: np.ndarray) -> Block:
@@ -133,15 +144,3 @@ def _without_zeros(rows: Matrix) -> sparse.csr_array:
     rows = sparse.csr_array(rows, copy=True)
     rows.eliminate_zeros()
     return rows
-
-
-def _term(
-    kind: type[DistanceTerm],
-    inputs: Inputs,
-    column_map: ColumnMap,
-    scales: np.ndarray,
-    mixed: np.ndarray,
-    n_levels: int,
-) -> DistanceTerm:
-    """A term as the learning starts from it: nothing is mixed yet, and all levels cost the same."""
-    return kind(inputs, column_map, scales, mixed, np.eye(len(mixed)), np.ones(n_levels))

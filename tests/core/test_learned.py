@@ -86,7 +86,7 @@ def test_gradients_match_finite_differences(loss, pooled, grouped):
         return twin.evaluate(batches, engine)
 
     gradients = evaluated()[1]
-    assert len(gradients) == 10 + len(terms) + 1 + grouped
+    assert len(gradients) == 11 + len(terms) + 1 + grouped
     for parameter, gradient in gradients.items():
         direction, start = random.normal(size=parameter.value.shape), parameter.value
         losses = []
@@ -121,6 +121,7 @@ def test_the_finished_kernel_is_the_one_that_was_learned_and_follows_its_formula
     smooth, rank = view.terms
     for parameter in (smooth.log_scales, smooth.mixing.free, smooth.mixing.whitening, rank.log_scales):
         parameter.value += random.normal(0, 0.3, parameter.value.shape)
+    rank.log_slopes.value += random.normal(0, 0.5, (3, 32))
     kernel, weight = view.finish(np.array([0.1, 0.3]))
     while_learning = 0.25 * smooth.values(np.arange(60)).matrix + 0.75 * rank.values(np.arange(60)).matrix
 
@@ -131,7 +132,10 @@ def test_the_finished_kernel_is_the_one_that_was_learned_and_follows_its_formula
     whitener = fractional_matrix_power(covariance, -float(smooth.mixing.whitening.value) / 2)
     whitener *= np.sqrt(np.trace(covariance) / np.trace(whitener @ covariance @ whitener))
     points = soft * smooth.kernel().scales @ whitener @ (np.eye(3) + smooth.mixing.free.value)
-    ranks = rankdata(X, axis=0) / np.arange(60).std() * rank.kernel().scales
+    edges = np.linspace(1, 60, 33)
+    heights = np.cumsum(np.c_[np.zeros(3), np.exp(rank.log_slopes.value)], axis=1) * (edges[1] - edges[0])
+    ranks = np.column_stack([np.interp(rankdata(x), edges, own) for x, own in zip(X.T, heights, strict=True)])
+    ranks *= rank.kernel().scales / np.arange(60).std()
     r = np.sqrt(3) * cdist(points, points)
     expected = 0.25 * (1 + r) * np.exp(-r) + 0.75 * np.exp(-cdist(ranks, ranks, "cityblock"))
     assert weight == pytest.approx(0.4)

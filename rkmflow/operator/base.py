@@ -62,6 +62,8 @@ class Operator:
     """
 
     n: int
+    exact = True
+    """Whether it is the kernel matrix itself, and not an approximation."""
     on_card = False
     """Whether its rows and its preconditioners are on a GPU."""
 

@@ -41,10 +41,15 @@ class Workspace:
         return f"on every worker, {reasons[0]}" if all(reasons) else None
 
     def on(self, device: str) -> "Workspace":
-        """The same threads and budget, with this device. Refused if it is not there."""
+        """The same threads and budget, with this device. Refused if it is not there.
+
+        A fit within a cluster's task, such as a fold of a search, does without where its worker has no card.
+        """
         if device == self.device:
             return self
         if device == "cuda" and (reason := self.why_no_card()):
+            if current_worker():
+                return self
             raise refusal(reason)
         return replace(self, device=device)
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,14 +10,12 @@ from rkmflow.errors import InputError
 from rkmflow.estimator.bordered import BorderedModel
 from rkmflow.estimator.configurable import parameters_of
 from rkmflow.estimator.fitted import new_machine
-from rkmflow.estimator.inputs.data import TrainingData, as_float
+from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.solving.problem import Problem
 from rkmflow.kernels.builtin import RBF, Chi2, Laplacian, Matern
-from rkmflow.kernels.distance import DistanceKernel
-from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.fit import step_bytes
-from rkmflow.operator.base import DenseOperator
-from rkmflow.rows.blocks import Block, cut, spans
+from rkmflow.operator.fold import FoldOperator, view_distances
+from rkmflow.rows.blocks import Block, spans
 from rkmflow.rows.folds import Fold
 from rkmflow.runtime.allocator import expect_reuse
 from rkmflow.runtime.engine import Call, Held, Ref, ship
@@ -51,43 +48,9 @@ def most_rows(data: TrainingData) -> int:
     return data.workspace.budget.largest(LARGEST, lambda n: _task_bytes(data, n))
 
 
-class _CachingOperator(DenseOperator):
-    """A kernel matrix that caches its products, since candidates mostly ask for the same ones."""
-
-    def __init__(self, matrix: np.ndarray) -> None:
-        super().__init__(matrix)
-        self._products: dict[bytes, np.ndarray] = {}
-
-    def multiply(self, vectors: np.ndarray) -> np.ndarray:
-        if (key := vectors.tobytes()) not in self._products:
-            self._products[key] = self.matrix @ vectors
-        return self._products[key].copy()
-
-
-def _distances(block: Block, view: int, kernel: DistanceKernel) -> np.ndarray:
-    rows = kernel.prepare(as_float(block)[view])
-    return kernel.distances(rows, rows)
-
-
-def _matrices(
-    kernel: SummedKernel, block: Block, distances: Sequence[np.ndarray], fold: Fold
-) -> tuple[np.ndarray, np.ndarray]:
-    """K among the training rows, and between the test rows and them."""
-    train, test = fold
-    if not distances:
-        prepared = kernel.prepare(cut(block, train))
-        return kernel.matrix(prepared), kernel.matrix(kernel.prepare(cut(block, test)), prepared)
-    rows = np.concatenate(fold)
-    total = np.zeros((len(rows), len(train)))
-    for strip in spans(len(rows), 64):
-        for view, weight, own in kernel.terms:
-            assert isinstance(own, DistanceKernel)
-            total[strip] += weight * own.from_distances(distances[view][rows[strip]].take(train, axis=1))
-    return total[: len(train)], total[len(train) :]
-
-
-def _values(problem: Problem, queries: np.ndarray, stated: list[list[Part]]) -> list[list[np.ndarray]]:
+def _values(problem: Problem, stated: list[list[Part]]) -> list[list[np.ndarray]]:
     """The value of every candidate's every part at the test rows."""
+    operator = cast(FoldOperator, problem.kernel)
     groups: dict[bytes | None, list[Part]] = {}
     for parts in stated:
         for part in parts:
@@ -95,16 +58,15 @@ def _values(problem: Problem, queries: np.ndarray, stated: list[list[Part]]) -> 
     values = {}
     for parts in groups.values():
         rows = parts[0].rows
-        own_queries = queries if rows is None else queries.take(rows, axis=1)
         systems = [part for part in parts if isinstance(part, BorderedSystem)]
         sums = [part for part in parts if not isinstance(part, BorderedSystem)]
         columns = []
         if systems:
             own = problem.subset(rows)
             alpha, beta = solve_path(own.kernel.dense(), own.weights, systems)
-            columns.append(own_queries @ alpha + beta)
+            columns.append(cast(FoldOperator, own.kernel).predict(alpha) + beta)
         if sums:
-            columns.append(own_queries @ np.hstack([part.coefficients for part in sums]))
+            columns.append(operator.predict(np.hstack([part.coefficients for part in sums]), rows))
         table, start = np.hstack(columns), 0
         for part in list[Part]([*systems, *sums]):
             values[id(part)] = table[:, start : start + part.width]
@@ -122,15 +84,13 @@ def _score_group(block: Block, *arguments: Any) -> list[Scores]:
         first: Any = new_machine(models[0], data)
         data = first.class_weighted(data)
         first.fit_kernel(data)
-        matrix, queries = _matrices(first.kernel_, block, distances, fold)
-        if not (np.isfinite(matrix.diagonal()).all() and np.isfinite(queries).all()):
+        operator = FoldOperator.of(first.kernel_, block, fold, distances)
+        if operator.overflows:
             raise InputError("The kernel values overflow. Scale the views, or change sigma.")
-        problem = first.problem(data, DenseOperator(matrix))
-        problem, remaining = problem.reweighted(first.row_weights(problem))
+        problem = first.problem(data, operator)
+        problem, _ = problem.reweighted(first.row_weights(problem))
     except InputError as error:
         return [error] * len(models)
-    problem = replace(problem, kernel=_CachingOperator(problem.kernel.dense()))
-    queries = queries if remaining is None else queries.take(remaining, axis=1)
     target = whole.target.take(test)
     weights = whole.sample_weight[test]
 
@@ -147,7 +107,7 @@ def _score_group(block: Block, *arguments: Any) -> list[Scores]:
                 stated[m] = list(models[m].systems(problem))
             except InputError as error:
                 results[m] = error
-        for m, values in zip(stated, _values(problem, queries, list(stated.values())), strict=True):
+        for m, values in zip(stated, _values(problem, list(stated.values())), strict=True):
             model = models[m]
             try:
                 decisions = model.shape_values(model.decisions(model.margins(values, problem.n_views)))
@@ -185,7 +145,7 @@ class FastPath:
             held = []
             for v, kernel in enumerate(kernels):
                 kernel.adapt(data.summary(v))
-                held.append(Held(Call(_distances, [self.block], v, kernel)))
+                held.append(Held(Call(view_distances, [self.block], v, kernel)))
             self._shared[key] = []
             if data.workspace.budget.claim(held[0], 8 * len(data) ** 2 * len(held)):
                 data.workspace.engine.hold(held)

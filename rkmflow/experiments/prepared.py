@@ -92,6 +92,8 @@ class PreparedModel(BaseEstimator):
         if groups is not None:
             train = copy.copy(train)
             train.groups = np.asarray(groups)[train.row_numbers]
+        if np.any(self.preprocessor.codes):  # the model's kernel may have been changed since
+            fresh.preprocessor.set_params(codes=self.model.coded_views(len(train.views)))
         fresh.model.fit_data(fresh.read_training(train, fresh.preprocess(train), weights))
         fresh.note_training_rows(train)
         vars(self).pop("drift_check", None)

@@ -133,9 +133,7 @@ def fit_recipe(
     searcher, search = recipe.searcher(), None
     model = searcher.starting_model() if searcher else clone(recipe.model)
     with timed(seconds, "load"):
-        prepared = PreparedModel(
-            _preprocessor_for(model, len(train.views), recipe.scaling, recipe.seed), model
-        )
+        prepared = PreparedModel(_preprocessor_for(model, len(train.views), recipe), model)
         views = prepared.preprocess(train)
         observer.preprocessed(prepared)
         data = prepared.read_training(train, views)
@@ -165,7 +163,7 @@ def _fit(
         model.set_params(**recipe.final).fit_data(data)
 
 
-def _preprocessor_for(model: Model, n_views: int, scaling: str | list[str], seed: int) -> Preprocessor:
+def _preprocessor_for(model: Model, n_views: int, recipe: Recipe) -> Preprocessor:
     """Not fitted. A multiview classifier with one view gets the PCA view too, unless it wants raw columns."""
     second_view = isinstance(model, Classifier) and model.multiview and n_views == 1
     kernel = getattr(model, "kernel", "")
@@ -173,7 +171,12 @@ def _preprocessor_for(model: Model, n_views: int, scaling: str | list[str], seed
     unscaled = model.unscaled_views(named)
     second_view = second_view and not unscaled[0]
     nonnegative = model.nonnegative_views(n_views + second_view)
-    return Preprocessor(scaling, second_view, nonnegative, model.memory, seed, unscaled[:n_views])
+    # Any kernel of a grid can take indicators, and only some can take codes.
+    varies_kernel = not isinstance(recipe.search, str) and "kernel" in recipe.search
+    codes = False if varies_kernel else model.coded_views(named)[:n_views]
+    return Preprocessor(
+        recipe.scaling, second_view, nonnegative, model.memory, recipe.seed, unscaled[:n_views], codes
+    )
 
 
 def _search(

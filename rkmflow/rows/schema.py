@@ -1,6 +1,6 @@
 """What each column of a view holds. One schema describes a table as it is read, and the rows of a model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -85,6 +85,11 @@ class Schema:
     def width(self) -> int:
         return sum(column.width for column in self.columns)
 
+    @property
+    def is_coded(self) -> bool:
+        """Whether it has codes or hashed words, which only a kernel that reads the schema can take."""
+        return not self.kinds.isdisjoint((Kind.CATEGORY, Kind.TEXT))
+
     def spans(self, *kinds: Kind) -> Iterator[tuple[Column, slice]]:
         """The columns of these kinds, or else all, each with where it lies in a row."""
         start = 0
@@ -151,6 +156,14 @@ class Schema:
             kinds[are_indicators(dense(sample))] = Kind.INDICATOR
         runs = groupby(kinds.tolist())
         return cls(tuple(Column("", Kind(kind), width=len(list(run))) for kind, run in runs))
+
+
+class DescribedViews(list[Any]):
+    """A list of views that carries their schemas to a model. None stands for a view of bare numbers."""
+
+    def __init__(self, views: Iterable[Any], schemas: Iterable[Schema | None]) -> None:
+        super().__init__(views)
+        self.schemas = list(schemas)
 
 
 def is_mostly_zeros(sample: Matrix) -> bool:

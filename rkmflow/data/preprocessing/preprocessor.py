@@ -29,7 +29,7 @@ from rkmflow.rows.blocks import Matrix
 from rkmflow.rows.checks import BadCell, absent_rows
 from rkmflow.rows.lazy import AnyView
 from rkmflow.rows.moments import moments
-from rkmflow.rows.schema import Schema
+from rkmflow.rows.schema import DescribedViews, Schema
 from rkmflow.runtime.budget import SMALLEST, memory_bytes
 from rkmflow.runtime.workspace import Workspace
 
@@ -62,7 +62,6 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         second view.
     codes : bool or list of bool, default=False
         Views for a kernel that reads the schema. Their categories stay codes, and their text hashed words.
-        A model must then be given :meth:`model_schemas` with the views, as a run does.
 
     Attributes
     ----------
@@ -174,10 +173,10 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
                 warnings.warn(message, stacklevel=4)
 
     def with_second_view(self, views: list[AnyView]) -> list[AnyView]:
-        """Transformed views, followed by the PCA view of the first if there is one."""
-        if self.pca is None:
-            return views
-        return [views[0], project(views[0], self.pca, self._limit(), self._workspace([]))]
+        """Transformed views, followed by the PCA view of the first if there is one, with their schemas."""
+        if self.pca is not None:
+            views = [views[0], project(views[0], self.pca, self._limit(), self._workspace([]))]
+        return DescribedViews(views, self.model_schemas())
 
     @cached_property
     def encoders(self) -> list[Encoder | None]:

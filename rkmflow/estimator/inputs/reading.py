@@ -13,10 +13,10 @@ from rkmflow.estimator.inputs.frames import as_pandas, has_text_names
 from rkmflow.estimator.inputs.labels import group_codes, weight_array
 from rkmflow.estimator.inputs.layout import TrainingLayout
 from rkmflow.estimator.inputs.precomputed import number_rows
-from rkmflow.estimator.inputs.views import ViewsLike, as_views, matched_to
+from rkmflow.estimator.inputs.views import Views, ViewsLike, as_views, matched_to
 from rkmflow.estimator.target import ClassTarget, NoTarget, Target
 from rkmflow.rows.intake import join_views, store_views
-from rkmflow.rows.schema import Schema
+from rkmflow.rows.schema import RARE, Kind, Schema
 from rkmflow.runtime.budget import KEPT
 from rkmflow.runtime.workspace import Workspace
 
@@ -54,6 +54,7 @@ def read_training(
     target = target.for_training()
 
     n_views = len(views.views)
+    _check_codes_are_read(model, views)
     joins_views = n_views > 1 and not model.multiview
     workspace = _training_workspace(model, target)
     nonnegative = model.nonnegative_views(n_views)
@@ -116,6 +117,16 @@ def _check_label_count(labels: int, rows: int | None) -> None:
         raise InputError(f"y has {labels} labels but the views have {rows} rows. Give one label per row.")
 
 
+def _check_codes_are_read(model: "Model", views: Views) -> None:
+    """Refuse the codes of categories to a model that would take them for measurements."""
+    for v, schema in enumerate(views.schemas or ()):
+        if schema is not None and schema.is_coded and not model.coded_views(len(views.views))[v]:
+            raise InputError(
+                f"{views.label(v)} holds categories as codes, or hashed words, which only the learned kernel "
+                "reads. Choose that kernel, or give the Preprocessor codes=False."
+            )
+
+
 def _seed(random_state: int | np.random.RandomState | None) -> int:
     if isinstance(random_state, int | np.integer):
         return int(random_state)
@@ -137,16 +148,24 @@ def _training_workspace(model: "Model", target: Target) -> Workspace:
 
 
 def _imputed_rows(data: TrainingData, precomputed: list[bool]) -> list[np.ndarray | None]:
-    """Each view's mean, or None for zeros, which keep a view sparse and are like no precomputed row."""
+    """The row that stands in for each view where it is missing. None is zeros, like no precomputed row."""
     present = data.rows.present
     if present is not None and not present.any(axis=0).all():
         raise InputError(
             f"view {present.any(axis=0).argmin() + 1} is missing from every training row. Leave it out."
         )
-    return [
-        None if view.sparse or precomputed[v] else data.summary(v).mean
-        for v, view in enumerate(data.rows.views)
-    ]
+    return [None if is_kernel else _mean_row(data, v) for v, is_kernel in enumerate(precomputed)]
+
+
+def _mean_row(data: TrainingData, view: int) -> np.ndarray | None:
+    """A view's mean numbers, with rare levels and no words. Other sparse views get None, to stay sparse."""
+    schema = data.known_schemas[view] if data.known_schemas else None
+    if schema is None or not schema.is_coded:
+        return None if data.rows.views[view].sparse else data.summary(view).mean
+    row = data.summary(view).mean.copy()
+    row[schema.positions(Kind.CATEGORY)] = RARE
+    row[schema.positions(Kind.TEXT)] = 0
+    return row
 
 
 def _without_gaps(data: TrainingData, layout: TrainingLayout) -> TrainingData:

@@ -11,7 +11,7 @@ from scipy import sparse
 from rkmflow.errors import InputError
 from rkmflow.estimator.inputs.frames import as_pandas, column_names, has_index, matched_rows
 from rkmflow.rows.checks import check_row_counts
-from rkmflow.rows.schema import Schema
+from rkmflow.rows.schema import DescribedViews, Schema
 
 View: TypeAlias = Any
 """A NumPy, memory-mapped, SciPy sparse or Dask array, or a pandas, Dask, Arrow or polars frame."""
@@ -80,6 +80,8 @@ class Views:
         row_numbers: np.ndarray | None = None,
         schemas: Sequence[Schema | None] | None = None,
     ):
+        if schemas is None and isinstance(views, DescribedViews):
+            schemas = views.schemas
         self.schemas = None if schemas is None else list(schemas)
         self.names = [str(name) for name in views] if isinstance(views, Mapping) else None
         given = map(as_pandas, views.values() if isinstance(views, Mapping) else views)

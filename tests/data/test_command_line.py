@@ -27,7 +27,13 @@ def test_a_raw_table_from_training_to_prediction(tmp_path):
     table.to_csv(tmp_path / "train.csv", index=False, sep=";", decimal=",", encoding="utf-8-sig")
     status, said = run(tmp_path, "data.path=train.csv", "hydra.run.dir=train")
     assert status == 0, said
-    for words in ("80 rows", "labels (kind)", "not a feature: id", "category: colour", "imputed"):
+    for words in (
+        "80 rows",
+        "labels (kind)",
+        "not a feature: id",
+        "category: colour",
+        "blanks taken as a level",
+    ):
         assert words in said
     assert json.loads((tmp_path / "train" / "results.json").read_text())["views"] == [2]
 

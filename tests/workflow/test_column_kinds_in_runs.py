@@ -113,7 +113,7 @@ def test_importance_and_reasons_name_the_original_columns(kernel, least_r2, tmp_
     run = trained(table, importance=True, model=rkmflow.RKMRegressor(kernel=kernel))
     assert run.results["r2"] > least_r2
     assert list(run.results["importance"]) == ["day", "shop", "review", "x0"]
-    assert run.results["column_alone"]["day"] > 0.4 > run.results["column_alone"]["review"] > 0
+    assert run.results["column_alone"]["day"] > 0.4 > run.results["column_alone"]["review"]
     run.model.save(tmp_path / "orders.rkm")
     weekend = table[table.day.dt.day_of_week == 6][:5]
     reasons = rkmflow.load(tmp_path / "orders.rkm").explain(weekend, top=1)

@@ -134,6 +134,7 @@ def describe_encoding(encoding: Encoding) -> list[str]:
             name: len(own["buckets"]) if own["basis"] is None else own["basis"].shape[1]
             for name, own in encoding["texts"].items()
         },
+        "blanks taken as a level": {name: blanks[name] for name in levels if name in blanks},
         "blanks marked, and imputed with the training median": {
             name: blanks[name] for name in encoding["flagged"]
         },

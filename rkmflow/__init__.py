@@ -30,6 +30,7 @@ _HOMES = {
     "estimator.kernel": ["KernelClassifier", "KernelModel", "KernelRegressor"],
     "estimator.model": ["Model"],
     "estimator.solving.problem": ["Problem", "Weighting"],
+    "estimator.reweighted": ["ReweightedClassifier", "ReweightedModel", "ReweightedRegressor"],
     "estimator.regressor": ["Regressor"],
     "estimator.space": ["Ladder", "Space"],
     "estimator.target": ["ClassTarget", "NoTarget", "NumberTarget", "Target"],

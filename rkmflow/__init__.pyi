@@ -22,6 +22,7 @@ from rkmflow.estimator.inputs.views import Views
 from rkmflow.estimator.kernel import KernelClassifier, KernelModel, KernelRegressor
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.regressor import Regressor
+from rkmflow.estimator.reweighted import ReweightedClassifier, ReweightedModel, ReweightedRegressor
 from rkmflow.estimator.solving.problem import Problem, Weighting
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.target import ClassTarget, NoTarget, NumberTarget, Target
@@ -101,6 +102,9 @@ __all__ = [
     "RKMFlowError",
     "RKMSearchCV",
     "Regressor",
+    "ReweightedClassifier",
+    "ReweightedModel",
+    "ReweightedRegressor",
     "Rule",
     "Run",
     "Solution",

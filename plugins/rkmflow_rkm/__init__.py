@@ -3,11 +3,12 @@
 from rkmflow import Model, hookimpl
 from rkmflow_rkm.kpca import MvKPCA
 from rkmflow_rkm.ksc import MvKSC
+from rkmflow_rkm.logistic import LogisticRKM
 from rkmflow_rkm.regressor import RKMRegressor
 from rkmflow_rkm.rkm import CIRKM, RKM, MvRKM
 from rkmflow_rkm.twin import TMvRKM
 
-__all__ = ["CIRKM", "RKM", "MvKPCA", "MvKSC", "MvRKM", "RKMRegressor", "TMvRKM"]
+__all__ = ["CIRKM", "RKM", "LogisticRKM", "MvKPCA", "MvKSC", "MvRKM", "RKMRegressor", "TMvRKM"]
 
 
 @hookimpl
@@ -17,6 +18,7 @@ def rkmflow_models() -> dict[str, type[Model]]:
         "cirkm": CIRKM,
         "mvrkm": MvRKM,
         "tmvrkm": TMvRKM,
+        "logistic_rkm": LogisticRKM,
         "regressor": RKMRegressor,
         "kpca": MvKPCA,
         "ksc": MvKSC,

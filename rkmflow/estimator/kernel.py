@@ -84,6 +84,8 @@ class KernelModel(Model):
     view_weights: str | Sequence[float] | None = None
     weighting: str | Weighting | None = None
 
+    squared_loss: ClassVar[bool] = True
+    """Whether the fit has squared loss, whatever the :meth:`likelihood` that its kernel is learned under."""
     record: ClassVar[tuple[str, ...]] = ("kernel_?", "row_weights_?")
     rules: ClassVar[dict[str, Rule]] = {
         "kernel": _KERNEL.per_view(),
@@ -171,7 +173,7 @@ class KernelModel(Model):
         if self.learns_kernel():
             if not data.target.n_columns:
                 raise InputError("kernel='learned' needs a target to learn from. Try kernel='matern'.")
-            return learned(summed, data, given, self.likelihood)
+            return learned(summed, data, given, self.likelihood, self.squared_loss)
         return aligned(summed, data) if given is None and self.view_weights == "auto" else summed
 
     def likelihood(self, target: Target) -> Likelihood | None:

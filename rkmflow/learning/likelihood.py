@@ -60,6 +60,11 @@ class Likelihood:
         """The likelihood of some of the rows."""
         return replace(self, **{name: array[rows] for name, array in self._arrays().items()})
 
+    def column(self, column: int) -> Self:
+        """The likelihood of one latent function."""
+        wide = {name: array for name, array in self._arrays().items() if array.shape[1] > 1}
+        return replace(self, **{name: array[:, [column]] for name, array in wide.items()})
+
     def best_constant(self, weights: np.ndarray) -> np.ndarray:
         """Shape (k,): the likeliest f that is the same for all rows."""
         constant = np.zeros(self.shape[1])

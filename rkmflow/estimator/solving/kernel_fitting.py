@@ -82,6 +82,7 @@ def learned(
     data: TrainingData,
     proportions: Sequence[float] | None,
     likelihood_of: Callable[[Target], Likelihood | None],
+    squared_loss: bool,
 ) -> SummedKernel:
     """The learned kernels, with their weights divided by the learned rho.
 
@@ -105,4 +106,5 @@ def learned(
         schemas=schemas,
         likelihood=likelihood_of(data.target),
     )
-    return replace(summed, kernels=found.kernels, weights=[share / found.rho for share in found.view_weights])
+    rho = found.squared_rho if squared_loss else found.rho
+    return replace(summed, kernels=found.kernels, weights=[share / rho for share in found.view_weights])

@@ -30,8 +30,13 @@ class _Forbidden(Operator):
         raise _UsesKernel
 
 
-def _testable_rows(data: TrainingData) -> np.ndarray:
-    """Those that leave another group, and another row of each of their group's classes, to train on."""
+def rows_to_leave_out(data: TrainingData) -> np.ndarray:
+    """The rows that leave another group, and another row of each of their group's classes, to train on.
+
+    There are none if the data is too large for the closed form.
+    """
+    if len(data) > MOST_ROWS or 8 * len(data) ** 2 > data.workspace.budget.matrices:
+        return np.arange(0)
     groups = np.arange(len(data)) if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
     strata = data.target.strata if data.target.needs_every_stratum else np.zeros(len(data), int)
     pairs = np.unique(np.column_stack([strata, groups]), axis=0)
@@ -46,14 +51,15 @@ def left_out(
     data: TrainingData,
 ) -> HeldOut | None:
     """The values of the systems' functions side by side, each from a fit without the row's group."""
-    if len(data) > MOST_ROWS or 8 * len(data) ** 2 > data.workspace.budget.matrices:
+    rows = rows_to_leave_out(data)
+    if not len(rows):
         return None
     try:
         parts = list(systems(replace(problem, kernel=_Forbidden(len(data)))))
     except _UsesKernel:
         return None
     whole = [part for part in parts if isinstance(part, BorderedSystem) and part.rows is None]
-    if len(whole) < len(parts) or not len(rows := _testable_rows(data)):
+    if len(whole) < len(parts):
         return None
     operator, values = operator_for(data), []
     for system in whole:

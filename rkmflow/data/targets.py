@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rkmflow.data.labels import class_counts, simple_array, unlabelled, why_not_classes
+from rkmflow.data.labels import FEW_CLASSES, class_counts, simple_array, unlabelled, why_not_classes
 from rkmflow.data.wording import as_text, listing, option, words
 from rkmflow.errors import InputError
 from rkmflow.rows.events import as_flags, some_values, survival_array
@@ -30,7 +30,8 @@ _CLASS = re.compile(
 )
 _MOST_STATES = 3  # of an event, as in R's 1 and 2, or with a competing risk
 _FEWEST_COUNTS, _FEWEST_BELL_SHAPED = 5, 8
-_RARE_TAIL = 0.01
+_RARE_TAIL = 0.01  # of all the rows
+_RARE_END = 0.1  # of the commonest value's rows
 
 
 def check_labels(
@@ -68,8 +69,10 @@ def _classes_or_numbers(labels: np.ndarray) -> str:
 
 def infer_target(labels: np.ndarray, where: str, names: Sequence[str]) -> str:
     """The kind of target that complete labels plainly are. If it is in doubt, the user is asked."""
+    if labels.ndim == 1 and names and _are_counts(labels, names[0]):
+        return "counts"
     if labels.ndim == 1:
-        return "counts" if names and _are_counts(labels, names[0]) else _classes_or_numbers(labels)
+        return "numbers" if names and _are_rounded(labels, names[0]) else _classes_or_numbers(labels)
     if as_flags(labels) is not None:
         return "labels"
     return "survival" if labels.shape[1] == 2 and _is_survival(labels, where, names) else "numbers"
@@ -122,6 +125,16 @@ def _are_counts(labels: np.ndarray, name: str) -> bool:
     # Ratings on a short scale are bell-shaped too.
     has_enough_values = len(values) >= (_FEWEST_COUNTS if peak <= 1 else _FEWEST_BELL_SHAPED)
     return bool(has_one_peak and has_enough_values and sizes[-1] <= max(1, _RARE_TAIL * len(labels)))
+
+
+def _are_rounded(labels: np.ndarray, name: str) -> bool:
+    """Whether many whole numbers are measurements: neighbours are about as common, and an end is rare."""
+    if labels.dtype.kind not in "iuf" or _CLASS.search(words(name)):
+        return False
+    sizes = np.log(class_counts(labels)[1])
+    if len(sizes) <= FEW_CLASSES or min(sizes[0], sizes[-1]) > sizes.max() + np.log(_RARE_END):
+        return False
+    return bool(np.var(np.diff(sizes)) < np.var(sizes))  # unrelated classes would give twice that
 
 
 def _check_classes(labels: np.ndarray, where: str) -> None:

@@ -51,6 +51,8 @@ def adapt_layout(files: list[DataFile], layout: Layout, options: Options) -> Non
     for role in ROW_ROLES:
         asked = getattr(options, role)
         name_column(files, role, layout.first(role) if asked is None else asked)
+    for file, table in with_tables(list(trained)):
+        _declare_dates(table, trained[file])
     labels = as_list(layout.first("label"))
     spared: set[str] = set()
     for file, table in with_tables([file for file in files if file.role not in ROW_ROLES]):
@@ -80,6 +82,13 @@ def adapt_layout(files: list[DataFile], layout: Layout, options: Options) -> Non
             f"The new data lacks columns that the model was trained on: {lacking}. This model is from a "
             "release that needed every view; train it again to predict without some."
         )
+
+
+def _declare_dates(table: RawTable, trained: FileLayout) -> None:
+    """A column that held dates does so still, even if it now has them as numbers."""
+    for view in trained.views:
+        dates = [name for name, kind, *_ in view.schema or () if kind is Kind.DATE]
+        table.kinds |= dict.fromkeys(_found(table, dates), Kind.DATE)
 
 
 def _found(table: RawTable, names: Iterable[str]) -> set[str]:

@@ -52,8 +52,7 @@ def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dat
     dataset.view_names = [view.name for view in layout.views]
     dataset.labels, dataset.label_name = join_labels(found) if found else (None, None)
     dataset.label_names = label_names(files)
-    add_row_values(dataset, files, find_index=layout.time_stated is None)
-    dataset.time_stated = bool(layout.time_stated)
+    add_row_values(dataset, files, layout)
     if purpose == "predict" and dataset.weights is not None and np.isnan(dataset.weights).any():
         dataset.weights = None
     _refuse_unreadable(files, layout)

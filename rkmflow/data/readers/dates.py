@@ -35,6 +35,8 @@ _MONTH = re.compile(
     "(nov|dec)(ember)?"
 )
 _IN_DIGITS = re.compile(r"\d+([-/]\d+){1,2}|\d+\. ?\d+\. ?\d{4}|\d{4}\.\d+\.\d+|\d\d\.\d\d\.\d\d")
+_SERIAL = re.compile(r"[1-5]\d{4}([.,]\d+)?")  # a spreadsheet's count of days, from 1927 to 2064
+_SERIAL_OF_EPOCH = 25569
 _PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
 _MONTH_FORMATS = ("%b %Y", "%Y %b", "%Y %m", "%m %Y")
 _ORDERED_FORMATS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
@@ -72,13 +74,15 @@ def typed_seconds(cells: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, Kind]:
 
 
 def date_seconds(text: str, order: str, *, digits: bool = False) -> float | None:
-    """The seconds from 1970 to a date, by its local clock. With ``digits``, 20240131 is a date too.
+    """The seconds from 1970 to a date, by its local clock. With ``digits``, 20240131 and 45322 are dates.
 
     >>> texts = ("3/1/1970 6:00 PM", "Sat, Jan 3rd 1970", "19700103T0600")
     >>> [date_seconds(text, "dmy") / DAY for text in texts]
     [2.75, 2.0, 2.25]
     """
     text = text.lower()
+    if digits and _SERIAL.fullmatch(text):
+        return round((float(text.replace(",", ".")) - _SERIAL_OF_EPOCH) * DAY)
     clock = next(filter(None, (pattern.search(text) for pattern in _TIMES_IN_DATE)), None)
     if clock is None:
         return _midnight(text, order, digits)

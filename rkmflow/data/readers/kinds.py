@@ -12,7 +12,7 @@ from rkmflow.rows.schema import Kind
 MOSTLY_DIFFERENT = 0.9
 _STUDIED = 1000  # different texts that show what a column's words are like
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W\d_]\S*")  # some scripts put no spaces between words
-_SMALLEST_DATE = 10**7  # as digits: 20240131, or Unix time
+_SMALLEST_DATE = 20_000  # as a number: a spreadsheet's 45322, 20240131, or Unix time
 _SHARED_WORDS = 0.3
 # Values that repeat are categories. They are text as well if they are many phrases, or some sentences.
 _MANY_PHRASES, _PHRASE_WORDS = 50, 1.3
@@ -24,7 +24,7 @@ _WORDS_IN_A_KEY, _WORDS_IN_A_NAME = 2, 4
 def declare_by_name(table: RawTable) -> list[str]:
     """Declare the kinds that only names tell, and return those columns.
 
-    Whole numbers are categories under a name such as store or zip, and dates under one such as date.
+    Numbers are categories under a name such as store or zip, and dates under one such as date.
     """
     declared = {}
     for name in table.columns:

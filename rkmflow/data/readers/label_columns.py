@@ -44,6 +44,8 @@ def named_label(
     if table.label is not None and set(as_list(table.label)) <= set(columns):
         return table.label
     found = [name for name in columns if names.is_label(name)]
+    if len(found) > 1:  # beside a target, a "Class Name" is a copy of it or a feature
+        found = [name for name in found if not names.mentions_name(name)] or found
     usual = [name for name in columns if likely and names.is_likely_label(name)]
     coordinate = table.find("y") if table.find("x") and len(columns) > 2 else None
     if target in NUMERIC_TARGETS:

@@ -17,6 +17,7 @@ _TRIED = 200  # different texts that show whether a column is worth reading as d
 _FEW_VALUES = 10
 _FEW_ODD_TEXTS = 3
 _FEW_ODD_ROWS = 0.05
+_MOST_LEVELS, _ROWS_IN_A_LEVEL = 40, 20
 _MOST_UNITS = 5
 _MANY_MEASUREMENTS = 20
 _TRUTH_DIGITS = {"False": "0", "True": "1"}
@@ -108,6 +109,8 @@ def _are_numbers(column: TypedColumn, levels: TypedColumn) -> bool:
     # A few numbers among words, as in "2, 3, 4, 5more", are categories. Many numbers and few words are not.
     n_numbers = len(column.present)
     few_odd_rows = len(column.strays) <= max(_FEW_ODD_ROWS * n_numbers, int(n_numbers >= 8))
+    if not few_odd_rows and levels.distinct <= min(_MOST_LEVELS, n_numbers / _ROWS_IN_A_LEVEL):
+        return False  # as in "<1, 1, 2, ... 20, >20": each value has rows enough to be learned on its own
     mostly_amounts = has_signs and len(column.strays) < n_numbers
     return few_odd_rows or (column.distinct > _FEW_VALUES and (len(odd) <= _FEW_ODD_TEXTS or mostly_amounts))
 

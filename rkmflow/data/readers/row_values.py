@@ -1,5 +1,6 @@
 """Groups, times and weights: the values that each row may have besides its features and its label."""
 
+import dataclasses
 from typing import Literal, get_args
 
 import numpy as np
@@ -7,7 +8,9 @@ import pyarrow as pa
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import simple_array, unlabelled
+from rkmflow.data.layout import Layout
 from rkmflow.data.readers.cells import Notation
+from rkmflow.data.readers.dates import typed_seconds
 from rkmflow.data.readers.identifiers import GROUPS, IDENTIFIER
 from rkmflow.data.readers.opening import DataFile, with_role, with_tables
 from rkmflow.data.readers.options import ColumnKey
@@ -63,16 +66,17 @@ def find_time(files: list[DataFile]) -> None:
         file.layout.time = name
 
 
-def add_row_values(dataset: Dataset, files: list[DataFile], *, find_index: bool) -> None:
-    """Give a dataset its groups, times and weights. ``find_index`` takes an index of dates as the times."""
+def add_row_values(dataset: Dataset, files: list[DataFile], layout: Layout) -> None:
+    """Give a dataset its groups, times and weights."""
     dataset.groups, dataset.group_name = _joined(files, "groups")
-    dataset.times, dataset.time_name = _joined(files, "time")
     dataset.weights, dataset.weight_name = _joined(files, "weights")
+    dataset.times, dataset.time_name = _joined(files, "time")
+    dataset.time_stated = bool(layout.time_stated)
     for file in files:
-        index = file.row_names if find_index and dataset.times is None else None
+        index = file.row_names if layout.time_stated is None and dataset.times is None else None
         if index is not None and pa.types.is_timestamp(index.type):
-            table = RawTable(file.name, ["index"], [index], Notation())
-            dataset.times, dataset.time_name = with_gaps(table.column("index").values, file.rows), "index"
+            dataset.times = with_gaps(typed_seconds(index)[0], file.rows)
+            dataset.time_name = "index"
 
 
 def _joined(files: list[DataFile], role: RowRole) -> tuple[np.ndarray | None, str | None]:
@@ -94,11 +98,11 @@ def _values(file: DataFile, name: str, role: RowRole) -> np.ndarray:
             return simple_array(values)
         cells = pa.array(values.astype("M8[us]") if values.dtype.kind == "M" else values, from_pandas=True)
         table = RawTable(file.name, [name], [cells], Notation())
-        name = table.columns[0]
     if role == "groups":
         return table.levels(name).as_array()
-    kind = Kind.NUMBER if role == "weights" else _time_kind(table, name)
-    column = table.read(name, kind)
+    orders = [view.date_orders[name] for view in file.layout.views if name in view.date_orders]
+    notation = dataclasses.replace(table.notation, date_order=orders[0]) if orders else None
+    column = table.read(name, Kind.NUMBER if role == "weights" else _time_kind(table, name), notation)
     if column.strays is not None and not len(column.present):
         raise InputError(
             f"{option(role)} names '{name}' of {file.name}, which holds neither numbers nor dates."

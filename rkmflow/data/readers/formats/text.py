@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rkmflow.data.readers.amounts import is_number
+from rkmflow.data.readers.amounts import amount
 from rkmflow.data.readers.cells import clean
 from rkmflow.data.readers.formats.arff import read_arff
 from rkmflow.data.readers.formats.grid import (
@@ -197,6 +197,10 @@ def _swallowed(row: list[str], delimiter: str) -> bool:
     return bool(inner) and all(line.count(delimiter) == len(row) - 1 > 0 for line in inner)
 
 
+def _holds_number(cell: str) -> bool:
+    return any(amount(clean(cell), decimal) for decimal in ".,")
+
+
 def _delimiter(lines: list[str], labels_only: bool) -> str:
     """Of the separators found on most lines, the one that yields the most numbers and the evenest rows."""
     lines = [line.rstrip("\n") for line in lines if line.strip()]
@@ -208,7 +212,7 @@ def _delimiter(lines: list[str], labels_only: bool) -> str:
             next(csv.reader([text[:100_000]], delimiter=delimiter, skipinitialspace=True)) for text in texts
         ]
         if rows and sum(len(row) > 1 for row in rows) >= len(rows) / 2:
-            numbers = sum(is_number(clean(cell)) for row in rows for cell in row[:50])
+            numbers = sum(_holds_number(cell) for row in rows for cell in row[:50])
             scores[delimiter] = (numbers, Counter(map(len, rows)).most_common(1)[0][1] / len(rows))
     spaces = scores.pop(" ", None)
     best = max(scores, key=lambda delimiter: scores[delimiter], default=None)

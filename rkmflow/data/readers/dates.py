@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rkmflow.data.readers.amounts import is_number
 from rkmflow.rows.schema import Kind
 
 MINUTE = 60
@@ -23,10 +24,8 @@ _CLOCK = r"(?P<hours>\d+):(?P<minutes>[0-5]\d)(:(?P<seconds>[0-5]\d([.,]\d+)?))?
 _HALF = r" ?(?P<half>[ap])\.?m\b\.?"
 _ZONE = r"( ?(z|utc|gmt|[a-z]{1,3}[sd]t|[cew]et)\b)?( ?[+-]\d\d(:?\d\d)?\b)?"
 _TIMES = (re.compile(f"{_CLOCK}({_HALF})?{_ZONE}"), re.compile(rf"(?P<hours>\d\d?){_HALF}"))
-_TIMES_IN_DATE = (
-    re.compile(f"(?:(?<=\\d)[t_:]| ){_CLOCK}({_HALF})?{_ZONE}"),
-    re.compile(rf"(?<=\d{{8}})t(?P<hours>\d\d)(?P<minutes>[0-5]\d)(?P<seconds>[0-5]\d)?{_ZONE}"),
-)
+_TIME_IN_DATE = re.compile(rf"(?:(?<=\d)[t_:]| ){_CLOCK}({_HALF})?{_ZONE}")
+_TIME_IN_DIGITS = re.compile(rf"(?<=\d{{8}})t(?P<hours>\d\d)(?P<minutes>[0-5]\d)(?P<seconds>[0-5]\d)?{_ZONE}")
 _FILLER = re.compile(
     r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b|(?<=\d)(st|nd|rd|th)\b|\bof\b"
 )
@@ -73,30 +72,35 @@ def typed_seconds(cells: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, Kind]:
     return ticks.to_numpy(zero_copy_only=False) / _PER_SECOND[cells.type.unit], kind
 
 
-def date_seconds(text: str, order: str, *, digits: bool = False) -> float | None:
-    """The seconds from 1970 to a date, by its local clock. With ``digits``, 20240131 and 45322 are dates.
+def is_date(text: str) -> bool:
+    """Whether a text is a date in any order of its parts. A number alone is not."""
+    return not is_number(text) and any(seconds is not None for seconds in date_readings(text))
 
-    >>> texts = ("3/1/1970 6:00 PM", "Sat, Jan 3rd 1970", "19700103T0600")
-    >>> [date_seconds(text, "dmy") / DAY for text in texts]
-    [2.75, 2.0, 2.25]
+
+def date_readings(text: str) -> list[float | None]:
+    """The seconds from 1970 to a date by its local clock, for each of ``ORDERS``.
+
+    >>> texts = ("3/1/1970 6:00 PM", "Sat, Jan 3rd 1970", "19700103T0600", "25571")
+    >>> [date_readings(text)[0] / DAY for text in texts]
+    [2.75, 2.0, 2.25, 2.0]
     """
     text = text.lower()
-    if digits and _SERIAL.fullmatch(text):
-        return round((float(text.replace(",", ".")) - _SERIAL_OF_EPOCH) * DAY)
-    clock = next(filter(None, (pattern.search(text) for pattern in _TIMES_IN_DATE)), None)
-    if clock is None:
-        return _midnight(text, order, digits)
-    midnight = _midnight(text[: clock.start()] + text[clock.end() :], order, True)
-    time = _time_of_day(clock)
-    return None if midnight is None or time is None else midnight + time
+    if _SERIAL.fullmatch(text):
+        return [round((float(text.replace(",", ".")) - _SERIAL_OF_EPOCH) * DAY)] * len(ORDERS)
+    time: float | None = 0
+    if clock := _TIME_IN_DATE.search(text) or _TIME_IN_DIGITS.search(text):
+        time = _time_of_day(clock)
+        text = text[: clock.start()] + text[clock.end() :]
+    midnights = (_midnight(text, order) for order in ORDERS)
+    return [None if midnight is None or time is None else midnight + time for midnight in midnights]
 
 
 @lru_cache(maxsize=2**15)
-def _midnight(text: str, order: str, digits: bool) -> float | None:
+def _midnight(text: str, order: str) -> float | None:
     """The start of the day that a text names, in seconds from 1970."""
     text = _FILLER.sub("", text).removesuffix(" at").strip(" ,")
     if text.isdecimal():
-        return _from_digits(text) if digits else None
+        return _from_digits(text)
     parts = re.findall(r"\d+|[^-\d/., ]+", text)
     words = [part for part in parts if not part.isdecimal()]
     if not (all(map(_MONTH.fullmatch, words)) if words else _IN_DIGITS.fullmatch(text)):
@@ -144,12 +148,9 @@ def _time_of_day(clock: re.Match[str]) -> float | None:
 
 
 def _clock_seconds(clock: re.Match[str]) -> float:
-    parts = {name: part.replace(",", ".") for name, part in clock.groupdict("0").items()}
-    return (
-        float(parts["hours"]) * HOUR
-        + float(parts.get("minutes", 0)) * MINUTE
-        + float(parts.get("seconds", 0))
-    )
+    parts = clock.groupdict("0")
+    seconds = float(parts.get("seconds", "0").replace(",", "."))
+    return int(parts["hours"]) * HOUR + int(parts.get("minutes", 0)) * MINUTE + seconds
 
 
 def duration_seconds(text: str) -> float | None:

@@ -63,13 +63,13 @@ def _what_it_holds(levels: TypedColumn, notation: Notation) -> TypedColumn | Non
     if tried and not any(map(re.compile(r"\d").search, tried)):
         return None
 
-    def mostly(read: Callable[[str], object]) -> bool:
-        return sum(read(text) is not None for text in tried) > len(tried) / 2
+    def mostly(test: Callable[[str], bool]) -> bool:
+        return sum(map(test, tried)) > len(tried) / 2
 
     for kind, seems_so in (
-        (Kind.DATE, any(mostly(partial(dates.date_seconds, order=order)) for order in dates.ORDERS)),
-        (Kind.TIME, mostly(dates.time_seconds) and not any(map(_exceeds_a_day, levels.levels))),
-        (Kind.DURATION, mostly(dates.duration_seconds) and not _has_one_unit(tried)),
+        (Kind.DATE, mostly(dates.is_date)),
+        (Kind.TIME, mostly(_is_time) and not any(map(_exceeds_a_day, levels.levels))),
+        (Kind.DURATION, mostly(_is_duration) and not _has_one_unit(tried)),
     ):
         if seems_so:
             column = _READERS[kind](levels, notation)
@@ -80,13 +80,21 @@ def _what_it_holds(levels: TypedColumn, notation: Notation) -> TypedColumn | Non
     return column if _are_numbers(column, levels) else None
 
 
+def _is_time(text: str) -> bool:
+    return dates.time_seconds(text) is not None
+
+
+def _is_duration(text: str) -> bool:
+    return dates.duration_seconds(text) is not None
+
+
 def _exceeds_a_day(text: str) -> bool:
-    return dates.time_seconds(text) is None and dates.duration_seconds(text) is not None
+    return _is_duration(text) and not _is_time(text)
 
 
 def _has_one_unit(texts: list[str]) -> bool:
     """Whether all are amounts of one unit. Then 5 m may as well be metres, and stays the number 5."""
-    amounts = [amount(text) for text in texts if dates.duration_seconds(text) is not None]
+    amounts = [amount(text) for text in texts if _is_duration(text)]
     return None not in amounts and len({found.unit for found in amounts if found}) == 1
 
 
@@ -179,9 +187,11 @@ def _dates(levels: TypedColumn, notation: Notation) -> TypedColumn:
         seconds, _ = dates.typed_seconds(levels.texts.cast(pa.timestamp("us")))
         return TypedColumn(np.append(seconds, np.nan)[levels.places], kind=Kind.DATE)
 
+    blank: list[float | None] = [np.nan] * len(dates.ORDERS)
+    each = [blank if _is_gap(text, notation) else dates.date_readings(text) for text in levels.levels]
     readings = {
-        order: _each_level(partial(dates.date_seconds, order=order, digits=True), Kind.DATE, levels, notation)
-        for order in dates.ORDERS
+        order: _from_levels([own[j] for own in each], Kind.DATE, levels)
+        for j, order in enumerate(dates.ORDERS)
     }
     most = max(len(column.present) for column in readings.values())
     fitting = {order: column for order, column in readings.items() if len(column.present) == most}

@@ -5,7 +5,7 @@ from collections import Counter
 
 from rkmflow.data.readers.amounts import is_amount, is_number
 from rkmflow.data.readers.cells import MISSING
-from rkmflow.data.readers.dates import ORDERS, date_seconds, time_seconds
+from rkmflow.data.readers.dates import is_date, time_seconds
 from rkmflow.data.readers.names import is_label
 from rkmflow.data.wording import fold
 
@@ -100,11 +100,7 @@ def _is_value(cell: str) -> bool:
         return True
     if not any(map(str.isdigit, cell)):
         return False
-    return (
-        is_amount(cell)
-        or time_seconds(cell) is not None
-        or any(date_seconds(cell, order) for order in ORDERS)
-    )
+    return is_amount(cell) or time_seconds(cell) is not None or is_date(cell)
 
 
 def _is_name(top: str, values: list[str]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from dask.base import tokenize
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, column_or_1d, get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -60,7 +60,7 @@ class Adapted(Model):
         return resolve_weighting(self.weighting)
 
     def nonnegative_views(self, n_views: int) -> list[bool]:
-        return [get_tags(self.recipe[1]).input_tags.positive_only] * n_views
+        return [_tags(self.recipe[1]).input_tags.positive_only] * n_views
 
     def _configured(self, seed: int) -> Any:
         estimator = clone(self.recipe[1])
@@ -75,7 +75,7 @@ class Adapted(Model):
     def learn(self, data: TrainingData) -> None:
         name, weights = type(self).__name__, data.weights
         estimator = self._configured(data.seed)
-        row_bytes = data.rows.row_bytes if get_tags(estimator).input_tags.sparse else 8 * data.widths[0]
+        row_bytes = data.rows.row_bytes if _tags(estimator).input_tags.sparse else 8 * data.widths[0]
         remedy = "use a model that works out of core, such as model=rkm"
         data.require_memory(3 * len(data) * row_bytes, f"{name} on {len(data):,} rows", remedy)
         if self.schemes():
@@ -124,7 +124,7 @@ class AdaptedClassifier(Adapted, Classifier):
         for method in ("decision_function", "predict_proba"):
             if hasattr(self.estimator_, method):
                 return getattr(self.estimator_, method)(X)
-        return np.eye(len(self.classes_))[self.estimator_.predict(X)]
+        return np.eye(len(self.classes_))[np.ravel(self.estimator_.predict(X))]
 
     def decision_scale(self) -> str | None:
         estimator = self.estimator_
@@ -139,7 +139,7 @@ class AdaptedRegressor(Adapted, Regressor):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = get_tags(self.recipe[1]).target_tags.multi_output
+        tags.target_tags.multi_output = _tags(self.recipe[1]).target_tags.multi_output
         return tags
 
     def read_target(self, y: ArrayLike | None) -> NumberTarget:
@@ -147,6 +147,23 @@ class AdaptedRegressor(Adapted, Regressor):
         if target.n_columns == 1 and not target.flat and not get_tags(self).target_tags.multi_output:
             return NumberTarget.read(column_or_1d(target.values, warn=True))
         return target
+
+
+def _tags(estimator: Any) -> Tags:
+    """scikit-learn's tags, or the default ones for an estimator that follows only its method names."""
+    return get_tags(estimator if hasattr(estimator, "__sklearn_tags__") else BaseEstimator())
+
+
+def is_estimator(value: Any) -> bool:
+    """Whether a class or object can be fitted, used and cloned as scikit-learn's are."""
+    return all(hasattr(value, method) for method in ("fit", "predict", "get_params", "set_params"))
+
+
+def _estimator_type(estimator: Any) -> str:
+    """Such as "classifier" or "regressor": what the estimator says, or else what its methods show."""
+    stated = _tags(estimator).estimator_type or getattr(estimator, "_estimator_type", None)
+    ranks_classes = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+    return stated or ("classifier" if ranks_classes else "regressor")
 
 
 def _weight_argument(estimator: Any) -> str | None:
@@ -157,7 +174,7 @@ def _weight_argument(estimator: Any) -> str | None:
 
 
 def _as_accepted(estimator: Any, X: Matrix) -> Matrix:
-    if not sparse.issparse(X) or not get_tags(estimator).input_tags.sparse:
+    if not sparse.issparse(X) or not _tags(estimator).input_tags.sparse:
         return dense(X)
     # scikit-learn's compiled code takes 32-bit indices only, which csr_matrix picks where they fit.
     return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
@@ -175,7 +192,8 @@ def _blank(key: str, estimator: Any, grid: Space) -> Adapted:
 
 def _make(key: str, estimator: Any, grid: Mapping[str, Any]) -> type[Adapted]:
     estimator, defaults, forwarded = clone(estimator), {}, {}
-    given, base = estimator.get_params(), AdaptedClassifier if is_classifier(estimator) else AdaptedRegressor
+    given = estimator.get_params()
+    base = AdaptedClassifier if _estimator_type(estimator) == "classifier" else AdaptedRegressor
     # These two become the defaults of the framework's parameters of the same names.
     for name in ("random_state", "class_weight"):
         if given.get(name) is not None and name in base.rules and base.rules[name].accepts(given[name]):
@@ -196,7 +214,7 @@ def _make(key: str, estimator: Any, grid: Mapping[str, Any]) -> type[Adapted]:
         )
     body = defaults | {
         "__annotations__": dict.fromkeys(defaults, Any),
-        "__doc__": f"scikit-learn's {type(estimator).__name__}, on the joined views.",
+        "__doc__": f"{type(estimator).__name__}, on the joined views.",
         "recipe": (key, estimator, space),
         "forwarded": forwarded,
     }
@@ -209,6 +227,7 @@ def from_sklearn(estimator: Any, grid: Mapping[str, Any] | None = None) -> type[
     Parameters
     ----------
     estimator : classifier, regressor or Pipeline, or its class
+        scikit-learn's, or any with the same methods, such as CatBoost's.
         Its parameters become the model's, with the given values as defaults. In a Pipeline, ``svc__C``
         becomes ``svc_C``.
     grid : dict, default=None
@@ -228,7 +247,7 @@ def from_sklearn(estimator: Any, grid: Mapping[str, Any] | None = None) -> type[
     """
     if inspect.isclass(estimator):
         estimator = estimator()
-    if not isinstance(estimator, BaseEstimator) or not (is_classifier(estimator) or is_regressor(estimator)):
+    if not is_estimator(estimator) or _estimator_type(estimator) not in ("classifier", "regressor"):
         given = type(estimator).__name__
         raise InputError(f"from_sklearn needs a scikit-learn classifier or regressor, not a {given}.")
     key = tokenize(clone(estimator), dict(grid or {}))

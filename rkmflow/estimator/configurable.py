@@ -26,6 +26,8 @@ class Configurable(BaseEstimator):
     """
 
     rules: ClassVar[dict[str, Rule]] = {}
+    positional: ClassVar[tuple[str, ...]] = ()
+    """The parameters that may also be given by position."""
 
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
@@ -109,25 +111,27 @@ def _refuse_clashes(kind: type, parents: Collection[type]) -> None:
             )
 
 
-def _constructor(kind: type) -> Callable[..., None]:
-    """An ``__init__`` that stores the keywords that it is given, and no others."""
+def _constructor(kind: type[Configurable]) -> Callable[..., None]:
+    """An ``__init__`` that stores the parameters that it is given, and no others."""
     parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
     for name, annotation in parameters_of(kind).items():
         default = getattr(kind, name, inspect.Parameter.empty)
         if isinstance(default, dataclasses.Field):
             default = default.default_factory() if callable(default.default_factory) else default.default
             setattr(kind, name, default)
-        parameters.append(
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-        )
+        by_position = name in kind.positional
+        how = inspect.Parameter.POSITIONAL_OR_KEYWORD if by_position else inspect.Parameter.KEYWORD_ONLY
+        parameters.append(inspect.Parameter(name, how, default=default, annotation=annotation))
+    parameters.sort(key=lambda parameter: parameter.kind)
     signature = inspect.Signature(parameters)
     class_name = kind.__name__
 
     def __init__(self: Configurable, *arguments: object, **given: object) -> None:
         try:
-            signature.bind(self, *arguments, **given)
+            given = signature.bind(self, *arguments, **given).arguments
         except TypeError as error:
             raise TypeError(f"{class_name}() {error}. Its parameters are given by keyword.") from None
+        del given["self"]
         vars(self).update(given)
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]

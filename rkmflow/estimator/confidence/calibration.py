@@ -20,6 +20,8 @@ CLEAR_GAIN = 2.0
 
 
 class Link(NamedTuple):
+    """The map from decision values to log odds."""
+
     knots: np.ndarray
     log_odds: np.ndarray
 
@@ -35,6 +37,12 @@ def probabilities(decisions: np.ndarray, knots: np.ndarray, log_odds: np.ndarray
     """Shape (n, classes)."""
     odds = through(decisions, knots, log_odds)
     return np.column_stack([expit(-odds), expit(odds)]) if odds.ndim == 1 else softmax(odds, axis=1)
+
+
+def log_odds_of(decisions: np.ndarray, knots: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    """Calibrated decision values: the log odds of two classes, or the log probabilities of more."""
+    odds = through(decisions, knots, log_odds)
+    return odds if odds.ndim == 1 else log_softmax(odds, axis=1)
 
 
 def known_link(decision_scale: str, n_classes: int) -> Link:

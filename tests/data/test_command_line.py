@@ -42,7 +42,7 @@ def test_a_raw_table_from_training_to_prediction(tmp_path):
     predict = ("task=predict", "model_path=train/model.rkm", "hydra.run.dir=new")
     status, said = run(tmp_path, *predict, "data.path=new.xlsx")
     assert status == 0, said
-    assert "not seen in training, taken as rare: colour=green" in said
+    assert "not seen in training: colour=green" in said
     written = pd.read_csv(tmp_path / "new" / "predictions.csv", dtype=str)
     assert written[["id", "prediction"]].to_numpy().tolist() == [["q1", "'=big"], ["q2", "-1"]]
     assert load(tmp_path / "train" / "model.rkm").predict(new).tolist() == ["=big", "-1"]

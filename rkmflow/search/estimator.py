@@ -36,6 +36,10 @@ def _model_has(method: str) -> Callable[["RKMSearchCV"], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method)
 
 
+def _is_weighted(data: TrainingData) -> bool:
+    return bool(np.ptp(data.sample_weight))
+
+
 class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
     """Learns a model's kernel or searches its parameters, with GridSearchCV's results at far less cost.
 
@@ -187,7 +191,7 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
 
         ``y`` and ``groups`` are for scikit-learn's splitters. Without ``y``, a number of folds is seeded.
         """
-        scoring, folds, count = self._scoring(weighted), None, None
+        scoring, folds, count = self._scoring(weighted or _is_weighted(data)), None, None
         if isinstance(self.cv, int | np.integer) and (y is None or data.groups is not None):
             integer(2).check("cv", count := int(self.cv))
         elif self.cv is not None and y is None:
@@ -211,7 +215,7 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     def validate(self, model: Model, data: TrainingData) -> None:
         """In place of :meth:`search`, score the only choice, which ``model`` was fitted with on ``data``."""
-        scoring = self._scoring(weighted=False)
+        scoring = self._scoring(_is_weighted(data))
         self._keep(validated(model, self.only_choice() or {}, data, scoring), scoring)
 
     def _keep(self, choice: Choice, scoring: Scoring) -> None:

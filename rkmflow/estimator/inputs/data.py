@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,10 @@ from rkmflow.estimator.inputs.layout import TrainingLayout
 from rkmflow.estimator.target import ClassTarget, Target
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.rows.blocks import Block, ViewSummary, spans
+from rkmflow.rows.duplicates import Columns, HashedRows, find_copies
 from rkmflow.rows.folds import Fold, hold_out, make_folds, stratified_sample
-from rkmflow.rows.groups import block_hashes, copies, joined_hashes
+from rkmflow.rows.forward import forward_folds, latest_rows
+from rkmflow.rows.hashes import ABSENT, rounded_hashes
 from rkmflow.rows.schema import Schema
 from rkmflow.rows.store import RowStore
 from rkmflow.rows.view import sample_rows
@@ -33,8 +35,8 @@ def as_float(block: Block) -> Block:
     return [view.astype(np.float64, copy=False) for view in block]
 
 
-def _row_hashes(block: Block) -> np.ndarray:
-    return joined_hashes([block_hashes(view) for view in block])
+def _view_hashes(without: Columns, block: Block) -> np.ndarray:
+    return np.column_stack([rounded_hashes(view, without.get(v, ())) for v, view in enumerate(block)])
 
 
 def _on_block(block: Block, function: Callable[..., Any], *per_row: np.ndarray) -> Any:
@@ -66,6 +68,8 @@ class TrainingData:
         The source of all randomness.
     present : ndarray of shape (n, views) or None
         Which views each row really has, if some are missing. Those hold their view's mean.
+    times : ndarray of shape (n,) or None
+        When each row was observed, if :meth:`folds` and :meth:`hold_out` are to train on the past.
 
     Examples
     --------
@@ -93,6 +97,7 @@ class TrainingData:
     known_groups: np.ndarray | None = None
     groups_are_known: bool = False
     """False until the caller has given groups, or the rows have been searched for copies."""
+    times: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.target)
@@ -121,13 +126,28 @@ class TrainingData:
     def groups(self) -> np.ndarray | None:
         """Rows of one group belong on one side of a split: the caller's groups, or else copied rows."""
         if not self.groups_are_known:
-            hashes = np.concatenate(list(self.map_blocks(_row_hashes)))
-            self.groups = copies(hashes, self.rows.take, self.target.strata)
+            is_measured = self._required_classes is None and self.target.n_columns > 0
+            labels = self.target.matrix() if is_measured else self.target.strata
+            self.groups = find_copies(
+                HashedRows(self._hashes({}), labels, self.rows.take, self._hashes)
+            ).groups
         return self.known_groups
 
     @groups.setter
     def groups(self, groups: np.ndarray | None) -> None:
         self.known_groups, self.groups_are_known = groups, True
+
+    def _hashes(self, without: Columns) -> np.ndarray:
+        """Each row's hash in each view, with some columns left out."""
+        hashes = np.concatenate(list(self.map_blocks(partial(_view_hashes, without))))
+        if self.present is not None and self.present.shape == hashes.shape:  # or the views were joined
+            hashes[~self.present] = ABSENT
+        return hashes
+
+    @property
+    def _required_classes(self) -> np.ndarray | None:
+        """The codes that every training set must hold."""
+        return self.target.strata if self.target.needs_every_stratum else None
 
     @property
     def schema(self) -> list[Schema]:
@@ -160,11 +180,24 @@ class TrainingData:
         return self.workspace.local.threads
 
     def folds(self, count: int = 5, seed: int | None = None) -> list[Fold]:
-        """Seeded (training rows, test rows) that keep groups whole and train on every class."""
+        """Seeded (training rows, test rows) that keep groups whole and train on every class.
+
+        With ``times``, each tests one of the later periods and trains on the rows before it.
+        """
+        if self.times is not None and (forward := forward_folds(self.times, count, self._required_classes)):
+            return forward
         return make_folds(self.target.strata, count, self.seed if seed is None else seed, self.groups)
 
     def hold_out(self, fraction: float) -> np.ndarray:
-        """A seeded mask of about this share of the rows, in whole groups, that leaves every class a row."""
+        """A seeded mask of about this share of the rows, in whole groups, that leaves every class a row.
+
+        With ``times``, they are the latest rows.
+        """
+        if (
+            self.times is not None
+            and (latest := latest_rows(self.times, fraction, self._required_classes)).any()
+        ):
+            return latest
         return hold_out(self.target.strata, fraction, self.seed, self.groups)
 
     def sample(self, size: int, least: int = 2) -> np.ndarray:
@@ -228,6 +261,7 @@ class TrainingData:
             summaries={},
             settled_kernel=None,
             present=None if self.present is None else self.present[rows],
+            times=None if self.times is None else self.times[rows],
             known_groups=None if self.known_groups is None else self.known_groups[rows],
         )
 

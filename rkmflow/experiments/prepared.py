@@ -114,7 +114,10 @@ class PreparedModel(BaseEstimator):
         """Hand the preprocessed rows to the model, which stores them for a search and a fit."""
         labels = None if self.model.target_kind == "none" else train.labels
         weights = train.weights if weights is None else weights
-        return self.model.read_training(Views(views, train.row_numbers), labels, weights, train.groups)
+        data = self.model.read_training(Views(views, train.row_numbers), labels, weights, train.groups)
+        if (times := train.split_times) is not None:
+            data.times = times if weights is None else times[weights > 0]
+        return data
 
     def note_training_rows(self, train: Dataset) -> None:
         """Keep a summary of each column, a typical row for :meth:`explain`, and the rows' hashes."""

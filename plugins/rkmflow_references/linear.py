@@ -11,7 +11,7 @@ from rkmflow_references.handover import for_sklearn, normalised, outcomes_of, re
 MOST_ITERATIONS = 2000
 
 
-class _Linear(Model):
+class PenalisedLinear(Model):
     """A penalised linear function of the joined views.
 
     Parameters
@@ -41,7 +41,7 @@ class _Linear(Model):
         return (-self.C,)
 
 
-class Logistic(_Linear, Classifier):
+class Logistic(PenalisedLinear, Classifier):
     """scikit-learn's LogisticRegression on the joined views, which should be standardised.
 
     Examples
@@ -71,7 +71,7 @@ class Logistic(_Linear, Classifier):
         return "log_odds"
 
 
-class LinearRegressor(_Linear, Regressor):
+class LinearRegressor(PenalisedLinear, Regressor):
     """scikit-learn's Ridge, with alpha = 1 / C, on the joined views, which should be standardised.
 
     Examples

@@ -13,6 +13,7 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import class_counts
 from rkmflow.data.times import earliest_of_group, has_a_future, splits_by_time, time_note
 from rkmflow.errors import InputError
+from rkmflow.estimator.target import Target
 from rkmflow.rows.duplicates import Copies
 from rkmflow.rows.folds import Fold, hold_out, make_folds, number_strata
 from rkmflow.rows.forward import forward_folds, latest_rows
@@ -20,17 +21,18 @@ from rkmflow.rows.groups import merge_groups
 
 
 def strata_of(dataset: Dataset) -> np.ndarray:
-    """The codes that splits keep in proportion: classes, bins of a numeric label, or all alike."""
+    """The codes that splits keep in proportion: the target's strata, or all alike without labels."""
     if dataset.labels is None:
         return np.zeros(dataset.n_rows, np.int32)
-    if dataset.target == "numbers":
-        return number_strata(dataset.labels)
+    if not (target := Target.named(dataset.target)).needs_every_stratum:
+        return target.read(dataset.labels).strata
+    # Classes, without sorting a copy of millions of labels.
     return np.searchsorted(class_counts(dataset.labels)[0], dataset.labels).astype(np.int32)
 
 
 def _classes_of(dataset: Dataset) -> np.ndarray | None:
     """The codes that every training set must hold."""
-    return strata_of(dataset) if dataset.target == "classes" else None
+    return strata_of(dataset) if Target.named(dataset.target).needs_every_stratum else None
 
 
 def grouped(dataset: Dataset, on: bool = True) -> Dataset:

@@ -17,6 +17,7 @@ from rkmflow.estimator.configurable import Configurable
 from rkmflow.estimator.fitted import Fitted, new_machine
 from rkmflow.estimator.inputs import reading
 from rkmflow.estimator.inputs.data import TrainingData, as_float
+from rkmflow.estimator.inputs.labels import weight_array
 from rkmflow.estimator.inputs.layout import TrainingLayout
 from rkmflow.estimator.inputs.views import ViewsLike, as_views, matched_to
 from rkmflow.estimator.missing_views.view_models import fit_view_models
@@ -346,6 +347,15 @@ def matched_for_scoring(
     """The arguments of a fitted model's ``score``, with the rows in one order."""
     views = as_views(X, model._machine().views, type(model).__name__)
     return views, *matched_to(views, y=y, sample_weight=sample_weight)
+
+
+def target_score(model: Any, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
+    """A fitted model's score on these rows, as its kind of target measures it."""
+    views, y, sample_weight = matched_for_scoring(model, X, y, sample_weight)
+    values, target = np.concatenate(list(model.value_blocks(views))), model.read_target(y)
+    if len(target) != len(values):
+        raise InputError(f"X has {len(values)} rows, but y has {len(target)}. Give one outcome for each row.")
+    return target.score(values, weight_array(1 if sample_weight is None else sample_weight, len(target)))
 
 
 def _decided(block: Block, machine: Model) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rkmflow.experiments.scores.metrics import METRICS
 
-_AREAS = ("auc", "average_precision")
+_AREAS = ("auc", "average_precision", "concordance")
 """They lie between 0 and 1, but are not shares of rows, and their readers know them as decimals."""
 
 

@@ -12,6 +12,7 @@ from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.classes import class_places
 from rkmflow.report.charts import COLOURS, ORDERED_COLOURS, Axis, Chart, Series
 from rkmflow.report.numbers import short
+from rkmflow.report.survival_chart import survival_charts
 
 Columns = Mapping[str, np.ndarray]
 
@@ -30,8 +31,15 @@ def prediction_charts(results: Json, columns: Columns) -> list[Chart]:
 
 def _class_charts(results: Json, columns: Columns) -> Iterator[Chart]:
     predictions = _class_predictions(results, columns)
-    yield from _ranking_curves(predictions)
+    flagged = None if predictions.decision is None else predictions.predicted == predictions.positive
+    yield from _ranking_curves(_curve_inputs(predictions), flagged)
     yield from _calibration(predictions)
+
+
+def _label_charts(results: Json, columns: Columns) -> Iterator[Chart]:
+    names = list(results["by_label"])[: len(COLOURS)]
+    curves = {name: (columns[f"label_{name}"] == 1, columns[f"probability_{name}"]) for name in names}
+    return _ranking_curves(curves, flagged=None)
 
 
 def _some_rows(count: int, most: int = MOST_DOTS) -> np.ndarray:
@@ -79,8 +87,11 @@ def _curve_inputs(predictions: _ClassPredictions) -> dict[str, tuple[np.ndarray,
     return {f"all {count} classes, pooled": (members, values)}
 
 
-def _ranking_curves(predictions: _ClassPredictions) -> Iterator[Chart]:
-    curves = {name: pair for name, pair in _curve_inputs(predictions).items() if 0 < pair[0].mean() < 1}
+def _ranking_curves(
+    inputs: dict[str, tuple[np.ndarray, np.ndarray]], flagged: np.ndarray | None
+) -> Iterator[Chart]:
+    """ROC and precision-recall curves. ``flagged`` rows mark the model's threshold on a single curve."""
+    curves = {name: pair for name, pair in inputs.items() if 0 < pair[0].mean() < 1}
     if not curves:
         return
     roc = [_DIAGONAL]
@@ -91,8 +102,7 @@ def _ranking_curves(predictions: _ClassPredictions) -> Iterator[Chart]:
         found.append(Series(np.r_[0, recall], np.r_[precision[0], precision], name=name, colour=colour))
     if len(curves) == 1:
         found.insert(0, Series([0, 1], [members.mean()] * 2, "guide"))
-    if predictions.decision is not None:
-        flagged = predictions.predicted == predictions.positive
+    if flagged is not None:
         chosen = Series([flagged[~members].mean()], [flagged[members].mean()], "marks", _CHOSEN, COLOURS[1])
         roc.append(chosen)
         if flagged.any():
@@ -237,6 +247,8 @@ class Section(NamedTuple):
 BY_TASK = {
     "classification": Section("Thresholds and probabilities", _class_charts),
     "regression": Section("Errors", _residual_plots),
+    "labels": Section("Thresholds", _label_charts),
+    "survival": Section("Survival by risk", survival_charts),
     "components": Section("Where the rows lie", _score_plots),
     "clusters": Section("Where the rows lie", _score_plots),
 }

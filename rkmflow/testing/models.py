@@ -15,6 +15,7 @@ from rkmflow.estimator.bordered import BorderedModel
 from rkmflow.estimator.inputs.views import Views
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Ladder
+from rkmflow.estimator.target import Target
 from rkmflow.modelfile import load
 from rkmflow.search.estimator import RKMSearchCV
 from rkmflow.testing.samples import (
@@ -27,6 +28,8 @@ from rkmflow.testing.samples import (
     values_of,
 )
 
+LEAST_SCORES = {"accuracy": 0.75, "r2": 0.5, "mean_auc": 0.75, "concordance": 0.65}
+
 
 def learns(model: Model) -> None:
     for classes in (2, 3):
@@ -37,11 +40,12 @@ def learns(model: Model) -> None:
         if model.target_kind == "none":
             _require_structure(fitted, queries, y[60:])
             continue
-        shape = (30, classes) if model.target_kind == "classes" and classes > 2 else (30,)
+        target = Target.named(model.target_kind).read(labels)
+        shape = (30,) if target.n_columns == 1 else (30, target.n_columns)
         require(values.shape == shape, f"the model's values have shape {values.shape}, not {shape}")
-        metric, least = ("accuracy", 0.75) if model.target_kind == "classes" else ("R2", 0.5)
         score = fitted.score(queries, labels[60:])
-        require(score > least, f"{metric} is {score:.2f} on {classes} well separated clusters")
+        message = f"{target.scorer} is {score:.2f} on {classes} well separated clusters"
+        require(score > LEAST_SCORES[target.scorer], message)
 
 
 def _require_structure(fitted: Any, queries: list[np.ndarray], clusters: np.ndarray) -> None:
@@ -99,13 +103,12 @@ def takes_every_input(model: Model) -> None:
 
 
 def honours_weights(model: Model) -> None:
-    views, y = sample(model)
-    y[::5] = 1 - y[::5]
+    views, y = sample(model, noisy=True)
     plain = values_of(fit_copy(model, [view[20:] for view in views], y[20:]), views)
     masked = values_of(fit_copy(model, views, y, np.arange(len(y)) >= 20), views)
     require_close(masked, plain, "a weight of zero does not drop the row")
     # Uneven within each class too: a model such as a class's weighted mean sees only that.
-    uneven = np.where(y, 1, 0.01) * (1 + np.arange(len(y)) % 3)
+    uneven = np.where(sample(Model(), noisy=True)[1], 1, 0.01) * (1 + np.arange(len(y)) % 3)
     try:
         weighted = fit_copy(model, views, y, (np.arange(len(y)) >= 20) * uneven)
     except InputError:
@@ -136,8 +139,7 @@ def can_be_searched(model: Model) -> None:
     """The search, with its fast path and its reuse of work, scores the grid's corners as plain fits do."""
     from sklearn.model_selection import GridSearchCV, KFold
 
-    views, y = sample(model)
-    y[::5] = 1 - y[::5]
+    views, y = sample(model, noisy=True)
     for mode in ("paper", "auto"):
         space = {
             k: v.values() if isinstance(v, Ladder) else v for k, v in model.search_space(mode, ()).items()

@@ -19,15 +19,26 @@ from rkmflow.registry import plugins
 from rkmflow.solvers.system import BorderedSystem
 
 
-def sample(model: Model, n: int = 90, classes: int = 2) -> tuple[list[np.ndarray], np.ndarray]:
-    """Two views of clusters that any model can tell apart, and the clusters' numbers as the target.
+def sample(
+    model: Model, n: int = 90, classes: int = 2, noisy: bool = False
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Two views of clusters that any model can tell apart, and a target that follows the clusters.
 
-    No value is negative.
+    No value is negative. If ``noisy``, every fifth row has the other cluster's target.
     """
     random = np.random.default_rng(0)
     y = random.permutation(np.arange(n) % (classes + 1) % classes)
     views = [np.abs(2 * np.eye(classes, d)[y] + random.normal(0.5, 0.5, (n, d))) for d in (4, 3)]
-    return views, y + random.normal(0, 0.05, n) if model.target_kind == "numbers" else y
+    if noisy:
+        y[::5] = 1 - y[::5]
+    noise = random.normal(0, 0.05, n)
+    targets = {
+        "numbers": y + noise,
+        "counts": np.exp(y + noise),
+        "labels": np.column_stack([y == 0, y == classes - 1]),
+        "survival": np.column_stack([np.exp(y + noise), np.arange(n) % 7 > 0]),
+    }
+    return views, targets.get(model.target_kind, y)
 
 
 def fit_copy(model: Model, views: ViewsLike, y: np.ndarray, weights: Any = None, **params: object) -> Any:

@@ -145,7 +145,7 @@ class Widthless(Kernel):
     [
         (Centroids, "honours_weights", "weights are ignored"),
         (Backwards, "learns", "accuracy is"),
-        (Mean, "learns", "R2 is"),
+        (Mean, "learns", "r2 is"),
         (Projection, "learns", "silhouette"),
         (Alternating, "learns", "Rand index"),
         (Unseeded, "is_repeatable", "two fits differ"),

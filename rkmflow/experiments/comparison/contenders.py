@@ -10,6 +10,8 @@ from rkmflow.advice import setting
 from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.target import Target
+from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.parameters import BOOLEAN, Rule, integer, is_list, one_of
 from rkmflow.registry import choices, plugins
 
@@ -43,7 +45,8 @@ class Contender:
     def target_kinds(self) -> set[str]:
         """The kinds of label that it takes, itself or through its counterpart."""
         model = _blank(self.model)
-        return {model.target_kind, _blank(model.counterpart or model).target_kind}
+        own = [Target.named(each.target_kind) for each in (model, _blank(model.counterpart or model))]
+        return {kind for kind in KINDS if any(target.includes(kind) for target in own)}
 
     def build(self, seed: int = 0, memory: str | int = "auto") -> Model:
         model = _blank(self.model)
@@ -65,7 +68,7 @@ class Contender:
     def suited_to(self, target: str) -> Self | None:
         """This contender or its counterpart, whichever learns this kind of label."""
         model = _blank(self.model)
-        if model.target_kind == target:
+        if Target.named(model.target_kind).includes(target):
             return self
         if model.counterpart and target in self.target_kinds and isinstance(self.model, str):
             return replace(self, model=model.counterpart)

@@ -121,16 +121,19 @@ class ComparisonPlan:
         return self.method.metric
 
     @property
+    def metric_kinds(self) -> list[str]:
+        """The kinds of target that the metric can score."""
+        named = self.metric in METRICS
+        return [kind for kind in KINDS if not named or self.metric in Target.named(kind).metrics]
+
+    @property
     def target(self) -> str:
         """The kind of target that the labels must be read as, or "auto" if several would do."""
         if any(self.noise) or self.published:
             return ClassTarget.kind
-        kinds = set(KINDS)
-        if self.metric in METRICS:
-            kinds = {kind for kind in kinds if self.metric in Target.named(kind).metrics}
-        if len(kinds) > 1:
-            kinds = kinds.intersection(*(own.target_kinds for own in self.contenders if not own.optional))
-        return kinds.pop() if len(kinds) == 1 else "auto"
+        required = [own.target_kinds for own in self.contenders if not own.optional]
+        kinds = set(self.metric_kinds).intersection(*required) or set(self.metric_kinds)
+        return next((kind for kind in kinds if all(map(Target.named(kind).includes, kinds))), "auto")
 
     def suited_to(self, target: str) -> Self:
         """The plan with the models and the metric for this kind of label."""

@@ -149,6 +149,8 @@ def _load(comparison: Comparison) -> dict[str, Dataset]:
 def _load_one(source: DatasetSource, plan: ComparisonPlan) -> tuple[Dataset, DatasetFacts]:
     as_read = source.load(plan.target).persisted(plan.memory)
     check_trainable(as_read)
+    if as_read.target not in plan.metric_kinds:
+        as_read = as_read.with_target(plan.metric_kinds[0])
     checksum = as_read.checksum()
     dataset = grouped(as_read, plan.keep_together)
     own_test = dataset.test is not None
@@ -174,13 +176,14 @@ def _load_one(source: DatasetSource, plan: ComparisonPlan) -> tuple[Dataset, Dat
 
 def _one_target(datasets: dict[str, Dataset]) -> str:
     kinds = by_reason({title: dataset.target for title, dataset in datasets.items()})
-    if len(kinds) > 1:
-        found = "; ".join(f"{kind} in {', '.join(titles)}" for kind, titles in kinds.items())
-        raise InputError(
-            f"The labels are of two kinds, which no one metric scores: {found}. Compare them separately, or "
-            "name a metric, and all are read as it needs."
-        )
-    return next(iter(kinds))
+    for kind in kinds:
+        if all(map(Target.named(kind).includes, kinds)):
+            return kind
+    found = "; ".join(f"{kind} in {', '.join(titles)}" for kind, titles in kinds.items())
+    raise InputError(
+        f"The labels are of two kinds, which no one metric scores: {found}. Compare them separately, or "
+        "name a metric, and all are read as it needs."
+    )
 
 
 def _cells(comparison: Comparison, title: str, dataset: Dataset) -> list[Cell]:

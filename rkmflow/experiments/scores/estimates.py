@@ -29,20 +29,20 @@ def ratio(
     numerators: np.ndarray, denominators: np.ndarray, weights: np.ndarray | None = None
 ) -> Estimate | None:
     """The ratio of two sums over the rows, or None if the second is zero."""
-    weights = _or_ones(weights, len(numerators))
+    weights = or_ones(weights, len(numerators))
     if not (total := float(weights @ denominators)):
         return None
     value = float(weights @ numerators) / total
     return Estimate(
-        value, weights * (numerators - value * denominators) / total, _trials(denominators, weights)
+        value, weights * (numerators - value * denominators) / total, effective_count(denominators, weights)
     )
 
 
-def _or_ones(weights: np.ndarray | None, count: int) -> np.ndarray:
+def or_ones(weights: np.ndarray | None, count: int) -> np.ndarray:
     return np.ones(count) if weights is None else weights
 
 
-def _trials(members: np.ndarray, weights: np.ndarray) -> float:
+def effective_count(members: np.ndarray, weights: np.ndarray) -> float:
     """The number of equally weighted rows that would be as informative as these (Kish)."""
     return float((weights @ members) ** 2 / (weights**2 @ members))
 
@@ -81,7 +81,7 @@ def area_under_roc(
     """The AUC, with DeLong's influences: the share of the other side that a row is ranked rightly against."""
     if members.all() or not members.any():
         return None
-    weights = _or_ones(weights, len(values))
+    weights = or_ones(weights, len(values))
     levels, inside, outside = _tallies(values, members, weights)
     n_inside = inside.sum()
     n_outside = outside.sum()
@@ -92,7 +92,7 @@ def area_under_roc(
         members, ((others_below - value) / n_inside)[levels], ((members_above - value) / n_outside)[levels]
     )
     return Estimate(
-        value, weights * influence, 2 / (1 / _trials(members, weights) + 1 / _trials(~members, weights))
+        value, weights * influence, 2 / (1 / effective_count(members, weights) + 1 / effective_count(~members, weights))
     )
 
 
@@ -102,7 +102,7 @@ def mean_precision(
     """The average precision: the mean, over the members, of the precision at each one's value."""
     if not members.any():
         return None
-    weights = _or_ones(weights, len(values))
+    weights = or_ones(weights, len(values))
     levels, inside, outside = _tallies(-values, members, weights)
     flagged = (inside + outside).cumsum()
     precisions = inside.cumsum() / flagged
@@ -111,4 +111,4 @@ def mean_precision(
     as_member = precisions - value + (inside * (1 - precisions) / flagged)[::-1].cumsum()[::-1]
     as_other = -(inside * precisions / flagged)[::-1].cumsum()[::-1]
     influence = np.where(members, as_member[levels], as_other[levels]) / inside.sum()
-    return Estimate(value, weights * influence, _trials(members, weights))
+    return Estimate(value, weights * influence, effective_count(members, weights))

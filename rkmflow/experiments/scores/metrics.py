@@ -45,7 +45,10 @@ _ALL = [
     Metric("r2", "R2", "r2", "explained"),
     Metric("rmse", "RMSE", "neg_root_mean_squared_error", "loss"),
     Metric("mae", "MAE", "neg_mean_absolute_error", "loss"),
+    Metric("poisson_deviance", "Poisson deviance", "neg_mean_poisson_deviance", "loss"),
     Metric("coverage", "coverage of the prediction intervals"),
+    Metric("concordance", "concordance", "concordance"),
+    Metric("integrated_brier", "integrated Brier score", scale="loss"),
 ]
 METRICS = {metric.name: metric for metric in _ALL}
 

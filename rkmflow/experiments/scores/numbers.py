@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import kl_div
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.estimator.regressor import Regressor
-from rkmflow.estimator.target import NumberTarget
+from rkmflow.estimator.target import CountTarget, NumberTarget
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.estimates import Estimate, average, mean, ratio, root
 from rkmflow.experiments.scores.predictions import Columns, Predictions, numbered_columns
@@ -82,7 +83,19 @@ class NumberPredictions(Predictions):
     def mae(self, truth: np.ndarray) -> Estimate:
         return mean(_by_target(np.abs(self.predicted - truth)).mean(axis=0), self.weights)
 
+    def poisson_deviance(self, truth: np.ndarray) -> Estimate | None:
+        """2 (y log(y / m) - y + m), for predictions m that are all positive."""
+        if (self.predicted <= 0).any() or (truth < 0).any():
+            return None
+        return mean(_by_target(2 * kl_div(truth, self.predicted)).mean(axis=0), self.weights)
+
     def coverage(self, truth: np.ndarray) -> Estimate | None:
         if self.lower is None or self.upper is None:
             return None
         return mean(_by_target((self.lower <= truth) & (truth <= self.upper)).mean(axis=0), self.weights)
+
+
+class CountPredictions(NumberPredictions):
+    """Predicted means of counts or amounts, which are scored by their deviance too."""
+
+    target = CountTarget

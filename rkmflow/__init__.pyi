@@ -21,11 +21,21 @@ from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.views import Views
 from rkmflow.estimator.kernel import KernelClassifier, KernelModel, KernelRegressor
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.multilabel import MultiLabelClassifier
 from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.reweighted import ReweightedClassifier, ReweightedModel, ReweightedRegressor
 from rkmflow.estimator.solving.problem import Problem, Weighting
 from rkmflow.estimator.space import Ladder, Space
-from rkmflow.estimator.target import ClassTarget, NoTarget, NumberTarget, Target
+from rkmflow.estimator.survival import SurvivalModel
+from rkmflow.estimator.target import (
+    ClassTarget,
+    CountTarget,
+    LabelsTarget,
+    NoTarget,
+    NumberTarget,
+    SurvivalTarget,
+    Target,
+)
 from rkmflow.estimator.transformer import KernelTransformer
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.hookspecs import hookimpl
@@ -49,6 +59,8 @@ from rkmflow.workflow.comparison.compare import compare
 from rkmflow.workflow.comparison.result import ComparisonResult
 from rkmflow.workflow.run import Run
 from rkmflow.workflow.train import train
+from rkmflow_references import RidgeCox
+from rkmflow_rkm import CoxRKM, MultiLabelRKM, PoissonRKM
 
 __version__: str
 __all__ = [
@@ -68,6 +80,8 @@ __all__ = [
     "ClusterError",
     "ComparisonResult",
     "CompositeKernel",
+    "CountTarget",
+    "CoxRKM",
     "Dataset",
     "DistanceKernel",
     "DriftWarning",
@@ -81,6 +95,7 @@ __all__ = [
     "KernelRegressor",
     "KernelSum",
     "KernelTransformer",
+    "LabelsTarget",
     "Ladder",
     "Laplacian",
     "Learned",
@@ -91,10 +106,13 @@ __all__ = [
     "Matrix",
     "Model",
     "ModelFileError",
+    "MultiLabelClassifier",
+    "MultiLabelRKM",
     "NoTarget",
     "NumberTarget",
     "Operator",
     "PluginError",
+    "PoissonRKM",
     "Polynomial",
     "Precomputed",
     "PreparedModel",
@@ -105,12 +123,15 @@ __all__ = [
     "ReweightedClassifier",
     "ReweightedModel",
     "ReweightedRegressor",
+    "RidgeCox",
     "Rule",
     "Run",
     "Solution",
     "SolveReport",
     "Space",
     "StorageError",
+    "SurvivalModel",
+    "SurvivalTarget",
     "Target",
     "TrainingData",
     "ViewSummary",

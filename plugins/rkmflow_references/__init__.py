@@ -6,7 +6,15 @@ from rkmflow_references.cox import RidgeCox
 from rkmflow_references.forest import Forest, ForestRegressor
 from rkmflow_references.linear import LinearRegressor, Logistic
 
-__all__ = ["Boosting", "BoostingRegressor", "Forest", "ForestRegressor", "LinearRegressor", "Logistic", "RidgeCox"]
+__all__ = [
+    "Boosting",
+    "BoostingRegressor",
+    "Forest",
+    "ForestRegressor",
+    "LinearRegressor",
+    "Logistic",
+    "RidgeCox",
+]
 
 FALLBACK = True
 """These names are common ones, so another plugin may take them."""

@@ -15,7 +15,7 @@ from rkmflow.data.times import earliest_of_group, has_a_future, splits_by_time, 
 from rkmflow.errors import InputError
 from rkmflow.estimator.target import Target
 from rkmflow.rows.duplicates import Copies
-from rkmflow.rows.folds import Fold, hold_out, make_folds, number_strata
+from rkmflow.rows.folds import Fold, hold_out, make_folds
 from rkmflow.rows.forward import forward_folds, latest_rows
 from rkmflow.rows.groups import merge_groups
 

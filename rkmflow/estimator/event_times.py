@@ -56,7 +56,9 @@ def follow_up_order(time: np.ndarray, event: np.ndarray) -> np.ndarray:
     return 2 * np.unique(time, return_inverse=True)[1] + (event == 0)
 
 
-def later_and_lower(order: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def later_and_lower(
+    order: np.ndarray, risk: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For each row, the weight of the rows later in ``order``, and of those among them with a lower risk.
 
     An equal risk counts half. Two rows' places in the order first differ in one binary digit, so one sort
@@ -71,7 +73,9 @@ def later_and_lower(order: np.ndarray, risk: np.ndarray, weights: np.ndarray) ->
         late = np.flatnonzero(is_late)[np.argsort(key[is_late])]
         weight_below = np.append(0, weights[late].cumsum())
         edges = [family, key, key + 1, family + len(order)]
-        start, below, up_to, end = (weight_below[np.searchsorted(key[late], edge[~is_late])] for edge in edges)
+        start, below, up_to, end = (
+            weight_below[np.searchsorted(key[late], edge[~is_late])] for edge in edges
+        )
         later[~is_late] += end - start
         lower[~is_late] += (below + up_to) / 2 - start
     return later, lower

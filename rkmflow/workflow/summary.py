@@ -80,7 +80,9 @@ def _scores(results: Json) -> list[str]:
         )
         advice = f"expect that of future rows, and set {setting('data.time', latest['time'])}"
         lines.insert(1, f"BUT {later} {_title(leading, results)} {_score(leading, latest)}: {advice}")
-    if areas := [f"{name} {own['auc']:.3f}" for name, own in results.get("by_label", {}).items() if own["auc"]]:
+    if areas := [
+        f"{name} {own['auc']:.3f}" for name, own in results.get("by_label", {}).items() if own["auc"]
+    ]:
         lines.append(f"these are means over the labels; AUC of each: {listing(areas, _VIEWS_SHOWN)}")
     for kind, part in results.get("by_group", {}).items():
         line = f"{kind} groups: {counted(part['n_test'], 'row')}"

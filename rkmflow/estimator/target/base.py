@@ -5,13 +5,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.inputs.labels import encode, label_array, number_array
-from rkmflow.rows.folds import number_strata
-
-
 
 
 class Target:

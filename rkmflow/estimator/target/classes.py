@@ -1,17 +1,14 @@
 """The target of classes."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.inputs.labels import encode, label_array, number_array
-from rkmflow.rows.folds import number_strata
-
-
+from rkmflow.estimator.inputs.labels import encode, label_array
 from rkmflow.estimator.target.base import Target
 
 
@@ -94,5 +91,3 @@ class ClassTarget(Target):
                 f"y has only one class ({self.classes[present].tolist()}), and a classifier needs more."
             )
         return replace(self, classes=self.classes[present], labels=labels)
-
-

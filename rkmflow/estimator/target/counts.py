@@ -36,5 +36,7 @@ class CountTarget(NumberTarget):
 
     def for_training(self) -> Self:
         if not self.values.any(axis=0).all():
-            raise InputError("Every count is 0, so nothing can be learned. Check that it is the right column.")
+            raise InputError(
+                "Every count is 0, so nothing can be learned. Check that it is the right column."
+            )
         return self

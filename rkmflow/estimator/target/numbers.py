@@ -1,18 +1,14 @@
 """The target of numbers."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax
 
-from rkmflow.errors import InputError
-from rkmflow.estimator.inputs.labels import encode, label_array, number_array
-from rkmflow.rows.folds import number_strata
-
-
+from rkmflow.estimator.inputs.labels import number_array
 from rkmflow.estimator.target.base import Target
+from rkmflow.rows.folds import number_strata
 
 
 @dataclass(eq=False)
@@ -78,5 +74,3 @@ class NumberTarget(Target):
 
     def on_value_scale(self) -> np.ndarray:
         return self.values
-
-

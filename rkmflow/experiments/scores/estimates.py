@@ -92,7 +92,9 @@ def area_under_roc(
         members, ((others_below - value) / n_inside)[levels], ((members_above - value) / n_outside)[levels]
     )
     return Estimate(
-        value, weights * influence, 2 / (1 / effective_count(members, weights) + 1 / effective_count(~members, weights))
+        value,
+        weights * influence,
+        2 / (1 / effective_count(members, weights) + 1 / effective_count(~members, weights)),
     )
 
 

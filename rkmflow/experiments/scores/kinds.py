@@ -3,12 +3,18 @@
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.scores.classes import ClassPredictions
 from rkmflow.experiments.scores.labels import LabelPredictions
-from rkmflow.experiments.scores.survival import SurvivalPredictions
 from rkmflow.experiments.scores.numbers import CountPredictions, NumberPredictions
 from rkmflow.experiments.scores.predictions import Predictions
+from rkmflow.experiments.scores.survival import SurvivalPredictions
 from rkmflow.rows.blocks import Block
 
-_CLASSES: list[type[Predictions]] = [ClassPredictions, NumberPredictions, CountPredictions, LabelPredictions, SurvivalPredictions]
+_CLASSES: list[type[Predictions]] = [
+    ClassPredictions,
+    NumberPredictions,
+    CountPredictions,
+    LabelPredictions,
+    SurvivalPredictions,
+]
 KINDS = {predictions.target.kind: predictions for predictions in _CLASSES}
 
 

@@ -47,7 +47,9 @@ class LabelPredictions(Predictions):
         return mean_area(values, labels)
 
     def trivial(self, training_labels: np.ndarray, training_weights: np.ndarray | None = None) -> Self:
-        shares = np.broadcast_to(np.average(training_labels, axis=0, weights=training_weights), self.predicted.shape)
+        shares = np.broadcast_to(
+            np.average(training_labels, axis=0, weights=training_weights), self.predicted.shape
+        )
         return replace(self, predicted=shares > 0.5, probabilities=shares)
 
     def columns(self, dataset: Dataset) -> Columns:

@@ -39,7 +39,7 @@ class NumberPredictions(Predictions):
         predicted = model.predict(views)
         if not hasattr(model, "predict_interval"):
             return cls(predicted)
-        bounds = model.interval_of(predicted, INTERVAL_LEVEL)
+        bounds = model.predict_interval(views, INTERVAL_LEVEL)
         return cls(predicted, bounds[..., 0], bounds[..., 1])
 
     @classmethod

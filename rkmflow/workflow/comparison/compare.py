@@ -24,8 +24,12 @@ USUAL_MODELS = (
     "tmvrkm",
     "svc",
     "regressor",
+    "poisson_rkm",
+    "cox_rkm",
+    "multilabel_rkm",
     "logistic",
     "linear",
+    "ridge_cox",
     "forest",
     "boosting",
 )

@@ -20,7 +20,7 @@ from rkmflow.rows.view import sample_rows
 MOST_CURVES = 6
 POINTS = 13
 """The quantiles of a number, or the commonest levels of a category."""
-FEWEST_ROWS, MOST_ROWS = 30, 100
+FEWEST_ROWS, MOST_ROWS = 10, 100
 """The rows over which each point is a mean."""
 _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 2**19

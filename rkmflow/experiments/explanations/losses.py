@@ -75,11 +75,14 @@ class LossMeter:
         weights = self._weights(rows)
         donors = np.random.default_rng(self.seed).choice(len(self.strata), (draws, len(rows)), p=self.weights)
         affected = [self.probe.present[self.probe.columns.view_of(columns[0])][rows] for columns in sets]
-        answers = self.probe.answers(
-            Swap(np.tile(rows[own], draws), donors[:, own].ravel(), columns)
-            for columns, own in zip(sets, affected, strict=True)
-            if own.any()
-        )
+        if len(sets) == 1 and len(sets[0]) == len(self.probe.columns):  # each row becomes its donor
+            answers = iter([self.intact[donors]])
+        else:
+            answers = self.probe.answers(
+                Swap(np.tile(rows[own], draws), donors[:, own].ravel(), columns)
+                for columns, own in zip(sets, affected, strict=True)
+                if own.any()
+            )
         for own in affected:
             moves = np.zeros((draws, len(rows), self.intact.shape[1]))
             if own.any():

@@ -10,7 +10,7 @@ import numpy as np
 from rkmflow.errors import InputError
 from rkmflow.estimator.confidence.held_out import HeldOut
 from rkmflow.estimator.configurable import still_holds
-from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.data import Queries, TrainingData
 from rkmflow.estimator.inputs.precomputed import shortened
 from rkmflow.estimator.inputs.reading import read_queries
 from rkmflow.estimator.inputs.views import ViewsLike
@@ -226,6 +226,11 @@ class BorderedModel(KernelModel):
     ) -> Iterator[np.ndarray]:
         expansion = self._expansion().without_views(absent, workspace)
         return map(self.decisions, expansion.margin_blocks(rows, workspace))
+
+    def _distances(self, queries: Queries, of_training_rows: bool = False) -> np.ndarray:
+        """How unlike the support each row is, which a regressor's intervals follow."""
+        are_own = of_training_rows and self.hidden_features_ is not None
+        return self._expansion().dissimilarity(queries.rows, queries.workspace, are_own)
 
     def view_shares(self, X: ViewsLike) -> ViewShares:
         """Each view's term of the decision value, and the bias that completes it.

@@ -161,7 +161,7 @@ class Classifier(ClassifierMixin, Model):
         if goal == "auto" and (self.class_weight is not None or not is_uneven(data.labels, weights)):
             goal = None
         scale = self.decision_scale()
-        if self.probability == "auto" and scale and not held_out.of_view_blend:
+        if self.probability == "auto" and scale and held_out.view_models is None:
             self.calibration_ = tuple(known_link(scale, data.n_classes))  # type: ignore[assignment]
         needs_link = bool(self.probability) and self.calibration_ is None
         if goal is None and not needs_link:

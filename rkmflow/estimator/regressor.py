@@ -1,6 +1,6 @@
 """Models that predict numbers."""
 
-import math
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,16 +9,17 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from rkmflow.advice import setting
 from rkmflow.errors import InputError
 from rkmflow.estimator.confidence.held_out import HeldOutValues, as_columns
-from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.confidence.intervals import EqualIntervals, Intervals, floor_of
+from rkmflow.estimator.fitted import Fitted
+from rkmflow.estimator.inputs.data import Queries, TrainingData
+from rkmflow.estimator.inputs.reading import read_queries
 from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.model import SWITCH, Model, matched_for_scoring
 from rkmflow.estimator.target import NumberTarget
 from rkmflow.parameters import POSITIVE, Rule
 
-MOST_ERRORS = 2000
 _LEVEL = Rule("a probability between 0 and 1", lambda x: POSITIVE.accepts(x) and x < 1)
 
 
@@ -33,11 +34,9 @@ class Regressor(RegressorMixin, Model):
     intervals : bool or "auto", default=False
         Whether to measure held-out errors for ``predict_interval``. "auto" gives up if no row can be
         held out.
-
-    Attributes
-    ----------
-    held_out_errors_ : ndarray of shape (m, targets) or None
-        Evenly spaced quantiles of the absolute held-out errors.
+    never_negative : bool or "auto", default=False
+        Whether a negative prediction becomes 0. "auto" does so for a target that is never negative in
+        training. The bounds of such a target's intervals are never negative either way.
 
     Examples
     --------
@@ -52,11 +51,12 @@ class Regressor(RegressorMixin, Model):
     """
 
     intervals: bool | str = False
+    never_negative: bool | str = False
 
     target_kind: ClassVar[str] = "numbers"
     most_trial_rows: ClassVar[int] = 20_000  # the errors of a much smaller model would be too large
-    rules: ClassVar[dict[str, Rule]] = {"intervals": SWITCH}
-    record: ClassVar[tuple[str, ...]] = ("target_shape_", "held_out_errors_")
+    rules: ClassVar[dict[str, Rule]] = {"intervals": SWITCH, "never_negative": SWITCH}
+    record: ClassVar[tuple[str, ...]] = ("target_shape_", "floor_", "intervals_")
 
     def read_target(self, y: ArrayLike | None) -> NumberTarget:
         target = NumberTarget.read(y)
@@ -69,7 +69,11 @@ class Regressor(RegressorMixin, Model):
 
     def note_target(self, target: NumberTarget) -> None:  # type: ignore[override]
         self.target_shape_ = target.y.shape[1:]
-        self.held_out_errors_: np.ndarray | None = None
+        self.intervals_: Intervals | EqualIntervals | None = None
+        self.floor_: np.ndarray | None = None
+        if self.never_negative:
+            outcomes = target.y if self.never_negative == "auto" else np.abs(target.y)
+            self.floor_ = floor_of(outcomes).reshape(self.target_shape_)
 
     def for_trial(self) -> Self:
         return super().for_trial().set_params(intervals=False)
@@ -78,11 +82,21 @@ class Regressor(RegressorMixin, Model):
         found = held_out.get(demanded=self.intervals != "auto") if self.intervals else None
         if found is None:
             return
-        errors = as_columns(np.abs(data.target.take(found.rows).y - found.values))
-        count = min(len(errors), MOST_ERRORS)
-        shares = (np.arange(count) + 0.5) / count
-        weights = data.weights[found.rows]
-        self.held_out_errors_ = np.quantile(errors, shares, axis=0, weights=weights, method="inverted_cdf")
+        self.intervals_ = Intervals.fit(
+            data,
+            found._replace(values=self.apply_calibration(found.values)),
+            self.layout_,
+            predict=Fitted(self, held_out.view_models).values,
+            distances=partial(self._distances, of_training_rows=True),
+            precomputed=any(self.precomputed_views(len(self.layout_.widths))),
+        )
+
+    def apply_calibration(self, values: np.ndarray) -> np.ndarray:
+        return values if self.floor_ is None else np.maximum(values, self.floor_)
+
+    def _distances(self, queries: Queries, of_training_rows: bool = False) -> np.ndarray:
+        """For each row, a number that grows with its distance from the training rows. By default 0."""
+        return np.zeros(len(queries.rows))
 
     def shape_values(self, values: np.ndarray) -> np.ndarray:
         return super().shape_values(values).reshape(len(values), *self.target_shape_)
@@ -92,28 +106,27 @@ class Regressor(RegressorMixin, Model):
         return np.concatenate(list(self.value_blocks(X)))
 
     def _has_intervals(self) -> bool:
-        return self.held_out_errors_ is not None if self.__sklearn_is_fitted__() else bool(self.intervals)
+        return self.intervals_ is not None if self.__sklearn_is_fitted__() else bool(self.intervals)
 
     @available_if(_has_intervals)
     def predict_interval(self, X: ViewsLike, level: float = 0.9) -> np.ndarray:
-        """Bounds that hold a new row's value with probability ``level``, on average over the rows.
+        """Bounds that hold a new row's value with probability ``level``.
+
+        Their width follows the row's prediction, its distance from the training rows and the views that it
+        lacks. They are infinite where too few rows were held out to support the level.
 
         Returns
         -------
         ndarray of shape (n, 2) or (n, targets, 2)
             The lower and upper bounds.
         """
-        return self.interval_of(self.predict(X), level)
-
-    def interval_of(self, predicted: np.ndarray, level: float = 0.9) -> np.ndarray:
-        """What :meth:`predict_interval` gives for the rows that have these predictions."""
         _LEVEL.check("level", level)
-        if (errors := self.held_out_errors_) is None:
-            raise InputError(f"This model has no intervals. Fit it with {setting('model.intervals', True)}.")
-        # A new error is equally likely to fall in each of the m + 1 gaps among m held-out ones.
-        rank = min(math.ceil((len(errors) + 1) * level), len(errors))
-        radius = errors[rank - 1].reshape(self.target_shape_)
-        return np.stack([predicted - radius, predicted + radius], axis=-1)
+        machine = self._machine()
+        assert machine.intervals_ is not None
+        queries = read_queries(machine, X, self.memory)
+        predicted = self.fitted_.values(queries)
+        bounds = machine.intervals_.bounds(as_columns(predicted), queries, machine._distances, level)
+        return bounds.reshape(*predicted.shape, 2)
 
     def score(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The coefficient of determination, R2. Rows that have an index are matched by it."""

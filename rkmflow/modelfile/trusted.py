@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 FRAMEWORK = {
+    "column_ranges": ("rkmflow.estimator.confidence.ranges", "ColumnRanges"),
+    "equal_intervals": ("rkmflow.estimator.confidence.intervals", "EqualIntervals"),
     "file_layout": ("rkmflow.data.layout", "FileLayout"),
     "fitted": ("rkmflow.estimator.fitted", "Fitted"),
+    "intervals": ("rkmflow.estimator.confidence.intervals", "Intervals"),
     "layout": ("rkmflow.data.layout", "Layout"),
     "prepared_model": ("rkmflow.experiments.prepared", "PreparedModel"),
     "preprocessor": ("rkmflow.data.preprocessing.preprocessor", "Preprocessor"),

@@ -34,7 +34,7 @@ def adapted(recipe: Recipe, dataset: Dataset) -> tuple[Recipe, Dataset]:
     unset = known - chosen_parameters(model) - set(recipe.fixed)
     if dataset.precomputed and "kernel" in unset:
         model = _with_declared_kernels(model, dataset)
-    final: dict[str, object] = {"probability": "auto", "intervals": "auto"}
+    final: dict[str, object] = {"probability": "auto", "intervals": "auto", "never_negative": "auto"}
     if dataset.target == "classes" and len(class_counts(np.asarray(dataset.labels))[0]) == 2:
         final["threshold"] = _THRESHOLD_FOR.get(recipe.scoring or "", "auto")
     final = {name: value for name, value in final.items() if name in unset and not getattr(model, name)}

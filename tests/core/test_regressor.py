@@ -55,9 +55,13 @@ def test_intervals_come_from_leaving_each_row_out():
         errors.append(
             y[i] - dense_twin(others, np.delete(y, i, axis=0), ones, [x[[i]] for x in views], 2, 1)[0]
         )
-    bounds = RKMRegressor(sigma=2).fit(views, y).predict_interval(views, level=0.8)
+    model = RKMRegressor(sigma=2).fit(views, y)
+    assert_allclose(model.intervals_.errors, errors, rtol=1e-3)
+    bounds = model.predict_interval(views, level=0.8)
     assert bounds.shape == (39, 2, 2)
-    assert_allclose(np.diff(bounds[0]).ravel() / 2, np.sort(np.abs(errors), axis=0)[31], rtol=1e-3)
+    low, high = (bounds[0] - model.predict(views)[0, :, None]).T
+    slack = 1e-3 * (high - low)
+    assert ((low - slack <= errors) & (errors <= high + slack)).sum(axis=0).tolist() == [32, 32]
 
 
 @pytest.mark.parametrize("way", ["formula", "folds", "one split"])

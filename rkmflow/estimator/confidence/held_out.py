@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from rkmflow.errors import InputError
-from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.inputs.data import RESERVED_SHARE, TrainingData
 from rkmflow.estimator.target import ClassTarget
 from rkmflow.rows.folds import Fold, stratified_sample
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.progress import progress
 
 if TYPE_CHECKING:
+    from rkmflow.estimator.missing_views.view_models import ViewModels
     from rkmflow.estimator.model import Model
 
 FOLDED_ROWS = 2500
@@ -62,15 +63,15 @@ class HeldOutValues:
     ----------
     found : HeldOut or None
         The values, once they are known.
-    of_view_blend : bool
-        Whether they are those of a blend of the views' models, and so not on the machine's own scale.
+    view_models : ViewModels or None
+        The blend of the views' models, if the values are its own and so not on the machine's scale.
     """
 
     def __init__(self, machine: "Model", data: TrainingData) -> None:
         self.machine = machine
         self.data = data
         self.found: HeldOut | None = None
-        self.of_view_blend = False
+        self.view_models: ViewModels | None = None
 
     def get(self, demanded: bool = False) -> HeldOut | None:
         """None where the rows, groups or budget allow no held-out fit. If ``demanded``, that raises."""
@@ -94,6 +95,8 @@ def trial_splits(data: TrainingData, most_trained: int) -> list[Fold]:
             return data.folds(5)
         if data.settled_kernel is not None and data.reserved is not None:
             tested = data.reserved
+        elif data.times is not None:  # holding out most rows would train on the earliest ones only
+            tested = data.hold_out(RESERVED_SHARE)
         else:
             tested = data.hold_out(max(1 - most_trained / len(data), LEAST_TESTED_SHARE))
     except InputError as error:

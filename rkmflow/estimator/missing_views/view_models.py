@@ -79,7 +79,7 @@ def fit_view_models(machine: "Model", data: TrainingData, held_out: HeldOutValue
     else:
         view_models.numbers, values = weigh_numbers(data, joint.rows, by_model)
     held_out.found = HeldOut(joint.rows, machine.shape_values(values))
-    held_out.of_view_blend = True
+    held_out.view_models = view_models
     return view_models
 
 

@@ -48,6 +48,15 @@ class Expansion:
             values += self.biases
             yield self.margins(values)
 
+    def dissimilarity(self, rows: RowStore, workspace: Workspace, are_own: bool) -> np.ndarray:
+        """Minus each row's mean kernel value with the support. One of its own rows leaves itself out."""
+        support = self.supports[0].rows
+        ones = Support(support, np.ones((len(support), 1)), np.arange(1))
+        sums = np.concatenate(list(evaluate([ones], self.kernel, rows, workspace)))[:, 0]
+        if are_own and self.kernel.constant_diagonal:
+            return -(sums - sum(self.kernel.weights)) / max(len(support) - 1, 1)
+        return -sums / len(support)
+
     def without_views(self, absent: Sequence[int], workspace: Workspace) -> Self:
         """The function in which each absent view's term is its mean over some training rows."""
         left_out = [weight * (view in absent) for view, weight in enumerate(self.kernel.weights)]

@@ -73,7 +73,7 @@ def cells(data):
         *((DAYS, f) for f in ("%d-%b-%y", "%A, %B %d, %Y", "%d%b%Y")),
         *((STAMPS, f) for f in ("%Y%m%dT%H%M%S", "%m/%d/%Y %I:%M %p", "%Y-%m-%dT%H:%M:%S.%f+02:00")),
         *((STAMPS, f) for f in ("%a %b %d %H:%M:%S +0000 %Y", "%Y-%m-%d %H:%M:%S UTC")),
-        (DAYS.to_period("M").to_timestamp(), "%b-%Y"),
+        *((DAYS.to_period("M").to_timestamp(), f) for f in ("%b-%Y", "%b-%y", "%Y-%m")),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -207,6 +207,10 @@ def test_a_new_row_in_another_unit_is_not_misread(unit, given, expected):
         ("seat", [f"{m % 30}{'ABC'[m % 3 - m % 2]}" for m in MINUTES], "category"),
         ("term", np.where(X > 0, "36 months", "60 months"), "category"),
         ("version", [f"1.{m % 5}.{10 + m % 3}" for m in MINUTES], "category"),
+        ("due", [f"{m % 28 + 1}-Mar" for m in MINUTES], "category"),
+        ("quarter", DAYS.to_period("Q").astype(str), "date"),
+        ("letter", [text.replace(" ", " \n", 3).replace("\n", "\nso ") for text in PROSE], "text"),
+        ("experience", np.where(X > 1, ">4", MINUTES % 4), "category"),
         ("colour", np.where(X > 0, "#ff0000", "#00ff00"), "category"),
         ("age", ["[Not Available]", *MINUTES[1:] % 90], "number"),
     ],
@@ -248,6 +252,11 @@ def test_one_message_names_every_unreadable_column():
     data = read_dataset("table.csv", unreadable="missing")
     assert data.n_rows == N - 1 and data.views[0].isna().sum().tolist() == [2, 1]
     assert np.isnan(read_dataset({"sqft": "big", "sold": None}, schema=data.schema).views[0].sqft[0])
+
+
+def test_minutes_are_not_taken_for_hours():
+    with pytest.raises(InputError, match="'c' should hold durations, but line 2 has '59:30'"):
+        read(["59:30", *(f"1:{m % 60:02}:10" for m in MINUTES[1:])])
 
 
 def test_a_series_matrix_is_read_between_its_comments():

@@ -97,7 +97,7 @@ def _found(table: RawTable, names: Iterable[str]) -> set[str]:
 
 
 def _name_columns(file: DataFile, table: RawTable, trained: FileLayout) -> None:
-    """Where either file has no names, columns go by position: with the label, or without it."""
+    """Name a table's columns by position, where it or the training file has no names."""
     if not trained.columns or (table.named and trained.named):
         return
     labels, features = as_list(trained.label), set(trained.features).difference(trained.padding)
@@ -129,6 +129,7 @@ def _adapt_table(file: DataFile, table: RawTable, trained: FileLayout, options: 
 
 
 def _adapt_by_name(file: DataFile, table: RawTable, trained: FileLayout, options: Options) -> None:
+    """Find the training views and the label among a table's columns."""
     layout = file.layout
     layout.views = [view for view in trained.views if all(map(table.find, view.columns or ()))]
     used = _found(table, layout.features)
@@ -148,7 +149,7 @@ def _adapt_by_name(file: DataFile, table: RawTable, trained: FileLayout, options
 
 
 def _adapt_by_width(file: DataFile, table: RawTable, trained: FileLayout, options: Options) -> None:
-    """For a model that was trained on arrays, and so knows only widths."""
+    """Divide a table into the views of a model that was trained on arrays, and so knows only widths."""
     widths = [view.width for view in trained.views]
     width = trained.width or sum(widths)
     columns = table.columns if len(table.columns) <= width else file.features

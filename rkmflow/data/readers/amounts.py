@@ -12,7 +12,7 @@ _CURRENCY = re.compile(
 _WORD = r"[^\W\d_]{1,12}[23]?"
 _UNIT = rf"[%‰]|° ?[CF]?|{_CURRENCY.pattern}|/?{_WORD}(?:[ /.·]{{1,2}}{_WORD}){{0,2}}\.?"
 _AMOUNT = re.compile(
-    rf"(?P<sign>[+-]?) ?(?P<currency>{_CURRENCY.pattern})? ?(?P<number>[+-]?[\d.,' ]*\d)(?P<minus>-)?"
+    rf"(?P<sign>[+-]?) ?(?P<currency>{_CURRENCY.pattern})? ?(?P<number>[+-]?[\d.,' ]*\d)(?P<minus>-(?!\w))?"
     rf"(?P<multiple>(?:[kKM]|bn)\b|(?(currency)[mB]\b|(?!)))? ?(?P<unit>{_UNIT})?"
 )
 _IN_BRACKETS = re.compile(r"([^\d(]*)\(([^()+-]+)\)([^\d)]*)")

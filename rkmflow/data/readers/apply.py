@@ -38,7 +38,8 @@ _FIXED_WIDTH_BYTES = 2**25  # ids that would take more are stored each at its ow
 def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dataset:
     """The files' rows. Only when predicting are those with no label kept."""
     files = [file for file in files if file.format != "absent"]
-    data, training = with_role(files, "views"), purpose == "train"
+    data = with_role(files, "views")
+    training = purpose == "train"
     as_words = None if training else layout.text_labels
     found = {file: labels for file in files if (labels := read_labels(file, as_words)) is not None}
     pair_by_position({file: _height(file, found.get(file)) for file in files})
@@ -100,7 +101,7 @@ def _marker_notes(labels: np.ndarray) -> list[str]:
 
 
 def _without_blank_rows(dataset: Dataset) -> Dataset:
-    """A row that lacks every one of several views has nothing to be judged by."""
+    """Leave out the rows that lack every one of several views."""
     if len(dataset.views) == 1 or any(map(stays_on_disk, dataset.views)):
         return dataset
     if (filled := dataset.presence().any(axis=1)).all():
@@ -126,7 +127,7 @@ def _height(file: DataFile, labels: np.ndarray | None) -> int:
 
 
 def _add_ids(dataset: Dataset, files: list[DataFile]) -> None:
-    """Ids are text, so that long or zero-padded numbers stay as they were written."""
+    """Give the dataset the first file's ids. They are text, so that 007 stays as it was written."""
     for file in sorted(with_role(files, "views"), key=lambda file: file.ids is None):
         name, row_names = file.layout.id, file.row_names
         if file.ids is not None:
@@ -142,7 +143,7 @@ def _add_ids(dataset: Dataset, files: list[DataFile]) -> None:
 
 
 def _tell_rows_apart(row_names: pa.Array) -> bool:
-    """A frame's index names the rows unless it repeats, as after pandas.concat, or only counts them."""
+    """Whether an index names the rows: it does not repeat, as after pandas.concat, or only count them."""
     counts = pa.types.is_integer(row_names.type) and np.array_equal(row_names, np.arange(len(row_names)))
     return not counts and len(row_names.unique()) == len(row_names)
 
@@ -185,7 +186,7 @@ def _fault(name: str, cells: Unreadable) -> str:
 
 
 def _notes(files: list[DataFile]) -> list[str]:
-    """What is true of every file, said once; then each file's own notes."""
+    """The notes that hold for every file, and then each file's own."""
     notes = {}
     for file in files:
         reasons = defaultdict(list)

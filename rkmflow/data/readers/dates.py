@@ -34,6 +34,9 @@ _MONTH = re.compile(
     "(nov|dec)(ember)?"
 )
 _IN_DIGITS = re.compile(r"\d+([-/]\d+){1,2}|\d+\. ?\d+\. ?\d{4}|\d{4}\.\d+\.\d+|\d\d\.\d\d\.\d\d")
+_UNIX_TIME = re.compile(r"\d{9,10}(\.\d+)?")
+_QUARTER = re.compile(r"((?:19|20)\d\d)[- ]?q([1-4])")
+_SHORT_MONTH = re.compile(r"[a-z]{3}-\d\d")  # Oct-21, as a spreadsheet writes a month
 _SERIAL = re.compile(r"[1-5]\d{4}([.,]\d+)?")  # a spreadsheet's count of days, from 1927 to 2064
 _SERIAL_OF_EPOCH = 25569
 _PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
@@ -99,8 +102,12 @@ def date_readings(text: str) -> list[float | None]:
 def _midnight(text: str, order: str) -> float | None:
     """The start of the day that a text names, in seconds from 1970."""
     text = _FILLER.sub("", text).removesuffix(" at").strip(" ,")
-    if text.isdecimal():
+    if text.isdecimal() or _UNIX_TIME.fullmatch(text):
         return _from_digits(text)
+    if quarter := _QUARTER.fullmatch(text):
+        return _first_reading(f"{quarter[1]} {3 * int(quarter[2]) - 2}", ("%Y %m",))
+    if _SHORT_MONTH.fullmatch(text):
+        return _first_reading(text, ("%b-%y",))
     parts = re.findall(r"\d+|[^-\d/., ]+", text)
     words = [part for part in parts if not part.isdecimal()]
     if not (all(map(_MONTH.fullmatch, words)) if words else _IN_DIGITS.fullmatch(text)):
@@ -113,7 +120,7 @@ def _midnight(text: str, order: str) -> float | None:
 
 def _from_digits(text: str) -> float | None:
     """A year, a day such as 20240131, or Unix time in seconds or milliseconds."""
-    if len(text) in (9, 10):
+    if _UNIX_TIME.fullmatch(text):
         return float(text)
     if len(text) in (12, 13):
         return float(text) / 1000

@@ -69,7 +69,7 @@ def reading(name: str) -> Iterator[None]:
 
 
 def _server_failure(name: str, error: BaseException | None) -> InputError | None:
-    """fsspec reports every failed request as a missing file; the true cause is further down the chain."""
+    """The error for a failed request, if this was one. fsspec reports each as a missing file."""
     while error is not None:
         if type(error).__module__.startswith("aiohttp"):
             if not isinstance(status := getattr(error, "status", None), int):

@@ -168,7 +168,7 @@ def _label_in_own_table(file: DataFile, table: RawTable, options: Options) -> st
 
 
 def _find_labels(files: list[DataFile], options: Options) -> None:
-    """As told or as named, in tables and then among variables; only failing that, by a guess."""
+    """Find the labels: as told or by name, in tables and then among variables; failing that, by position."""
     data = with_role(files, "views")
     tables, stores = with_tables(data), [file for file in data if not file.table]
     separate = find_separate_labels(files, options)

@@ -52,7 +52,8 @@ class RowKey:
         return numbers is not None and numbers.min(initial=2) <= 1 and np.ptp(numbers) == len(numbers) - 1
 
     @property
-    def own_count(self) -> bool:
+    def may_be_reset(self) -> bool:
+        """Whether it is a count of the rows that its file may have made afresh."""
         if not (self.arbitrary and self.counts):
             return False
         # A frame's index moves with its rows, so only one that reads 0, 1, 2... may have been reset.
@@ -70,7 +71,7 @@ class RowKey:
 
 
 def candidate_keys(file: DataFile, options: Options, spared: Collection[str]) -> list[RowKey]:
-    """``spared`` are columns known to be features or labels."""
+    """The keys by which a file could be matched. ``spared`` are columns known to be features or labels."""
     keys = []
     if (row_names := file.row_names) is not None:
         values = as_levels(row_names, Notation(usual=frozenset())).cells()
@@ -95,8 +96,8 @@ def candidate_keys(file: DataFile, options: Options, spared: Collection[str]) ->
 def best_pair(placed: list[RowKey], keys: list[RowKey]) -> tuple[RowKey, RowKey] | None:
     """The two keys by which a file joins those before it, or None if its rows go by position."""
     pairs = [(ours, _respelled(theirs, ours)) for ours, theirs in itertools.product(placed, keys)]
-    best = max(filter(_name_the_same_rows, pairs), key=_merit, default=None)
-    if best and not any(key.own_count for key in best):
+    best = max(filter(_name_the_same_rows, pairs), key=_preference, default=None)
+    if best and not any(key.may_be_reset for key in best):
         return best
     true_ids = [pair for pair in pairs if all(key.evident and not key.arbitrary for key in pair)]
     for ours, theirs in true_ids:
@@ -115,9 +116,9 @@ def best_pair(placed: list[RowKey], keys: list[RowKey]) -> tuple[RowKey, RowKey]
 
 
 def _name_the_same_rows(pair: tuple[RowKey, RowKey]) -> bool:
-    """The less their names and looks say, the more of their values two keys must share."""
+    """Whether two keys name the same rows. The less their names say, the more values they must share."""
     ours, theirs = pair
-    if any(key.column is None and key.own_count and other.column for key, other in (pair, pair[::-1])):
+    if any(key.column is None and key.may_be_reset and other.column for key, other in (pair, pair[::-1])):
         return False  # a frame's default index says nothing of another's columns
     shared, fewer = ours.shared(theirs), min(len(ours.different), len(theirs.different))
     if ours.evident and theirs.evident:
@@ -130,14 +131,15 @@ def _name_the_same_rows(pair: tuple[RowKey, RowKey]) -> bool:
     return shared >= 0.9 * fewer and (fewer >= ENOUGH_ROWS or theirs.numbers is None)
 
 
-def _merit(pair: tuple[RowKey, RowKey]) -> tuple[int, ...]:
+def _preference(pair: tuple[RowKey, RowKey]) -> tuple[int, ...]:
+    """A sort key that puts the most trustworthy pair of keys last."""
     ours, theirs = pair
-    reliable = not (ours.own_count or theirs.own_count)
+    reliable = not (ours.may_be_reset or theirs.may_be_reset)
     return reliable, theirs.unique, ours.unique, not ours.counts, ours.shared(theirs), ours.named_like(theirs)
 
 
 def _respelled(key: RowKey, model: RowKey) -> RowKey:
-    """Programs change ids: R writes TCGA-01 as TCGA.01, and a spreadsheet 007 as 7."""
+    """A key in the spelling of ``model``. R writes TCGA-01 as TCGA.01, and a spreadsheet 007 as 7."""
     if not (key.evident and model.evident):
         return key
     if (shared := key.shared(model)) == min(len(key.different), len(model.different)):
@@ -167,8 +169,10 @@ def _counts_agree(ours: RowKey, theirs: RowKey) -> bool:
     ):
         return True
     if fewer < more:
-        return not (ours.own_count and theirs.own_count)  # some rows of a numbered table, with their numbers
-    doubtful = theirs if theirs.own_count else ours
+        return not (
+            ours.may_be_reset and theirs.may_be_reset
+        )  # some rows of a numbered table, with their numbers
+    doubtful = theirs if theirs.may_be_reset else ours
     by_number = "sort_index() on both"
     if (table := doubtful.file.table) and (name := doubtful.column):
         by_number = option(

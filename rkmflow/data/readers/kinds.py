@@ -66,14 +66,14 @@ def kind_of(table: RawTable, name: str) -> Kind:
 def is_prose(table: RawTable, name: str) -> bool:
     """Whether the words in a column of text say something of the row, beyond which one it is."""
     column = table.column(name)
-    if column.texts is None or table.declares_categories(name):
+    if column.texts is None or not column.distinct or table.declares_categories(name):
         return False
     studied = column.texts[:: max(1, column.distinct // _STUDIED)].to_pylist()
     values = [_WORD.findall(text) for text in studied]
-    length = np.mean([len(words) for words in values])
+    length = sum(map(len, values)) / len(values)
     if column.distinct <= MOSTLY_DIFFERENT * len(column.present):
         many_phrases = column.distinct > _MANY_PHRASES and length >= _PHRASE_WORDS
-        return bool(many_phrases or (column.distinct > _MANY_SENTENCES and length >= _SENTENCE_WORDS))
+        return many_phrases or (column.distinct > _MANY_SENTENCES and length >= _SENTENCE_WORDS)
     capitalised = np.mean([all(word[0].isupper() for word in words) for words in values]) > MOSTLY_DIFFERENT
     if names.mentions_name(name):
         return length > _WORDS_IN_A_NAME + 1

@@ -72,21 +72,27 @@ def take_by_position(files: list[DataFile], target: str) -> None:
         found = _end_of_several(tables, target)
     else:
         file, table = tables[0]
-        blank = file.left_out.get(last := table.columns[-1]) == EMPTY and not last.startswith("unnamed")
-        columns = _could_be_labels(file, table)
-        if blank and target != "none":
-            name = last
-        elif len(columns) == 1 < len(file.features) and target != "none":
-            name = columns[0] if target in NUMERIC_TARGETS or classes_of(table, columns[0]) else None
-            name = name or placed_label(table, file.features, target)
-        else:
-            name = placed_label(table, columns, target)
+        name = _end_of_one(file, table, target)
         found = (file, name) if name else None
     if found:
         file, name = found
         place = "first" if name == file.features[0] else "last"
         file.layout.label = name
         file.notes.append(f"took the {place} column as the label ({option('label')} overrides)")
+
+
+def _end_of_one(file: DataFile, table: RawTable, target: str) -> str | None:
+    """The label of a lone table. An empty last column is taken too, so that it is reported as empty."""
+    columns = _could_be_labels(file, table)
+    if target == "none":
+        return placed_label(table, columns, target)
+    last = table.columns[-1]
+    if file.left_out.get(last) == EMPTY and not last.startswith("unnamed"):
+        return last
+    if len(columns) == 1 and len(file.features) > 1:  # the others are dates, text or lists
+        suits = target in NUMERIC_TARGETS or classes_of(table, columns[0])
+        return columns[0] if suits else placed_label(table, file.features, target)
+    return placed_label(table, columns, target)
 
 
 def _could_be_labels(file: DataFile, table: RawTable) -> list[str]:
@@ -209,7 +215,7 @@ class _End(NamedTuple):
 
 
 def _stands_out(table: RawTable, start: _End, end: _End, others: list[set[str]]) -> bool:
-    """With no names to go by, the custom of a label last holds unless it looks like one more feature."""
+    """Whether an unnamed last column is unlike the features, and so the label that custom puts there."""
     if end.words:
         return not start.words or (start.shared > 0 and not end.shared)
     if start.shared > 0.8 * len(others) and not end.shared:

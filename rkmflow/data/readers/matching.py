@@ -29,9 +29,8 @@ def match_by_id(files: list[DataFile], options: Options, spared: Collection[str]
     naming = None  # the place among them of the key that names the samples
     for file in others:
         if (pair := best_pair(placed, keys[file])) is None:
-            if (
-                heights[file] == heights[first]
-            ):  # it goes by position, but may have ids for the files after it
+            # It goes by position, but may have ids for the files after it.
+            if heights[file] == heights[first]:
                 total = len(placed[0].values)
                 placed += [_at_rows(key, np.arange(heights[file]), total) for key in keys[file]]
             continue
@@ -47,10 +46,11 @@ def match_by_id(files: list[DataFile], options: Options, spared: Collection[str]
             if key.column is not None:
                 key.file.layout.id = key.column
                 key.file.left_out.setdefault(key.column, IDENTIFIER)
-    if naming is not None and not placed[naming].own_count:
+    if naming is not None and not placed[naming].may_be_reset:
         first.ids = placed[naming].values
     for file, rows in rows_of.items():
-        file.matched, rows = True, _padded(rows, len(placed[0].values))
+        file.matched = True
+        rows = _padded(rows, len(placed[0].values))
         file.rows = None if np.array_equal(rows, np.arange(heights[file])) else rows
 
 
@@ -111,7 +111,7 @@ def pair_by_position(heights: dict[DataFile, int]) -> None:
 
 
 def _keep_blank_rows(heights: dict[DataFile, int]) -> bool:
-    """Blank rows stand for samples that a file lacks, if counting them makes the files equally long."""
+    """Take blank rows for samples that a file lacks, if that makes the files equally long. Says whether."""
     places, room = {}, {}
     for file, height in heights.items():
         lines = file.table.lines if file.table and file.format != "arff" else None

@@ -79,19 +79,21 @@ def adapt_views(file: DataFile, trained: FileLayout, options: Options) -> None:
         layout.label = find_labels(file.name, file.variables, options.label or as_before, "auto", guess=False)
 
     chosen, views = _matrices_for(file, trained.views, options)
-    told = (
-        options.transposes(len(chosen))
-        if len(as_list(options.transpose)) <= len(chosen)
-        else [None] * len(chosen)
-    )
-    before = [view.transposed and trained.matlab == (file.format == "matlab") for view in views]
-    if len(chosen) > 1 or (len(views) == 1 and trained.cuts is None and position is None):
-        layout.views = [_fitted(file, *each) for each in zip(chosen, views, before, told, strict=True)]
+    asked: list[bool | None] = [None] * len(chosen)
+    if len(as_list(options.transpose)) <= len(chosen):
+        asked = options.transposes(len(chosen))
+    same_convention = trained.matlab == (file.format == "matlab")
+    as_trained = [view.transposed and same_convention for view in views]
+    is_whole_view = len(views) == 1 and trained.cuts is None and position is None
+    if len(chosen) > 1 or is_whole_view:
+        layout.views = [_as_view(file, *each) for each in zip(chosen, views, as_trained, asked, strict=True)]
     else:  # one matrix holds all the views, and perhaps the labels
-        with_labels = width + len(as_list(position))
-        if shape_of(file.variables, chosen[0], before[0])[1] == with_labels:
-            layout.label_position, width = position, with_labels
-        whole = _fitted(file, chosen[0], ViewLayout(chosen[0], width), before[0], told[0])
+        [name] = chosen
+        width_with_labels = width + len(as_list(position))
+        if shape_of(file.variables, name, as_trained[0])[1] == width_with_labels:
+            layout.label_position = position
+            width = width_with_labels
+        whole = _as_view(file, name, ViewLayout(name, width), as_trained[0], asked[0])
         pieces = zip(_cut(file, [whole], trained.cuts or [view.width for view in views]), views, strict=True)
         layout.views = [dataclasses.replace(own, name=view.name, number=view.number) for own, view in pieces]
     _note_transposed(file)
@@ -104,8 +106,8 @@ def _matrices_for(
     available = members(_candidates(file))
     named = [view for view in views if view.variable in available]
     chosen = list(dict.fromkeys(str(view.variable) for view in named))
-    strangers = any(is_numeric(value) for name, value in available.items() if name not in chosen)
-    if named and (named == views or not strangers):
+    has_others = any(is_numeric(value) for name, value in available.items() if name not in chosen)
+    if named and (named == views or not has_others):
         return chosen, named
     chosen = _choose(file, options.variables, None)
     if len(chosen) not in (1, len(views)):
@@ -116,8 +118,10 @@ def _matrices_for(
     return chosen, views
 
 
-def _fitted(file: DataFile, name: str, trained: ViewLayout, before: bool, told: bool | None) -> ViewLayout:
-    """A matrix as the view ``trained``. A square one is transposed if it was ``before``."""
+def _as_view(
+    file: DataFile, name: str, trained: ViewLayout, if_square: bool, asked: bool | None
+) -> ViewLayout:
+    """A matrix as the view ``trained``. ``if_square`` says whether to transpose one whose shape cannot."""
     view = ViewLayout(trained.name, trained.width, trained.number, variable=name)
     if trained.columns and name in file.column_names:
         places = {column: j for j, column in enumerate(file.column_names[name])}
@@ -130,17 +134,19 @@ def _fitted(file: DataFile, name: str, trained: ViewLayout, before: bool, told: 
         raise InputError(
             f"{name} in {file.name} is {rows} x {columns}, but the model was trained on {view.width} columns."
         )
-    found = before if rows == columns else columns != view.width
-    view.transposed = file.format not in _IN_ROWS and (found if told is None else told)
+    found = if_square if rows == columns else columns != view.width
+    view.transposed = file.format not in _IN_ROWS and (found if asked is None else asked)
     return view
 
 
 def _candidates(file: DataFile) -> Variables:
+    """The variables that have no other role, and so could be views."""
     taken = [*as_list(file.layout.label), *file.layout.row_values]
     return {name: value for name, value in file.variables.items() if name not in taken}
 
 
 def _choose(file: DataFile, asked: list[str], n_rows: int | None) -> list[str]:
+    """The names of a file's views. A note lists any matrices that are passed over."""
     usual = {"libsvm": [libsvm.FEATURES], "anndata": ["X"]}.get(file.format, [])
     chosen = choose_matrices(file.name, _candidates(file), asked or usual, n_rows)
     spare = [
@@ -156,7 +162,10 @@ def _choose(file: DataFile, asked: list[str], n_rows: int | None) -> list[str]:
 def _transposes(
     found: list[tuple[DataFile, str]], n_rows: int | None, asked: Sequence[bool | None]
 ) -> list[bool]:
-    """Samples lie along the side as long as the labels. A square matrix follows the others, if they agree."""
+    """Which matrices to transpose. Samples lie along the side that is as long as the labels.
+
+    A square matrix follows the others, if they agree.
+    """
     shapes = [shape_of(file.variables, name, False) for file, name in found]
     if n_rows is None:
         heights, widths = (set(sides) for sides in zip(*shapes, strict=True))
@@ -172,8 +181,10 @@ def _transposes(
                 f"{where} is {rows} x {columns}, but there are {n_rows} samples. Every view needs one row "
                 "for each label."
             )
-        elif rows != columns or len(clear) == 1:
-            flags.append(rows != n_rows if rows != columns else True in clear)
+        elif rows != columns:
+            flags.append(rows != n_rows)
+        elif len(clear) == 1:
+            flags.append(True in clear)
         elif file.format == "matlab" and not is_symmetric(members(file.variables)[name]):
             raise InputError(
                 f"{where} is square, so its samples could be its rows or its columns. Say which with "

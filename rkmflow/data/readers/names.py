@@ -118,7 +118,7 @@ def mentions_name(name: str) -> bool:
 
 
 def mentions_date(name: str) -> bool:
-    return bool(re.search(r"\b(date|datetime|timestamp|dob)\b|^(day|dt|stamp)$", words(name)))
+    return bool(re.search(r"(?<!to )\b(date|datetime|timestamp|dob)\b|^(day|dt|stamp)$", words(name)))
 
 
 def share_a_word(first: str, second: str) -> bool:

@@ -37,7 +37,7 @@ def holds_lists(cells: Cells) -> bool:
     if not is_string(cells.type):
         kind = getattr(cells.type, "storage_type", cells.type)
         return _is_list(kind) and is_numeric(kind.value_type)
-    filled = [text for text in cells[:_FIRST_CELLS].to_pylist() if text]
+    filled = cells.filter(pc.greater(pc.binary_length(cells), 0))[:_FIRST_CELLS].to_pylist()
     if not filled or not filled[0].lstrip().startswith("["):
         return False
     return pc.match_substring_regex(pa.array(filled), _WRITTEN_LIST).false_count == 0

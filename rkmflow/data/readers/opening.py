@@ -208,7 +208,7 @@ def _are_files(items: list[Any]) -> bool:
 
 
 def _are_paths(labels: Any) -> bool:
-    """A list of texts is the labels themselves, unless they are named like files."""
+    """Whether labels are given as paths. A list of texts is so only if they are named like files."""
     return isinstance(labels, str | os.PathLike) or (
         isinstance(labels, list | tuple) and _are_files(list(labels))
     )
@@ -252,7 +252,7 @@ def _holds_labels(location: Location, options: Options) -> bool:
 
 
 def _open_labels(location: Location, options: Options, features: RawTable | None) -> DataFile:
-    """A lone column shows little of whether it has a header, so the table of ``features`` helps settle it."""
+    """A file of labels. The table of ``features`` helps to tell whether a lone column has a header."""
     header = None if features else options.header
     options = dataclasses.replace(options, header=header, skip_rows=None, sheet=None, labels_only=True)
     [file] = _open(location, options)

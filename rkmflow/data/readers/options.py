@@ -127,7 +127,7 @@ class Options:
         return flags * (count // len(flags))
 
     def refuse_unused(self, formats: Collection[str], name: str) -> None:
-        """An option that none of the files' formats can honour must not pass in silence."""
+        """Refuse an option that none of the files' formats can honour."""
         unset = Options()
         for key, (kinds, able) in _HONOURED_BY.items():
             value = getattr(self, key)

@@ -30,6 +30,8 @@ def parse(cells: Cells, notation: Notation, kind: Kind | None = None) -> TypedCo
 
     In that case a column with stray cells keeps its texts, since it may yet serve as labels or ids.
     """
+    if pa.types.is_dictionary(cells.type) and pa.types.is_temporal(cells.type.value_type):
+        cells = cells.cast(cells.type.value_type)
     if kind in (Kind.CATEGORY, Kind.TEXT) or (kind is None and pa.types.is_dictionary(cells.type)):
         return as_levels(cells, notation)
     if pa.types.is_temporal(cells.type):
@@ -209,9 +211,19 @@ def _dates(levels: TypedColumn, notation: Notation) -> TypedColumn:
     return column._replace(date_order=order)
 
 
+def _durations(levels: TypedColumn, notation: Notation) -> TypedColumn:
+    """Beside 1:02:10, the text 59:30 may be hours or minutes, and so is a stray."""
+    has_seconds = any(text.count(":") == 2 for text in levels.levels)
+
+    def read(text: str) -> float | None:
+        return None if has_seconds and text.count(":") == 1 else dates.duration_seconds(text)
+
+    return _each_level(read, Kind.DURATION, levels, notation)
+
+
 _READERS: dict[Kind, Callable[[TypedColumn, Notation], TypedColumn]] = {
     Kind.NUMBER: _numbers,
     Kind.DATE: _dates,
     Kind.TIME: partial(_each_level, dates.time_seconds, Kind.TIME),
-    Kind.DURATION: partial(_each_level, dates.duration_seconds, Kind.DURATION),
+    Kind.DURATION: _durations,
 }

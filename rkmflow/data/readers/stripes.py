@@ -166,7 +166,7 @@ def gathered(
 
 
 def _of_one_type(pieces: Sequence[pa.Array]) -> Sequence[pa.Array]:
-    """The partitions of a Dask frame may differ in type, as when one has nothing but gaps."""
+    """A column's pieces in one type. A Dask frame's partitions may differ, as when one is all blank."""
     return pieces if len({piece.type for piece in pieces}) == 1 else [as_strings(piece) for piece in pieces]
 
 

@@ -81,7 +81,7 @@ def _levels(table: RawTable, name: str, column: Column) -> TypedColumn:
 
 
 def _from_lists(table: RawTable, view: ViewLayout) -> AnyView:
-    [name] = view.columns or ()
+    [name] = view.columns or []
     matrices = table.matrices(str(table.find(name)), view.width)
     if not table.disk:
         return next(matrices)

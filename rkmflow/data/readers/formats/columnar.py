@@ -111,7 +111,7 @@ def read_parquet(location: Location, options: Options) -> RawTable:
 def _partition_keys(location: Location, files: list[str], stored: pa.Schema) -> pa.Schema:
     """The columns that folders named like year=2020 stand for, below the path that was given."""
     above = set(PurePosixPath(location.path).parts)
-    values = defaultdict(set)
+    values: defaultdict[str, set[str]] = defaultdict(set)
     for folder in (part for file in files for part in PurePosixPath(file).parent.parts):
         key, equals, value = map(unquote, folder.partition("="))
         if equals and folder not in above and key not in stored.names:
@@ -202,7 +202,7 @@ def _scan(name: str, fragment: ds.Fragment, fields: pa.Schema) -> pa.Table:
 
 
 def _shared_schema(name: str, files: list[ds.ParquetFileFragment]) -> pa.Schema:
-    """Parts saved one by one differ in their types: whole numbers in one, gaps or nothing in another."""
+    """The schema that fits all the parts. One may have whole numbers where another has only blanks."""
     schemas = []
     for file in files:
         with reading(part := PurePosixPath(file.path).name):
@@ -226,7 +226,7 @@ def _shared_schema(name: str, files: list[ds.ParquetFileFragment]) -> pa.Schema:
 
 
 def _index_first(schema: pa.Schema) -> pa.Schema:
-    """pandas shows a named index first but stores it last, where it would be taken for the label."""
+    """The schema with a named pandas index first. Stored last, it would be taken for the label."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     named = [name for name in index if isinstance(name, str) and not name.startswith("__index_level_")]
     return pa.schema(sorted(schema, key=lambda field: field.name not in named))
@@ -235,6 +235,8 @@ def _index_first(schema: pa.Schema) -> pa.Schema:
 def simplified(cells: Cells) -> Cells:
     """The same column whichever way its writer chose to store it."""
     kind = cells.type
+    if getattr(kind, "extension_name", None) == "pandas.period":
+        return pa.array(cells.to_pandas().dt.to_timestamp())
     if pa.types.is_string_view(kind):
         return cells.cast(pa.large_string())
     if isinstance(kind, pa.UuidType):

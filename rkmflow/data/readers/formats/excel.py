@@ -69,7 +69,7 @@ def _largest(file: str, sheets: dict[str, pd.DataFrame]) -> str:
 
 
 def _refuse_uncalculated(name: str, file: IO[bytes], sheets: list[str]) -> None:
-    """A library that writes formulas stores no results, and such cells would read as empty."""
+    """Refuse formulas with no stored result, as libraries write them. They would read as empty."""
     archive = zipfile.ZipFile(file)
     members = [member for member in archive.namelist() if member.startswith("xl/worksheets/")]
     if places := {

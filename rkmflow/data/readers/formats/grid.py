@@ -117,7 +117,7 @@ def _column_names(name: str, line: int, header: list[str], body: list[list[str]]
 
 
 def row_batches(name: str, rows: Rows, heading: Heading) -> Iterator[NumberedBatch]:
-    """Each row must be blank, or have the needed cells and no values beyond the names."""
+    """Rows as batches of columns. Each must be blank, a comment, or have one cell for each column."""
     width = len(heading.names)
     while some := list(itertools.islice(rows, max(BATCH_CELLS // width, 50))):
         lines, flat = [], []
@@ -207,7 +207,7 @@ def _decimal(name: str, held: list[Batch], lines: LineNumbers, options: Options)
 
 
 def _refuse_totals(table: RawTable) -> None:
-    """A row of totals under the data would be trained on as one more sample."""
+    """Refuse a last row of totals, which would be trained on as one more sample."""
     if table.n_rows < 4:
         return
     sums, last = [], table.n_rows - 1

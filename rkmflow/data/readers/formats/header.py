@@ -144,7 +144,7 @@ def _holds_sample_numbers(columns: list[tuple[str, list[str], bool]]) -> bool:
 
 
 def _is_header(row: Row, below: list[Row], *, sure: bool) -> bool:
-    """``sure`` accepts only evidence that holds however few rows there are."""
+    """Whether a row names the columns below. ``sure`` accepts only evidence that holds for few rows."""
     if not below:
         return not sure and not any(map(is_number, row))
     if _has_names(row, below):

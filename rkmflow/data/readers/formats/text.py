@@ -6,8 +6,9 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +38,8 @@ from rkmflow.errors import InputError
 BATCH_BYTES = 2**20
 _SNIFFED_LINES = 200
 _SNIFFED_CHARACTERS = 2**21
+_SCORED = 50  # rows, and cells in each, by which a delimiter is judged
+_SCORED_CHARACTERS = 100_000
 _LONGEST_LINE = 10**8
 _PAIR = re.compile(r"(\d+|qid):[^\s:,;]*")
 
@@ -134,7 +137,7 @@ def _batches(
 
 
 def _stream(file: IO[bytes], heading: Heading, options: Options, line_length: int) -> pa.RecordBatchReader:
-    """Every cell comes as text: what a column holds is for the whole file to show, not its first block."""
+    """Arrow's reader of the body. Every cell comes as text, since only a whole column shows its kind."""
     names = [str(j) for j in range(len(heading.names))]
     # Long lines get larger batches, since each batch has a cost for every column.
     block_size = max(BATCH_BYTES, min(256 * line_length, 4 * BATCH_BYTES), 8 * line_length)
@@ -201,27 +204,45 @@ def _holds_number(cell: str) -> bool:
     return any(amount(clean(cell), decimal) for decimal in ".,")
 
 
+def _last_rows(lines: list[str], delimiter: str) -> list[list[str]]:
+    """The last few rows that a delimiter makes of these lines. A quoted cell may span several."""
+    if delimiter == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    starts = (line[:_SCORED_CHARACTERS] for line in lines)
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(csv.reader(starts, delimiter=delimiter, skipinitialspace=True))
+    return rows[-_SCORED:]
+
+
+class _Score(NamedTuple):
+    """How well a delimiter divides some lines."""
+
+    n_numbers: int
+    evenness: float
+    """The share of the rows that have the commonest length."""
+
+
 def _delimiter(lines: list[str], labels_only: bool) -> str:
     """Of the separators found on most lines, the one that yields the most numbers and the evenest rows."""
     lines = [line.rstrip("\n") for line in lines if line.strip()]
-    lines = ([line for line in lines if not line.startswith(COMMENT_MARKS)] or lines)[-50:]
+    lines = [line for line in lines if not line.startswith(COMMENT_MARKS)] or lines
+    n_rows = min(len(lines), _SCORED)
     scores = {}
     for delimiter in "\t;|, ":
-        texts = [line.replace("\t", " ").strip() if delimiter == " " else line for line in lines]
-        rows = [
-            next(csv.reader([text[:100_000]], delimiter=delimiter, skipinitialspace=True)) for text in texts
-        ]
+        rows = _last_rows(lines, delimiter)
         if rows and sum(len(row) > 1 for row in rows) >= len(rows) / 2:
-            numbers = sum(_holds_number(cell) for row in rows for cell in row[:50])
-            scores[delimiter] = (numbers, Counter(map(len, rows)).most_common(1)[0][1] / len(rows))
+            n_numbers = sum(_holds_number(cell) for row in rows for cell in row[:_SCORED])
+            scores[delimiter] = _Score(n_numbers, max(Counter(map(len, rows)).values()) / len(rows))
     spaces = scores.pop(" ", None)
-    best = max(scores, key=lambda delimiter: scores[delimiter], default=None)
-    if spaces is None or (labels_only and spaces[0] < len(lines) - 1):  # a class name may hold a space
+    best = max(scores, key=scores.__getitem__, default=None)
+    if spaces is None or (labels_only and spaces.n_numbers < n_rows - 1):  # a class name may hold a space
         return best or ","
+    if best != "\t":
+        return best or " "
     # Columns lined up with runs of tabs are separated by white space, not by single tabs.
-    aligned = (
-        best == "\t"
-        and spaces[1] == 1
-        and (scores[best][1] < 1 or spaces[0] > 2 * scores[best][0] + len(lines))
+    tabs = scores[best]
+    are_aligned = spaces.evenness == 1 and (
+        tabs.evenness < 1 or spaces.n_numbers > 2 * tabs.n_numbers + n_rows
     )
-    return " " if best is None or aligned else best
+    return " " if are_aligned else best

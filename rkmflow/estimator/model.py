@@ -272,7 +272,7 @@ class Model(Configurable):
 
     def held_out_decisions(self, data: TrainingData) -> HeldOut:
         """Values for training rows from fits that did not see them. Called after :meth:`learn`."""
-        left_out = self.leave_one_out(data)
+        left_out = self.leave_one_out(data) if data.times is None else None  # it would train on the future
         if left_out is not None:
             return HeldOut(left_out.rows, self.shape_values(left_out.values))
         return refitted(self, data, trial_splits(data, self.most_trial_rows))

@@ -192,7 +192,7 @@ class _ViewCheck:
 
         many_outside = counts.outside >= max(MANY_OUTSIDE * rows, FEWEST_OUTSIDE)
         # Among many more rows than training had, a few go further by chance.
-        for j in np.flatnonzero(many_outside | (counts.far > rows / trained / 2)):
+        for j in np.flatnonzero(many_outside | (counts.far > rows / trained / 2)).tolist():
             count = counts.outside[j] if many_outside[j] else counts.far[j]
             now, then = (self._range(bounds, j) for bounds in (counts.extremes, self.summary["extremes"]))
             yield self._drift(j, "range", count, rows, "far outside its range", f"{now}; training had {then}")

@@ -96,7 +96,7 @@ class PreparedModel(BaseEstimator):
             fresh.preprocessor.set_params(codes=self.model.coded_views(len(train.views)))
         fresh.model.fit_data(fresh.read_training(train, fresh.preprocess(train), weights))
         fresh.note_training_rows(train)
-        vars(self).pop("drift_check", None)
+        self.__dict__.pop("drift_check", None)
         self.__dict__.update(vars(fresh), layout=self.layout)
         return self
 
@@ -159,7 +159,7 @@ class PreparedModel(BaseEstimator):
             X = X.to_dict()
         if _needs_reading(X):
             X = _read(X, None, self.preprocessor.schema).views
-        return self.preprocessor.transform_checked(X, self.drift_check and self.drift_check.warn)
+        return self.preprocessor.transform_checked(X, self.drift_check.warn if self.drift_check else None)
 
     @available_if(_offers("predict"))
     def predict(self, X: RawRows) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import match_labels
+from rkmflow.data.layout import Layout
 from rkmflow.data.splitting import by_own_groups
 from rkmflow.errors import InputError
 from rkmflow.estimator.classifier import Classifier
@@ -23,7 +24,7 @@ from rkmflow.workflow.unlabelled import unlabelled_output
 
 
 def predict_rows(
-    saved: PreparedModel | Model, load: Callable[[str, Json | None], Dataset], reasons: int = 0
+    saved: PreparedModel | Model, load: Callable[[str, Layout | None], Dataset], reasons: int = 0
 ) -> tuple[Json, dict[str, np.ndarray]]:
     """The contents of results.json and predictions.csv. ``load(target, schema)`` reads the rows."""
     prepared = saved if isinstance(saved, PreparedModel) else None

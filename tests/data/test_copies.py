@@ -1,6 +1,7 @@
 """Copies never straddle a split, and rows that are equal by chance stay ordinary rows."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -164,3 +165,17 @@ def test_a_test_table_whose_groups_all_return_is_scored():
     table = noisy_table().assign(store=np.arange(300) % 5)
     results = rkmflow.train(table[:200], label="target", groups="store", test=table[200:], **QUICK).results
     assert results["n_test"] == results["by_group"]["returning"]["n_test"] == 100
+
+
+def test_a_model_by_itself_keeps_copies_together():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(1, 6, (300, 4)), rng.integers(0, 2, 300)
+    groups = rkmflow.MvRKM().read_training(np.tile(X, (2, 1)), np.tile(y, 2)).groups
+    assert set(np.bincount(groups)) == {2} and set(groups[:300]) == set(groups[300:])
+
+
+def test_a_model_of_format_2_still_knows_its_training_rows():
+    runs = Path(__file__).parents[1] / "core/released/format2/runs"
+    model = rkmflow.load(runs / "classes.rkm")
+    _, columns = predict_rows(model, lambda _, schema: read_dataset(runs / "table.csv", schema=schema))
+    assert np.flatnonzero(columns["trained_on"]).tolist() == model.fingerprints_["rows"].tolist()

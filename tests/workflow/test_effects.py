@@ -41,3 +41,12 @@ def test_cross_validation_counts_the_folds_that_each_column_led():
     led = run.results["folds_led"]
     assert led["price"] == led["shelf"] == 5 and led["noise"] <= 1
     assert "5 of 5" in run._page() and "of 5: price 5, shelf 5" in str(run)
+
+
+def test_columns_that_were_left_out_are_listed_before_the_scores():
+    run = train(
+        shop().assign(order_id=[f"n{i}" for i in range(400)]), label="sales", model="linear", drop="noise"
+    )
+    page = run._page()
+    assert set(run.results["left_out"]) == {"order_id", "noise"}
+    assert page.index("Left out:") < page.index("order_id") < page.index("All scores")

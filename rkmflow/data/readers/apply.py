@@ -58,6 +58,7 @@ def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dat
         dataset.weights = None
     _refuse_unreadable(files, layout)
     dataset.notes = _notes(files)
+    dataset.left_out = {name: reason for file in data for name, reason in file.left_out.items()}
     dataset.precomputed = [view.number for file in data if file.layout.kernel for view in file.layout.views]
     _add_ids(dataset, files)
     if training:

@@ -72,6 +72,7 @@ def test_a_recoded_label_is_no_feature(label, copy):
     table = {"x": X, "price_again": copy, "z": X**2, "price": label}
     data = read(table, label="price")
     assert features(data) == ["x", "z"] and "price_again (it repeats the label)" in data.describe()
+    assert data.left_out == {"price_again": "it repeats the label"}
     assert features(read(table, label="price", views=[["x", "price_again"]])) == ["x", "price_again"]
 
 

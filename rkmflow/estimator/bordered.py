@@ -15,21 +15,25 @@ from rkmflow.estimator.inputs.precomputed import shortened
 from rkmflow.estimator.inputs.reading import read_queries
 from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.kernel import KernelClassifier, KernelModel, KernelRegressor
+from rkmflow.estimator.solving.adaptive import centres_needed
 from rkmflow.estimator.solving.expansion import Expansion, ViewShares
 from rkmflow.estimator.solving.left_out import left_out
 from rkmflow.estimator.solving.parts import Solving, alpha_by_row
 from rkmflow.estimator.solving.problem import Problem
 from rkmflow.estimator.space import Ladder, Space
-from rkmflow.operator.blocked import KernelOperator
+from rkmflow.estimator.target import NumberTarget
+from rkmflow.operator.factory import exact_operator, nystrom_operator
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.operator.on_rows import RowOperator
 from rkmflow.parameters import POSITIVE, Rule, integer, one_of
 from rkmflow.rows.store import RowStore
+from rkmflow.runtime.device import DEVICES
 from rkmflow.runtime.workspace import Workspace
+from rkmflow.solvers.approximation import Trial, is_worth_a_trial
 from rkmflow.solvers.cg import BLOCK_COLUMNS
 from rkmflow.solvers.plan import announce
 from rkmflow.solvers.solve import DIRECT_ROWS, Solver
-from rkmflow.solvers.system import Part, SolveReport
+from rkmflow.solvers.system import BorderedSystem, Part, SolveReport
 
 FIT_STEPS = (
     *("fit_data", "class_weighted", "note_target", "learn", "fit_calibration"),
@@ -48,8 +52,9 @@ class BorderedModel(KernelModel):
     ----------
     eta, lam : float, default=1.0
         The regularisation. Their product is ``rho``: the larger, the smoother the model.
-    solver : {"auto", "cg", "direct", "nystrom"}, default="auto"
-        The first three are exact. "nystrom" is approximate, and takes time linear in the rows.
+    solver : {"auto", "cg", "direct", "nystrom", "adaptive"}, default="auto"
+        The first three are exact. "nystrom" is approximate, and takes time linear in the rows. "adaptive"
+        is "auto", except that on many rows a trial may choose "nystrom" and its centres.
     tol : float, default=1e-6
         Each system is solved to this residual, relative to its targets, and then further if the error of
         the decision values is over 30 times ``tol`` of their spread.
@@ -57,6 +62,9 @@ class BorderedModel(KernelModel):
         The most steps of conjugate gradients for each system.
     n_centres : int, default=2000
         The rows that "nystrom" builds its approximation from.
+    device : {"cpu", "cuda"}, default="cpu"
+        "cuda" solves on a GPU, and needs the extra ``rkmflow[cuda]``. The fitted model predicts on a GPU
+        where there is one, and otherwise on the processor.
 
     Attributes
     ----------
@@ -81,6 +89,7 @@ class BorderedModel(KernelModel):
     tol: float = 1e-6
     max_iter: int = 1000
     n_centres: int = 2000
+    device: str = "cpu"
 
     any_view_count: ClassVar[bool] = True
     fast_search: ClassVar[bool] = True
@@ -94,10 +103,11 @@ class BorderedModel(KernelModel):
     rules: ClassVar[dict[str, Rule]] = {
         "eta": POSITIVE,
         "lam": POSITIVE,
-        "solver": one_of("auto", "cg", "direct", "nystrom"),
+        "solver": one_of("auto", "cg", "direct", "nystrom", "adaptive"),
         "tol": POSITIVE,
         "max_iter": integer(1),
         "n_centres": integer(1),
+        "device": one_of(*DEVICES),
     }
 
     def __init_subclass__(cls, **options: object) -> None:
@@ -145,24 +155,37 @@ class BorderedModel(KernelModel):
         return False
 
     def _solver(self, seed: int) -> Solver:
-        return Solver(self.solver, self.tol, self.max_iter, seed)
+        return Solver("auto" if self.solver == "adaptive" else self.solver, self.tol, self.max_iter, seed)
 
     def vector_bytes(self, n_rows: int, n_outputs: int) -> int:
         columns = 1 if n_outputs == 2 else n_outputs
         searching = 0 if self.solver == "nystrom" else 3 + 6 * min(columns, BLOCK_COLUMNS)
         return 8 * n_rows * (2 + self.arrays_held() * columns + searching)
 
+    def _trial(self, data: TrainingData) -> Trial:
+        """The system on which "adaptive" tries Nystrom."""
+        system = BorderedSystem(data.target.matrix(), self.rho)
+        return Trial(system, data.weights, has_link=not isinstance(data.target, NumberTarget))
+
     def _operator(self, data: TrainingData) -> RowOperator:
         """The training rows' kernel matrix, in the form that suits the solver."""
-        rows, kernel, workspace = data.rows, self.kernel_, data.workspace
+        given = data.rows, self.kernel_, data.workspace
+        strata = data.target.strata if data.target.needs_every_stratum else None
         if self.solver == "nystrom":
-            strata = data.target.strata if data.target.needs_every_stratum else None
-            return NystromOperator.sampled(rows, kernel, workspace, self.n_centres, data.seed, strata)
-        iterative = self.solver == "cg" or (self.solver == "auto" and len(rows) > DIRECT_ROWS)
-        linear = NystromOperator.linear(rows, kernel, workspace) if iterative else None
-        return linear or KernelOperator(rows, kernel, workspace)
+            return nystrom_operator(*given, self.n_centres, data.seed, strata)
+        iterative = self.solver == "cg" or (self.solver != "direct" and len(data) > DIRECT_ROWS)
+        linear = NystromOperator.linear(*given) if iterative else None
+        if linear:
+            return linear
+        exact = exact_operator(*given)
+        if self.solver == "adaptive" and is_worth_a_trial(exact):
+            centres = centres_needed(exact, self._trial(data), data)
+            if centres is not None:
+                return nystrom_operator(*given, centres, data.seed, strata)
+        return exact
 
     def learn(self, data: TrainingData) -> None:
+        data = replace(data, workspace=data.workspace.on(self.device))
         self.fit_kernel(data)
         operator = self._operator(data)
         problem = self.problem(data, operator)
@@ -188,7 +211,7 @@ class BorderedModel(KernelModel):
         solved = [(parts[p].rows, attempt.solution) for p, attempt in sorted(solving.attempts.items())]
         del parts, solving
         self.keep_solution(expansion, [solution.report for _, solution in solved], data.workspace)
-        if self.solver == "nystrom":
+        if not problem.kernel.exact:
             return None
         return alpha_by_row(len(problem), [(rows, solution.alpha) for rows, solution in solved])
 
@@ -224,6 +247,7 @@ class BorderedModel(KernelModel):
     def decide_rows(
         self, rows: RowStore, workspace: Workspace, absent: Sequence[int] = ()
     ) -> Iterator[np.ndarray]:
+        workspace = replace(workspace, device=self.device)  # each task looks for a card, if its work is large
         expansion = self._expansion().without_views(absent, workspace)
         return map(self.decisions, expansion.margin_blocks(rows, workspace))
 

@@ -41,6 +41,14 @@ MOST_CENTRES, LONGEST_PASS = 4000, 5e9
 """The most centres, and the most nanoseconds of one core for a pass over their values."""
 
 
+class Trial(NamedTuple):
+    """A system like the model's own. ``has_link`` says that only the order of its values matters."""
+
+    system: BorderedSystem
+    weights: np.ndarray
+    has_link: bool
+
+
 class Approximation(NamedTuple):
     """The centres, or None for the exact fit, and the share of the squared error that Nystrom adds."""
 
@@ -60,7 +68,8 @@ def is_worth_a_trial(operator: RowOperator) -> bool:
 def _calibrated(values: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The targets' best rising function of the values, column by column.
 
-    A smooth function cannot follow the step between two classes. That error is local too, but costs nothing.
+    A smooth function cannot follow a link, or the step between two classes. That error is local too, but
+    the real fit does not pay for it.
     """
     calibrated = np.empty(values.shape)
     for column, order in enumerate(np.argsort(values, axis=0).T):
@@ -79,22 +88,22 @@ def _explained_share(residuals: np.ndarray, weights: np.ndarray, rows: np.ndarra
 
 def choose_approximation(
     exact: RowOperator,
-    system: BorderedSystem,
-    weights: np.ndarray,
+    stated: Trial,
     left_out: np.ndarray,
     tested: np.ndarray,
     seed: int,
-    classes: np.ndarray | None,
+    strata: np.ndarray | None,
 ) -> Approximation:
-    """``left_out`` is a mask of rows, ``tested`` the numbers of some of them, and ``classes`` each row's."""
+    """``left_out`` is a mask of rows, and ``tested`` numbers some of them. Centres cover the ``strata``."""
+    system, weights, has_link = stated
     n = exact.n
     wanted = int(np.clip(n // ROWS_PER_TRIAL_CENTRE, *TRIAL_CENTRES))
     tried = max(1, most_centres(wanted, exact.rows, exact.budget))
-    trial = nystrom_operator(exact.rows, exact.kernel, exact.workspace, tried, seed, classes)
+    trial = nystrom_operator(exact.rows, exact.kernel, exact.workspace, tried, seed, strata)
     trial_weights = np.where(left_out, LEFT_OUT_WEIGHT * weights, weights)
     fitted = Attempt(Solver("nystrom", TRIAL_TOL, seed=seed), trial, system, trial_weights).fitted()
     del trial
-    if classes is not None:
+    if has_link:
         fitted = _calibrated(fitted, system.targets)
     near = most_similar(exact, tested, ~left_out, RINGS[-1])
     loss = _explained_share(system.targets - fitted, weights, tested, near)

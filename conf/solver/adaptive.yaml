@@ -1,0 +1,3 @@
+name: adaptive
+tol: 1.0e-6
+max_iter: 1000

@@ -1,0 +1,36 @@
+"""``solver="adaptive"``: a trial on the training rows chooses between the exact fit and Nystrom's."""
+
+import numpy as np
+
+from rkmflow.advice import setting
+from rkmflow.errors import InputError
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.operator.on_rows import RowOperator
+from rkmflow.rows.view import sample_rows
+from rkmflow.runtime.progress import inside_task, log, trial
+from rkmflow.solvers.approximation import Trial, choose_approximation
+
+TESTED_ROWS = 4000
+LARGEST_SHARE = 0.2
+"""Of the rows, to be left out of the trial."""
+
+
+def centres_needed(exact: RowOperator, stated: Trial, data: TrainingData) -> int | None:
+    """The centres with which Nystrom is as good as the exact fit or the best affordable. None is exact."""
+    try:
+        left_out = data.hold_out(min(LARGEST_SHARE, TESTED_ROWS / len(data)))
+    except InputError:  # the groups leave no rows to test on
+        return None
+    rows = np.flatnonzero(left_out)
+    tested = rows[sample_rows(len(rows), TESTED_ROWS, data.seed)]
+    strata = data.target.strata if data.target.needs_every_stratum else None
+    centres, loss = choose_approximation(exact, stated, left_out, tested, data.seed, strata)
+    if not (inside_task.get() or trial.get()):
+        if centres is None:
+            log.info(f"Solving exactly: Nystrom would add about {loss:.1%} to the squared error.")
+        else:
+            log.info(
+                f"Nystrom with {centres:,} centres adds about {loss:.1%} to the squared error, by a trial on "
+                f"{len(tested):,} rows, and is used. {setting('solver', 'cg')} is exact."
+            )
+    return centres

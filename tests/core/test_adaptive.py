@@ -1,0 +1,72 @@
+"""solver="adaptive" takes Nystrom where that loses nothing, and the exact fit where it does."""
+
+import logging
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+
+from rkmflow import LogisticRKM, RKMRegressor
+from rkmflow.kernels.builtin import RBF
+from rkmflow.kernels.summed import SummedKernel
+from rkmflow.operator import similar
+from rkmflow.operator.blocked import KernelOperator
+from rkmflow.rows.store import RowStore
+from rkmflow.runtime.workspace import Workspace
+from rkmflow.solvers import approximation
+
+N = 2400
+
+
+@pytest.fixture(autouse=True)
+def few_rows_are_many(monkeypatch):
+    monkeypatch.setattr(approximation, "FEWEST_ROWS", 2000)
+    monkeypatch.setattr(approximation, "QUICK", 0)
+    monkeypatch.setattr(approximation, "TRIAL_CENTRES", (100, 100))
+    monkeypatch.setattr(approximation, "NEGLIGIBLE_LOSS", 0.02)  # so few rows measure it no more finely
+
+
+def wave(frequency, noise, seed=0):
+    random = np.random.default_rng(seed)
+    X = random.uniform(-1, 1, (N, 2))
+    return X, np.sin(frequency * X[:, 0]) * np.cos(frequency * X[:, 1]) + noise * random.normal(size=N)
+
+
+@pytest.mark.parametrize(("frequency", "noise", "is_exact"), [(2, 1.0, False), (15, 0.01, True)])
+def test_exactness_is_bought_where_it_pays(frequency, noise, is_exact, caplog):
+    settings = {"kernel": "matern", "sigma": 3 / frequency, "lam": 3 * noise, "intervals": False}
+    test, truth = wave(frequency, noise, seed=1)
+    with caplog.at_level(logging.INFO, "rkmflow"):
+        model = RKMRegressor(solver="adaptive", **settings).fit(*wave(frequency, noise))
+    assert (model.reports_[0].solver != "nystrom") == is_exact == (model.hidden_features_ is not None)
+    assert ("Solving exactly" if is_exact else "Nystrom with 100 centres adds") in caplog.text
+    exact = RKMRegressor(**settings).fit(*wave(frequency, noise))
+    errors = [np.mean((own.predict(test) - truth) ** 2) for own in (model, exact)]
+    assert errors[0] < 1.005 * errors[1]
+
+
+def test_rows_too_many_for_the_exact_fit_get_more_centres(monkeypatch):
+    monkeypatch.setattr(approximation, "PRICE_OF_LOSS", 0)
+    monkeypatch.setattr(approximation, "ROWS_PER_CENTRE", 8)
+    model = RKMRegressor(solver="adaptive", kernel="matern", sigma=0.2, intervals=False).fit(*wave(15, 0.01))
+    assert (model.reports_[0].solver, model.reports_[0].rank) == ("nystrom", N // 8)
+
+
+def test_a_sharp_boundary_between_classes_is_no_reason_for_the_exact_fit():
+    X, _ = wave(1, 0)
+    y = X[:, 0] + 0.1 * np.random.default_rng(1).normal(size=N) > 0
+    assert LogisticRKM(solver="adaptive", tol=1e-3).fit(X, y).reports_[0].solver == "nystrom"
+
+
+@pytest.mark.parametrize(("block_rows", "least_found"), [(300, 1.0), (N, 0.9)], ids=["whole", "binned"])
+def test_the_most_similar_rows_match_a_dense_search(block_rows, least_found, monkeypatch):
+    monkeypatch.setattr(similar, "BLOCK_ROWS", block_rows)
+    X, allowed, queries = wave(1, 0)[0], np.arange(N) >= 50, np.arange(50)
+    operator = KernelOperator(RowStore.of([X]), SummedKernel([RBF()], [1.0], [2], [False]), Workspace.open())
+    found = similar.most_similar(operator, queries, allowed, 8)
+    distances = np.where(allowed, cdist(X[queries], X), np.inf)
+    nearest = np.sort(distances, axis=1)[:, :8]
+    found_distances = np.take_along_axis(distances, found, axis=1)
+    assert_allclose(found_distances[:, 0], nearest[:, 0], atol=1e-4)
+    assert np.mean(found_distances <= nearest[:, -1:] + 1e-4) >= least_found

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from rkmflow import Likelihood, ReweightedModel, SurvivalModel, SurvivalTarget
+from rkmflow import Likelihood, ReweightedModel, SurvivalModel, SurvivalTarget, TrainingData
 
 
 @dataclass(eq=False)
@@ -27,9 +27,7 @@ class Hazards(Likelihood):
         return self.event - expected, expected
 
     def given(self, f: np.ndarray, weights: np.ndarray) -> Self:
-        # H could absorb any constant in f. Taking it for centred risks leaves the mean risk at 0.
-        risk = f[:, 0] - np.average(f[:, 0], weights=weights)
-        hazard = SurvivalTarget(self.time[:, 0], self.event[:, 0]).baseline_hazard(risk, weights)
+        hazard = SurvivalTarget(self.time[:, 0], self.event[:, 0]).baseline_hazard(f[:, 0], weights)
         return replace(self, hazard=hazard.at(self.time))
 
 
@@ -52,3 +50,9 @@ class CoxRKM(ReweightedModel, SurvivalModel):
 
     def likelihood(self, target: SurvivalTarget) -> Hazards:  # type: ignore[override]
         return Hazards(target.time[:, None], target.event[:, None], np.ones((len(target), 1)))
+
+    def learn(self, data: TrainingData) -> None:
+        super().learn(data)
+        # The baseline hazard absorbs any constant, so beta is set to give the average row a risk of 0.
+        risks = np.concatenate(list(self.decide_rows(data.rows, data.workspace)))
+        self.biases_ = self.biases_ - np.average(risks, axis=0, weights=data.weights)

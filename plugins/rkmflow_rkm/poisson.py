@@ -17,6 +17,8 @@ class Poisson(Likelihood):
 
     y: np.ndarray
 
+    has_dispersion = True
+
     def log_density(self, f: np.ndarray) -> np.ndarray:
         return self.y * f - np.exp(f)
 

@@ -183,7 +183,7 @@ def learn_kernels(
     objective: Objective = GaussianEvidence(views.sum, targets, weights, shared_noise)
     if likelihood is None:
         _descend(objective, rates, batches, evidence, workspace.local)
-        precision = 1.0
+        precision = dispersion = 1.0
     else:
         rates = np.linspace(FIRST_RATE, LAST_RATE, 24)
         _descend(objective, rates[:SQUARED_STEPS], batches, evidence, workspace.local)
@@ -192,6 +192,7 @@ def learn_kernels(
         )
         _descend(objective, rates[SQUARED_STEPS:], batches, evidence, workspace.local)
         precision = objective.mean_precision
+        dispersion = objective.dispersion
 
     term_weights = views.sum.weights
     if view_weights is None:
@@ -200,4 +201,4 @@ def learn_kernels(
     # The final fit has all of a group's rows, and the weights as they were given.
     rho = objective.rho * (1 + objective.kappa * precision) * rows_per_draw * typical_weight / found.sum()
     shares = found if view_weights is None else np.array(view_weights, dtype=np.float64)
-    return LearnedSum(learned, (shares / shares.sum()).tolist(), rho, rho / precision)
+    return LearnedSum(learned, (shares / shares.sum()).tolist(), rho * dispersion, rho / precision)

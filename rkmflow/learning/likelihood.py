@@ -1,7 +1,7 @@
 """The likelihood of each row's outcome given a latent value f, as a model or a plugin states it."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -30,6 +30,9 @@ class Likelihood:
     >>> np.exp(counts.best_constant(weights=np.ones(2))).round(3)
     array([2.])
     """
+
+    has_dispersion: ClassVar[bool] = False
+    """Whether the outcomes' variance is the density's times a factor, which is learned with the kernel."""
 
     def log_density(self, f: np.ndarray) -> np.ndarray:
         """Elementwise, concave in f, and up to a constant. The last two axes of f are (n, k)."""

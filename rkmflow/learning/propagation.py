@@ -96,6 +96,16 @@ class PropagatedEvidence(Objective):
         """Each row's latent mean without its own outcome, when it was last in a batch."""
         self.likelihood = likelihood.given(self.offset + self.left_out, weights)
         self.sites = Sites(np.zeros(likelihood.shape), np.zeros(likelihood.shape))
+        self.dispersion = self._dispersion(np.arange(len(weights)))
+        """The log-likelihood is divided by it."""
+
+    def _dispersion(self, rows: np.ndarray) -> float:
+        """Pearson's estimate, from these rows' left-out values: the slopes' variance over the curvature."""
+        if not self.likelihood.has_dispersion:
+            return 1.0
+        slopes, curvatures = self.likelihood.take(rows).derivatives(self.offset + self.left_out[rows])
+        weights = self.weights[rows]
+        return float(np.sum(weights @ slopes**2) / np.sum(weights @ curvatures)) or 1.0
 
     @property
     def mean_precision(self) -> float:
@@ -105,11 +115,13 @@ class PropagatedEvidence(Objective):
 
     def _matched_sites(self, rows: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Sites:
         """The sites that match the likelihood, given each row's latent mean and variance without it."""
-        weights = self.weights[rows, None]
+        weights = self.weights[rows, None] / self.dispersion
         moments = tilted_moments(self.likelihood.take(rows), weights, mean + self.offset, variance)
         tilted_mean, tilted_variance = moments[0] - self.offset, np.maximum(moments[1], 1e-12)
         precision = np.clip(
-            1 / tilted_variance - 1 / variance, LEAST_PRECISION * weights, self.rho / LEAST_RHO
+            1 / tilted_variance - 1 / variance,
+            LEAST_PRECISION * self.weights[rows, None],
+            self.rho / LEAST_RHO,
         )
         return Sites(precision, tilted_mean * (precision + 1 / variance) - mean / variance)
 
@@ -144,6 +156,7 @@ class PropagatedEvidence(Objective):
             self.sites.precision[rows], self.sites.pull[rows] = step.sites
             self.left_out[rows] = step.left_out
         self.likelihood = self.likelihood.given(self.offset + self.left_out, self.weights)
+        self.dispersion = self._dispersion(np.concatenate(batches))
         mass = sum(self.weights[rows].sum() for rows in batches)
         return sum(step.loss for step in steps) / mass, mean_gradients(
             [step.gradients for step in steps], mass

@@ -70,7 +70,7 @@ class MultiLabelClassifier(Model):
         count, is_tuned = data.target.n_columns, isinstance(self.threshold, str | Mapping)
         self.links_ = [tuple(known_link("log_odds", 2))] * count
         self.cuts_ = np.full(count, logit(self.threshold) if isinstance(self.threshold, Real) else 0.0)
-        is_calibrated = bool(self.probability) or held_out.of_view_blend
+        is_calibrated = bool(self.probability) or held_out.view_models is not None
         demanded = self.probability is True or (is_tuned and self.threshold != "auto")
         found = held_out.get(demanded) if is_calibrated or is_tuned else None
         if found is None:

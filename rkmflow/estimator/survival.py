@@ -72,7 +72,7 @@ class SurvivalModel(Model):
         return super().shape_values(values).reshape(len(values)).clip(-LARGEST_RISK, LARGEST_RISK)
 
     def fit_calibration(self, data: TrainingData, held_out: HeldOutValues) -> None:
-        is_calibrated = bool(self.probability) or held_out.of_view_blend
+        is_calibrated = bool(self.probability) or held_out.view_models is not None
         found = held_out.get(demanded=self.probability is True) if is_calibrated else None
         rows, risk = found or self._own_risks(data)
         target, weights = data.target.take(rows), data.weights[rows]

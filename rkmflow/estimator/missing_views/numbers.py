@@ -9,12 +9,13 @@ drops out. Member 0, the model of all views with the gaps filled, is in every S.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from rkmflow.estimator.confidence.held_out import HeldOut, as_columns
 from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.target import CountTarget
 
 RIDGE = 30.0
 """In rows: few rows cannot tell alike members apart, and then these share the weight."""
@@ -27,6 +28,8 @@ class NumberWeights(TypedDict):
     member_means: np.ndarray
     among_members: np.ndarray
     with_target: np.ndarray
+    stays_positive: NotRequired[bool]
+    """Whether the weights must leave no negative constant term, so that means of counts stay positive."""
 
 
 def weigh_numbers(
@@ -62,6 +65,7 @@ def weigh_numbers(
         member_means=means,
         among_members=correlation * np.outer(spread, spread),
         with_target=flat @ (outcomes * scale).ravel() / together.diagonal(),
+        stays_positive=isinstance(data.target, CountTarget),
     )
 
     combined = np.tile(target_mean, (len(rows), 1))
@@ -81,6 +85,8 @@ def _pattern_weights(fitted: NumberWeights, members: np.ndarray) -> np.ndarray:
         weights[used] = (
             nnls(lower.T, np.linalg.solve(lower, fitted["with_target"][used] / spread))[0] / spread
         )
+    if fitted.get("stays_positive"):
+        weights /= max(1, (weights @ fitted["member_means"] / fitted["target_mean"]).max())
     return weights
 
 

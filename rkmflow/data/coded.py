@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -42,24 +42,6 @@ class CodedTable:
     cells: Any
     """A NumPy or Dask array."""
     schema: Schema
-
-    @classmethod
-    def of_rows(cls, rows: Sequence[Mapping[str, Any]], trained: Schema) -> CodedTable:
-        """A few rows of Python values, without pandas. Nothing is parsed, and None or NaN is a blank.
-
-        >>> trained = Schema((Column("age"), Column("ward", Kind.CATEGORY)))
-        >>> CodedTable.of_rows([{"ward": "b", "age": None}, {"ward": "a", "age": 7}], trained).cells.tolist()
-        [[nan, 1.0], [7.0, 0.0]]
-        """
-        cells, columns = np.empty((len(rows), trained.width)), list(trained)
-        for j, (name, kind, *_) in enumerate(trained):
-            values = [row[name] for row in rows]
-            if kind in WORDED:
-                cells[:, j], levels = _places(values)
-                columns[j] = Column(name, kind, levels)
-            else:
-                cells[:, j] = values if kind is Kind.NUMBER else [_seconds(value) for value in values]
-        return cls(cells, Schema(tuple(columns)))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -172,12 +154,12 @@ def code(column: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
     return np.array([*places, np.nan])[codes], levels
 
 
-def _is_blank(value: object) -> bool:
+def is_blank(value: object) -> bool:
     return value is None or value != value  # as NaN and NaT are
 
 
 def _places(values: Iterable[object]) -> tuple[list[float], tuple[str, ...]]:
-    texts = ["" if _is_blank(value) else as_text(value) for value in values]
+    texts = ["" if is_blank(value) else as_text(value) for value in values]
     levels = tuple(sorted(set(texts) - {""}))
     place = {level: i for i, level in enumerate(levels)}
     return [place.get(text, np.nan) for text in texts], levels
@@ -238,7 +220,7 @@ def _column_seconds(column: pd.Series, kind: Kind, title: str) -> np.ndarray:
         return since / np.timedelta64(1, "s")
     codes, distinct = column.factorize()
     try:
-        return np.array([*map(_seconds, distinct), np.nan])[codes]
+        return np.array([*map(seconds_of, distinct), np.nan])[codes]
     except TypeError as error:
         raise InputError(
             f"Column '{column.name}' of {title} held {_CONTENTS[kind]} in training, but {error}. Convert the "
@@ -246,9 +228,9 @@ def _column_seconds(column: pd.Series, kind: Kind, title: str) -> np.ndarray:
         ) from error
 
 
-def _seconds(value: object) -> float:
+def seconds_of(value: object) -> float:
     """A date, a time of day or a duration as a cell. A date is taken by its own clock, whatever the zone."""
-    if _is_blank(value):
+    if is_blank(value):
         return np.nan
     if isinstance(value, time):
         value = datetime.combine(_EPOCH, value)

@@ -36,6 +36,8 @@ from rkmflow.rows.blocks import Block
 if TYPE_CHECKING:
     import pandas as pd
 
+    from rkmflow.data.readers.records import RecordReader
+
 RawRows = Any
 """A path, a frame, a dict, a list of dicts, a Dataset, an array, or a list or dict of views."""
 
@@ -97,6 +99,7 @@ class PreparedModel(BaseEstimator):
         fresh.model.fit_data(fresh.read_training(train, fresh.preprocess(train), weights))
         fresh.note_training_rows(train)
         self.__dict__.pop("drift_check", None)
+        self.__dict__.pop("_record_reader", None)
         self.__dict__.update(vars(fresh), layout=self.layout)
         return self
 
@@ -154,12 +157,22 @@ class PreparedModel(BaseEstimator):
         return train
 
     def _views(self, X: RawRows) -> Block:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         if getattr(X, "ndim", None) == 1 and hasattr(X, "to_dict"):  # one row of a frame
             X = X.to_dict()
+        check = self.drift_check and self.drift_check.warn
         if _needs_reading(X):
+            if (tables := self._record_reader.read(X)) is not None:
+                return self.preprocessor.transform_tables(tables, check)
             X = _read(X, None, self.preprocessor.schema).views
-        return self.preprocessor.transform_checked(X, self.drift_check.warn if self.drift_check else None)
+        return self.preprocessor.transform_checked(X, check)
+
+    @cached_property
+    def _record_reader(self) -> RecordReader:
+        from rkmflow.data.readers.records import RecordReader
+
+        return RecordReader(self.preprocessor.schema)
 
     @available_if(_offers("predict"))
     def predict(self, X: RawRows) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from rkmflow.rows.blocks import Matrix, dense, spans
 
@@ -11,6 +12,8 @@ Metric = Literal["sqeuclidean", "manhattan", "chi2"]
 
 NEAR = 1e-5
 """A squared distance below this share of a row's squared norm has lost too many digits to a product."""
+NARROW = 64
+"""Up to this many columns, one row's differences from the others cost less than the others' norms."""
 
 
 def squared_norms(rows: Matrix) -> np.ndarray:
@@ -21,6 +24,9 @@ def squared_norms(rows: Matrix) -> np.ndarray:
 
 def squared_euclidean(left: Matrix, right: Matrix) -> np.ndarray:
     """|x|^2 + |z|^2 - 2 x'z. Where that cancels, the differences themselves are squared."""
+    is_one_narrow_row = left.shape[0] == 1 and left.shape[1] <= NARROW and not sparse.issparse(left)
+    if is_one_narrow_row and left.dtype == right.dtype == np.float64:
+        return cdist(left, right, "sqeuclidean")
     left_norms = squared_norms(left)
     values = dense(left @ right.T)
     values *= -2
@@ -34,11 +40,10 @@ def squared_euclidean(left: Matrix, right: Matrix) -> np.ndarray:
 
 
 def manhattan(left: Matrix, right: Matrix) -> np.ndarray:
-    from scipy.spatial.distance import cdist
-    from sklearn.metrics.pairwise import manhattan_distances
-
     if not sparse.issparse(left):
         return cdist(left, right, "cityblock")
+    from sklearn.metrics.pairwise import manhattan_distances
+
     return manhattan_distances(_with_short_indices(left), _with_short_indices(right))
 
 
@@ -79,6 +84,9 @@ def category_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     >>> category_distances(np.array([[1, 0.5]]), np.array([[1, 0.5], [2, 0.25]])).tolist()
     [[0.0, 0.75]]
     """
+    if len(left) == 1:  # all categories in one step, which would be too large for many rows
+        codes, costs = right.T[::2], right.T[1::2]
+        return np.einsum("cn,cn->n", codes != left.T[::2], costs + left.T[1::2])[None]
     distances = np.zeros((len(left), len(right)), np.result_type(left, np.float32))
     for code in range(0, left.shape[1], 2):
         costs = np.add.outer(left[:, code + 1], right[:, code + 1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, islice
 from math import ceil
 from typing import ClassVar, NamedTuple
@@ -12,6 +13,7 @@ from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import block_rows
 from rkmflow.operator.offloaded import for_tasks
 from rkmflow.operator.prepared import FEW_ROWS, FittedRows, KernelRows, ready
+from rkmflow.operator.resident import resident, suits
 from rkmflow.rows.blocks import Block, spans, stack
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.budget import MATRICES, Budget
@@ -21,6 +23,8 @@ from rkmflow.runtime.workspace import Workspace
 
 VALUE_BYTES = 40
 """The memory for one function's value at one query, with the copies that a decision rule makes of it."""
+FEW_SUPPORTS = 16
+"""More than this, as a twin model of many classes has, are quicker in bundles."""
 
 
 @dataclass
@@ -32,6 +36,11 @@ class Support:
     columns: np.ndarray
 
     record: ClassVar[tuple[str, ...]] = ()
+
+    @cached_property
+    def mean_terms(self) -> dict[tuple[float, ...], np.ndarray]:
+        """The means over the training rows that have been worked out, by the views' weights. Never saved."""
+        return {}
 
 
 class _Piece(NamedTuple):
@@ -97,6 +106,24 @@ def evaluate(
     supports: list[Support], kernel: SummedKernel, queries: RowStore, workspace: Workspace
 ) -> Iterator[np.ndarray]:
     """The functions' values, without bias, for one block of queries after another."""
+    if len(supports) <= FEW_SUPPORTS and suits([support.rows for support in supports], queries, workspace):
+        return iter([_at_once(supports, kernel, queries)])
+    return _in_tasks(supports, kernel, queries, workspace)
+
+
+def _at_once(supports: list[Support], kernel: SummedKernel, queries: RowStore) -> np.ndarray:
+    left = queries.read(slice(0, len(queries)))
+    values = np.zeros((len(queries), sum(len(support.columns) for support in supports)))
+    for support in supports:
+        kernel, right = resident(support.rows, kernel)
+        left = ready(left, kernel)
+        values[:, support.columns] += kernel.tile(left, right) @ support.coefficients
+    return values
+
+
+def _in_tasks(
+    supports: list[Support], kernel: SummedKernel, queries: RowStore, workspace: Workspace
+) -> Iterator[np.ndarray]:
     kernel = for_tasks(kernel, workspace)
     budget = workspace.budget
     slots = workspace.engine.slots

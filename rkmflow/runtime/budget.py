@@ -2,12 +2,13 @@
 
 import math
 import threading
+import time
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from numbers import Real
 from pathlib import Path
 
@@ -56,9 +57,15 @@ def _fixed_limit() -> float:
     return min(psutil.virtual_memory().total, _container_limit())
 
 
+@lru_cache(maxsize=1)
+def _available(second: int) -> int:
+    """The free memory, asked once a second: asking takes a tenth as long as predicting a row."""
+    return psutil.virtual_memory().available
+
+
 def _automatic() -> int:
     """Half of what this process may have. Within a worker's task, that thread's part of it."""
-    size = min(_fixed_limit() / 2, psutil.virtual_memory().available * 0.8)
+    size = min(_fixed_limit() / 2, _available(int(time.monotonic())) * 0.8)
     if worker := current_worker():
         limit = worker.memory_manager.memory_limit
         # A worker with no limit is taken to share its machine with a task on every core.

@@ -143,7 +143,7 @@ def test_frames_tables_on_disk_and_records_are_encoded_alike(codes):
     schema = fitted.model_schemas()[0]
     assert sparse.issparse(expected) == codes and schema.width == expected.shape[1]
     assert Schema.from_plain(schema.to_plain()) == schema and set(schema.sources) == set(range(6))
-    assert_array_equal(dense(fitted.transform_records(new.to_dict("records"))[0]), dense(expected))
+    assert_array_equal(dense(fitted.transform_tables([coded(new, "the table")])[0]), dense(expected))
 
     def on_disk(frame):
         table = coded(frame, "the table")

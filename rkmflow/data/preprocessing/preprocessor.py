@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -143,17 +143,12 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             ]
         return self.with_second_view(prepared)
 
-    def transform_records(
-        self, rows: Sequence[Mapping[str, Any]], check: ViewsCheck | None = None
-    ) -> list[Matrix]:
-        """As :meth:`transform`, quickly, for a few rows of a model whose views are all tables.
-
-        Each row maps every column's exact name to a Python value of that column's kind, or to None.
-        Nothing is parsed, and only ``check`` can warn of a new level.
-        """
-        tables = [CodedTable.of_rows(rows, encoder.table) for encoder in self.encoders if encoder]
+    def transform_tables(self, tables: list[CodedTable], check: ViewsCheck | None = None) -> list[Matrix]:
+        """As :meth:`transform_checked`, with no tasks, for small tables that have the fitted columns."""
         if check:
             check(tables)
+        else:
+            self._warn_of_unseen(tables)
         blank = NO_ROWS
         if len(tables) > 1:
             blank = np.flatnonzero(np.logical_and.reduce([absent_rows(table.cells) for table in tables]))

@@ -140,6 +140,11 @@ def clean(text: str) -> str:
     return text.capitalize() if text.lower() in ("true", "false") else text
 
 
+def tidy(text: str) -> str:
+    """One spelling of a category or an identifier. 7.0 is 7, as a spreadsheet may write either."""
+    return _WHOLE.sub(r"\1", clean(text))
+
+
 def is_numeric(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
@@ -203,8 +208,7 @@ def as_levels(cells: Cells, notation: Notation) -> TypedColumn:
     texts, places = _encoded(as_strings(cells))
     untidy = pc.match_substring_regex(texts, _UNTIDY)
     if untidy.true_count:
-        # As a category or an identifier, 7.0 is 7: a spreadsheet may write either.
-        tidied = [_WHOLE.sub(r"\1", clean(text)) for text in texts.filter(untidy).to_pylist()]
+        tidied = list(map(tidy, texts.filter(untidy).to_pylist()))
         texts = pc.replace_with_mask(texts, untidy, pa.array(tidied, texts.type))
     gaps = pc.is_in(texts, pa.array(notation.gaps_in_text, texts.type))
     if untidy.true_count or gaps.true_count:

@@ -64,15 +64,21 @@ class Expansion:
         # For a linear kernel the imputed rows, which are the means, already give the mean term.
         if not any(left_out) or not any(remaining) or is_linear(self.kernel):
             return self
+        known = self.supports[0].mean_terms
+        if (mean_term := known.get(tuple(left_out))) is None:
+            mean_term = known[tuple(left_out)] = self._mean_term(left_out, workspace)
+        return replace(self, kernel=replace(self.kernel, weights=remaining), biases=self.biases + mean_term)
+
+    def _mean_term(self, weights: list[float], workspace: Workspace) -> np.ndarray:
+        """The functions' mean over some training rows, with these weights for the views."""
         share = min(1, AVERAGED_ROWS / sum(len(support.rows) for support in self.supports))
         blocks = []
         for support in self.supports:
             count = len(support.rows)
             blocks.append(support.rows.take(sample_rows(count, max(1, round(share * count)), seed=0)))
         rows = RowStore.of([stack(view) for view in zip(*blocks, strict=True)])
-        terms = evaluate(self.supports, replace(self.kernel, weights=left_out), rows, workspace)
-        mean_term = sum(values.sum(axis=0) for values in terms) / len(rows)
-        return replace(self, kernel=replace(self.kernel, weights=remaining), biases=self.biases + mean_term)
+        terms = evaluate(self.supports, replace(self.kernel, weights=weights), rows, workspace)
+        return np.sum([values.sum(axis=0) for values in terms], axis=0) / len(rows)
 
     def view_shares(self, queries: Queries, offset: float = 0.0) -> ViewShares:
         """Each view's term of the margins less ``offset``, and the bias that completes them."""

@@ -6,6 +6,8 @@ With F the members' centred held-out values and Y the centred target, the rows t
 
 Views that repeat one another are thus averaged, views that add something are summed, and a view of noise
 drops out. Member 0, the model of all views with the gaps filled, is in every S.
+
+Means of counts take the same weights, which are right to first order, as mean(Y) prod (f_m / mean(f_m))^w_m.
 """
 
 from collections.abc import Iterable, Sequence
@@ -28,8 +30,8 @@ class NumberWeights(TypedDict):
     member_means: np.ndarray
     among_members: np.ndarray
     with_target: np.ndarray
-    stays_positive: NotRequired[bool]
-    """Whether the weights must leave no negative constant term, so that means of counts stay positive."""
+    multiplies: NotRequired[bool]
+    """Whether the members are means of counts, which are multiplied, each to the power of its weight."""
 
 
 def weigh_numbers(
@@ -65,13 +67,11 @@ def weigh_numbers(
         member_means=means,
         among_members=correlation * np.outer(spread, spread),
         with_target=flat @ (outcomes * scale).ravel() / together.diagonal(),
-        stays_positive=isinstance(data.target, CountTarget),
+        multiplies=isinstance(data.target, CountTarget),
     )
 
-    combined = np.tile(target_mean, (len(rows), 1))
-    for m, shares in enumerate(row_weights(fitted, known[1:].T).T):
-        combined += shares[:, None] * centred[m]
-    return fitted, combined
+    each = ((m, member.rows, member.values) for m, member in enumerate(members) if member is not None)
+    return fitted, combine_numbers(fitted, known[1:].T, each)
 
 
 def _pattern_weights(fitted: NumberWeights, members: np.ndarray) -> np.ndarray:
@@ -79,14 +79,14 @@ def _pattern_weights(fitted: NumberWeights, members: np.ndarray) -> np.ndarray:
 
     weights, spread = np.zeros(len(members)), np.sqrt(fitted["among_members"].diagonal())
     used = np.flatnonzero(members & (spread > 0))
+    if fitted.get("multiplies") and not members.all() and len(used) > 1:
+        used = used[used > 0]  # the mean at a filled view is below the mean over that view's values
     if len(used):
         spread = spread[used]
         lower = np.linalg.cholesky(fitted["among_members"][np.ix_(used, used)] / np.outer(spread, spread))
         weights[used] = (
             nnls(lower.T, np.linalg.solve(lower, fitted["with_target"][used] / spread))[0] / spread
         )
-    if fitted.get("stays_positive"):
-        weights /= max(1, (weights @ fitted["member_means"] / fitted["target_mean"]).max())
     return weights
 
 
@@ -102,5 +102,8 @@ def combine_numbers(
     """Predictions from each member's number, rows and values."""
     total, weights = np.tile(fitted["target_mean"], (len(present), 1)), row_weights(fitted, present)
     for m, rows, values in members:
-        total[rows] += weights[rows, m, None] * (as_columns(values) - fitted["member_means"][m])
+        if fitted.get("multiplies"):
+            total[rows] *= (as_columns(values) / fitted["member_means"][m]) ** weights[rows, m, None]
+        else:
+            total[rows] += weights[rows, m, None] * (as_columns(values) - fitted["member_means"][m])
     return total

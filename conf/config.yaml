@@ -1,6 +1,6 @@
 defaults:
   - _self_
-  - model: mvrkm
+  - model: auto
   - data: breast_cancer
   - weighting: none
   - solver: auto
@@ -57,5 +57,6 @@ hydra:
         rkmflow task=predict model_path=RUN/model.rkm data=file data.path=new.csv
         rkmflow task=list
 
-      model= is mvrkm, tmvrkm, rkm or cirkm for classes, regressor for numbers, and kpca or ksc for no labels.
+      model=auto takes the machine that suits the label, and model=blend averages our machines with boosting.
+      Others: logistic_rkm, mvrkm, tmvrkm, rkm or cirkm for classes, regressor for numbers, kpca or ksc for no labels.
       task=list also shows the references, such as logistic, forest and boosting, and your plugins.

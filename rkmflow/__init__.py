@@ -61,6 +61,8 @@ _HOMES = {
     "parameters": ["BOOLEAN", "NON_NEGATIVE", "POSITIVE", "Rule", "integer", "one_of"],
     "registry": ["plugins"],
     "rows.blocks": ["Block", "Matrix", "ViewSummary", "dense"],
+    "search.auto": ["Auto"],
+    "search.blend": ["Blend", "BlendRegressor"],
     "search.estimator": ["RKMSearchCV"],
     "solvers.checkpoint": ["checkpoints"],
     "solvers.eigen": ["Eigenproblem"],

@@ -51,6 +51,8 @@ from rkmflow.operator.base import Operator
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, one_of
 from rkmflow.registry import plugins
 from rkmflow.rows.blocks import Block, Matrix, ViewSummary, dense
+from rkmflow.search.auto import Auto
+from rkmflow.search.blend import Blend, BlendRegressor
 from rkmflow.search.estimator import RKMSearchCV
 from rkmflow.solvers.checkpoint import checkpoints
 from rkmflow.solvers.eigen import Eigenproblem
@@ -68,6 +70,9 @@ __all__ = [
     "NON_NEGATIVE",
     "POSITIVE",
     "RBF",
+    "Auto",
+    "Blend",
+    "BlendRegressor",
     "Block",
     "BorderedClassifier",
     "BorderedModel",

@@ -1,6 +1,6 @@
 """The restricted kernel machines: for classes, numbers, counts, survival and labels, and without a target."""
 
-from rkmflow import Model, hookimpl
+from rkmflow import Auto, Blend, BlendRegressor, Model, hookimpl
 from rkmflow_rkm.cox import CoxRKM
 from rkmflow_rkm.kpca import MvKPCA
 from rkmflow_rkm.ksc import MvKSC
@@ -29,6 +29,9 @@ __all__ = [
 @hookimpl
 def rkmflow_models() -> dict[str, type[Model]]:
     return {
+        "auto": Auto,
+        "blend": Blend,
+        "blend_regressor": BlendRegressor,
         "rkm": RKM,
         "cirkm": CIRKM,
         "mvrkm": MvRKM,

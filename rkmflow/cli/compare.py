@@ -25,7 +25,7 @@ def run_task(task: str, settings: Settings, folder: RunFolder, **options: Any) -
     own = settings.config[task]
     _refuse_what_has_no_effect(task, settings)
     result = compare(
-        config["model"]["plugin"] if own["models"] is None else own["models"],
+        [config["model"]["plugin"]] if own["models"] is None else own["models"],
         _datasets(settings, own),
         splits=own["splits"],
         search=search["name"],

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from rkmflow.cli.groups import options, shares_solvers
-from rkmflow.cli.shipped import default_choices
 from rkmflow.errors import InputError
 from rkmflow.parameters import integer
 from rkmflow.registry import choices, plugins
@@ -34,10 +33,6 @@ class Settings:
             raise InputError(f"There is no task called {config['task']!r}. {choices(config['task'], TASKS)}")
         integer(0).check("seed", config["seed"])
         Budget(memory_bytes(config["memory"]))
-
-    @property
-    def model_chosen(self) -> bool:
-        return "model" in self.overridden or self.config["model"]["plugin"] != default_choices()["model"]
 
     @property
     def search(self) -> dict[str, Any]:
@@ -83,12 +78,10 @@ class Settings:
         solver = dict(config["solver"])
         if shares_solvers(kind):
             params["solver"] = solver.pop("name")
-            # Only a setting that the user asked for is refused by a model that lacks it.
-            params |= {
-                key: value
-                for key, value in solver.items()
-                if value is not None and (key in accepted or f"solver.{key}" in self.overridden)
-            }
+            for key, value in solver.items():
+                is_default = key not in accepted or value == accepted[key].default
+                if value is not None and (f"solver.{key}" in self.overridden or not is_default):
+                    params[key] = value
         elif solver["name"] != "auto" or any(key.startswith("solver.") for key in self.overridden):
             raise InputError(f"model={name} has a solver of its own. Leave solver= out.")
         return model_named(name, params, memory=config["memory"], random_state=config["seed"])

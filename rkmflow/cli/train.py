@@ -25,7 +25,7 @@ def run(settings: Settings, folder: RunFolder, validate: bool = False) -> float 
         config["scaling"],
         config["seed"],
     )
-    given: Json = config | {"model_chosen": settings.model_chosen, "validate": validate}
+    given: Json = config | {"validate": validate}
     options = StudyOptions(**{field.name: given[field.name] for field in fields(StudyOptions)})
     results = conduct(recipe, settings.load_dataset, options, config, folder).results
     print(f"{summary(results)}\nSaved in {folder.path}")

@@ -43,9 +43,10 @@ class Classifier(ClassifierMixin, Model):
     ----------
     class_weight : "balanced" or dict, default=None
         A weight for each class. It acts on predictions, decision values and probabilities alike.
-    probability : bool or "auto", default=False
+    probability : bool, "auto" or "free", default=False
         Whether to calibrate ``predict_proba`` on held-out values. True also moves a two-class boundary
         that is clearly off even odds. "auto" changes no decision, and gives up if no row can be held out.
+        "free" may move the boundary, and gives up likewise.
     positive : label, default=None
         The class that ``threshold`` is about. By default the larger number, True or "yes", or else the
         clearly rarer of the two.
@@ -87,7 +88,7 @@ class Classifier(ClassifierMixin, Model):
     target_kind: ClassVar[str] = "classes"
     rules: ClassVar[dict[str, Rule]] = {
         "class_weight": one_of(None, "balanced") | _CLASS_WEIGHTS,
-        "probability": SWITCH,
+        "probability": SWITCH | one_of("free"),
         "threshold": THRESHOLD,
     }
     record: ClassVar[tuple[str, ...]] = (
@@ -161,13 +162,13 @@ class Classifier(ClassifierMixin, Model):
         if goal == "auto" and (self.class_weight is not None or not is_uneven(data.labels, weights)):
             goal = None
         scale = self.decision_scale()
-        if self.probability == "auto" and scale and held_out.view_models is None:
+        if self.probability in ("auto", "free") and scale and held_out.view_models is None:
             self.calibration_ = tuple(known_link(scale, data.n_classes))  # type: ignore[assignment]
         needs_link = bool(self.probability) and self.calibration_ is None
         if goal is None and not needs_link:
             return
 
-        demanded = self.probability not in (False, "auto") or goal not in (None, "auto")
+        demanded = self.probability not in (False, "auto", "free") or goal not in (None, "auto")
         found = held_out.get(demanded)
         if found is None:
             return

@@ -201,6 +201,8 @@ class KernelModel(Model):
         With missing views that would be needed for every view's model too, which costs too much.
         """
         if self.learns_kernel() and data.reserved is None and data.present is None:
+            if data.known_held_out is not None:
+                return HeldOut(*data.known_held_out)
             return refitted(self, data, relearning_splits(data, max(self.most_trial_rows, RELEARNED_ROWS)))
         return self.held_out_decisions(data)
 

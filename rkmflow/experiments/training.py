@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -17,10 +17,12 @@ from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.labels import class_place, usual_positive
 from rkmflow.estimator.model import Model
+from rkmflow.experiments.machines import auto_machines
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready
 from rkmflow.parameters import BOOLEAN, Rule, integer, is_list, one_of
 from rkmflow.search import learned
+from rkmflow.search.auto import Auto, least_loss
 from rkmflow.search.estimator import RKMSearchCV
 from rkmflow.search.scoring import Scoring
 
@@ -51,6 +53,8 @@ class Recipe:
     """Parameters that the final fit gets and the search's candidates do not, such as ``probability``."""
     always_score: bool = True
     """If False, a search with nothing to choose between gives no validation score."""
+    rivals: Sequence[Model] = ()
+    """Models that take the same rows, of which one replaces ``model`` if its held-out loss is less."""
 
     def __post_init__(self) -> None:
         integer(0).check("seed", self.seed)
@@ -59,6 +63,19 @@ class Recipe:
         (one_of(None) | integer(2)).check(either("search.folds", "folds"), self.folds)
         (one_of(None) | _METRIC).check(either("search.scoring", "scoring"), self.scoring)
         BOOLEAN.check(either("search.halving", "halving"), self.halving)
+
+    def for_data(self, dataset: Dataset) -> Self:
+        """The recipe with ``auto`` replaced by the machines that suit this data's label."""
+        if not isinstance(self.model, Auto):
+            return self
+        first, *rivals = auto_machines(self.model, self.search, self.fixed, dataset)
+        fixed = [name for name in self.fixed if name in first.get_params()]
+        return replace(self, model=first, rivals=rivals, fixed=fixed)
+
+    def starting_model(self) -> Model:
+        """A copy of the model as the search starts from it, for which the rows are prepared."""
+        searcher = self.searcher()
+        return searcher.starting_model() if searcher else clone(self.model)
 
     def searcher(self) -> RKMSearchCV | None:
         """None if there is nothing to tune. Settings that are not valid are refused here."""
@@ -101,6 +118,8 @@ class Trained:
     search: Json | None
     """``best_params``, ``best_score``, ``candidates`` and so on, as results.json holds them."""
     seconds: dict[str, float] = field(default_factory=dict)
+    machines: dict[str, float] | None = None
+    """The held-out loss of each machine among which ``auto`` chose."""
 
 
 class Observer:
@@ -129,31 +148,65 @@ def fit_recipe(
     recipe: Recipe, train: Dataset, observer: Observer | None = None, seconds: dict[str, float] | None = None
 ) -> Trained:
     """Train on all of these rows. ``train.groups`` stay together in every fold of search and calibration."""
-    observer, seconds = observer or Observer(), {} if seconds is None else seconds
-    searcher, search = recipe.searcher(), None
-    model = searcher.starting_model() if searcher else clone(recipe.model)
+    observer = observer or Observer()
+    seconds = {} if seconds is None else seconds
+    recipe = recipe.for_data(train)
     with timed(seconds, "load"):
+        model = recipe.starting_model()
         prepared = PreparedModel(_preprocessor_for(model, len(train.views), recipe), model)
         views = prepared.preprocess(train)
         observer.preprocessed(prepared)
         data = prepared.read_training(train, views)
         del views
+    machines = None
+    if recipe.rivals:
+        with timed(seconds, "search"):
+            recipe, machines = _with_best_machine(recipe, data)
+        prepared.model = recipe.starting_model()
+    search = _search_and_fit(prepared.model, recipe, data, recipe.scorer(train), observer, seconds)
+    return Trained(prepared, search, seconds, machines)
+
+
+def _with_best_machine(recipe: Recipe, data: TrainingData) -> tuple[Recipe, dict[str, float] | None]:
+    """The recipe of the machine with the least held-out loss, and each one's loss."""
+    recipes = [replace(recipe, model=model, rivals=()) for model in (recipe.model, *recipe.rivals)]
+    losses, held_out = least_loss([own.starting_model() for own in recipes], data)
+    if held_out is None:
+        return recipes[0], None
+    best = recipes[int(np.argmin(losses))]
+    searcher = best.searcher()
+    if searcher is None or searcher.only_choice() is not None:  # or the final model will be another
+        data.known_held_out = held_out
+    return best, {type(own.model).__name__: loss for own, loss in zip(recipes, losses, strict=True)}
+
+
+def _search_and_fit(
+    model: Model,
+    recipe: Recipe,
+    data: TrainingData,
+    scorer: object,
+    observer: Observer,
+    seconds: dict[str, float],
+) -> Json | None:
+    """Fit the model with the best parameters, and give the outcome of the search for them."""
+    searcher = recipe.searcher()
     if searcher is None:
         _fit(model, recipe, data, observer, seconds)
-        return Trained(prepared, None, seconds)
+        return None
 
-    run_search = partial(_search, searcher, recipe.scorer(train), model, data)
+    outcome_of = partial(_search, searcher, scorer, model, data)
     only_choice = searcher.only_choice()
     if only_choice is None or (recipe.always_score and not searcher.can_validate(model, data)):
         with timed(seconds, "search"):
-            search = observer.searching(partial(run_search, searcher.search))
+            search = observer.searching(partial(outcome_of, searcher.search))
         _fit(model.set_params(**search["best_params"]), recipe, data, observer, seconds)
-    else:
-        _fit(model.set_params(**only_choice), recipe, data, observer, seconds)
-        if recipe.always_score:
-            with timed(seconds, "search"):
-                search = observer.searching(partial(run_search, searcher.validate))
-    return Trained(prepared, search, seconds)
+        return search
+
+    _fit(model.set_params(**only_choice), recipe, data, observer, seconds)
+    if not recipe.always_score:
+        return None
+    with timed(seconds, "search"):
+        return observer.searching(partial(outcome_of, searcher.validate))
 
 
 def _fit(

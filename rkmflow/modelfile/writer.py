@@ -105,6 +105,7 @@ class Writer:
 
     def _object(self, value: object, where: str) -> Any:
         kind = type(value)
+        where = where.removesuffix(".fitted_.machine")  # a user reads those attributes from the model
         if any(base.__module__.startswith("rkmflow.") for base in kind.__mro__):
             state = {name: self.encode(item, f"{where}.{name}") for name, item in state_of(value).items()}
             return {"object": [*self._name(kind, where), state, undeclared(value)]}

@@ -1,1 +1,1 @@
-"""Choosing parameters by cross-validation."""
+"""Choosing on held-out rows: among a model's parameters, among machines, and a blend's weights."""

@@ -10,11 +10,14 @@ from rkmflow.advice import setting
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
-from rkmflow.estimator.configurable import chosen_parameters
+from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.target import Target
+from rkmflow.experiments.machines import in_place_of
 from rkmflow.registry import choices, plugins
+from rkmflow.search.auto import Auto
 
-DEFAULT_MODEL = "mvrkm"
+DEFAULT_MODEL = "auto"
 Loader = Callable[..., Dataset]
 
 
@@ -76,33 +79,29 @@ def plugin_name(model: Model) -> str:
     return entry.name if entry else type(model).__name__
 
 
-def target_to_read(model: Model, chosen: bool = True) -> str:
-    """The kind of label to ask of the reader: "auto" where a counterpart can take a continuous one.
+def target_to_read(model: Model) -> str:
+    """The kind of label to ask of the reader: "auto" where another model can take a continuous one.
 
-    Whoever names the default model, and could have left it out, means that classifier.
+    Whoever names MvRKM, and could have left the choice to ``auto``, means that classifier.
     """
-    if model.target_kind != "classes" or model.counterpart is None:
-        return model.target_kind
-    return "classes" if chosen and plugin_name(model) == DEFAULT_MODEL else "auto"
+    if isinstance(model, Auto):
+        return "auto"
+    gives_way = isinstance(model, Classifier) and model.counterpart and plugin_name(model) != "mvrkm"
+    return "auto" if gives_way else model.target_kind
+
+
+def _can_learn(model: Model | type[Model], dataset: Dataset) -> bool:
+    return Target.named(model.target_kind).includes(dataset.target)
 
 
 def suited_to(model: Model, dataset: Dataset) -> Model:
     """The model, or its counterpart with the same parameters if the label is of the other kind."""
-    if "none" in (model.target_kind, dataset.target) or model.target_kind == dataset.target:
+    if "none" in (model.target_kind, dataset.target) or _can_learn(model, dataset):
         return model
     name = plugin_name(model)
-    if model.counterpart is None:
+    if model.counterpart is None or not _can_learn(plugins().get("model", model.counterpart), dataset):
         raise InputError(
             f"{setting('model', name)} predicts {model.target_kind}, but the labels of {dataset.name} are "
             f"{dataset.target}. Choose another model, or set {setting('data.target', model.target_kind)}."
         )
-    params = {key: getattr(model, key) for key in chosen_parameters(model)}
-    accepted = inspect.signature(plugins().get("model", model.counterpart)).parameters
-    for key in params.keys() - accepted.keys():
-        if repr(params.pop(key)) == repr(getattr(type(model), key, None)):
-            continue  # a default asks for nothing that the counterpart lacks
-        raise InputError(
-            f"The labels of {dataset.name} are {dataset.target}, so the model is {model.counterpart}, which "
-            f"has no option {key!r}. Leave that out, or set {setting('data.target', model.target_kind)}."
-        )
-    return model_named(model.counterpart, params)
+    return in_place_of(model, model.counterpart, dataset)

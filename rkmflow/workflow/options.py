@@ -35,8 +35,6 @@ class StudyOptions:
     importance: bool
     reasons: int
     checkpoint_every: float
-    model_chosen: bool
-    """If not, a continuous label selects the regressor."""
     validate: bool = False
     """Find a validation score even if no search gives one."""
 

@@ -17,6 +17,7 @@ from rkmflow.experiments.scores.metrics import METRICS
 from rkmflow.experiments.seen_rows import Fingerprints, returning
 from rkmflow.experiments.training import Trained
 from rkmflow.rows.view import sample_rows
+from rkmflow.search.blend import BlendModel
 from rkmflow.workflow.inputs import plugin_name
 from rkmflow.workflow.options import StudyOptions
 
@@ -60,12 +61,22 @@ def model_results(trained: Trained, train: Dataset, test: Dataset | None) -> Jso
         "converged": getattr(model, "converged_", True),
         "solves": [asdict(report) for report in getattr(model, "reports_", [])],
         "search": trained.search,
+        "machines": trained.machines,
+        "members": _members(model),
         "view_weights": getattr(model, "view_weights_", None),
         "view_shares": None if test is None else _view_shares(trained.prepared, test),
         "preprocessing": preprocessor.describe(),
         "seconds": trained.seconds,
     }
     return results | target_results(model)
+
+
+def _members(model: Model) -> list[tuple[str, float]] | None:
+    """A blend's members and their weights."""
+    if not isinstance(model, BlendModel):
+        return None
+    names = [type(member).__name__ for member in model.members_]
+    return list(zip(names, model.member_weights_.tolist(), strict=True))
 
 
 def target_results(model: Model) -> Json:

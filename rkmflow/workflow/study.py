@@ -60,7 +60,9 @@ def conduct(
         results = model_results(trained, rows.train, rows.test) | rows.results | scores
         results["validation_score"] = trained.search and trained.search["best_score"]
         if options.validate and results["validation_score"] is None:
-            results["validation_score"] = validation_score(replace(recipe, model=prepared.model), rows.train)
+            results["validation_score"] = validation_score(
+                replace(recipe, model=prepared.model, rivals=()), rows.train
+            )
         results |= {"seed": recipe.seed, "versions": versions(), "config": config}
 
         run = Run(json_ready(results), prepared, columns, _weight_columns(prepared, rows.train))
@@ -85,7 +87,7 @@ def _read(
     recipe: Recipe, load: Callable[[str], Dataset], options: StudyOptions, folder: RunFolder | None
 ) -> tuple[Recipe, _Rows]:
     """The recipe that suits the data, and the rows. What could only fail after training is refused here."""
-    dataset = load(target_to_read(recipe.model, options.model_chosen)).persisted(recipe.model.memory)
+    dataset = load(target_to_read(recipe.model)).persisted(recipe.model.memory)
     recipe, dataset = adapted(recipe, dataset)
     checksum = dataset.checksum()
     evaluate = "none"

@@ -28,7 +28,12 @@ def summary(results: Json, notes: bool = False) -> str:
     """With ``notes``, also what was done to the data, which the command line has shown on reading it."""
     lines = [_heading(results), *(results["notes"] if notes else ()), *_drift(results), *_scores(results)]
     lines += [results[key] for key in ("score_note", "threshold_note") if results.get(key)]
-    lines += [*_without_labels(results), *_what_mattered(results), *_solving(results)]
+    lines += [
+        *_without_labels(results),
+        *_what_mattered(results),
+        *_model_choice(results),
+        *_solving(results),
+    ]
     if seconds := results.get("seconds"):
         lines.append("seconds: " + ", ".join(f"{stage} {value:.1f}" for stage, value in seconds.items()))
     return "\n  ".join(lines)
@@ -148,6 +153,16 @@ def _what_mattered(results: Json) -> list[str]:
         each = (f"{view} {weight:.2f}" for view, weight in zip(results["view_names"], weights, strict=True))
         lines.append(f"view weights: {', '.join(each)}")
     return lines
+
+
+def _model_choice(results: Json) -> list[str]:
+    """How ``auto`` chose its machine, or what a blend consists of."""
+    if machines := results.get("machines"):
+        losses = ", ".join(f"{name} {loss:.4f}" for name, loss in machines.items())
+        return [f"machine chosen by held-out loss: {losses}"]
+    if members := results.get("members"):
+        return ["blend of " + ", ".join(f"{name} {weight:.0%}" for name, weight in members)]
+    return []
 
 
 def _solving(results: Json) -> list[str]:

@@ -59,8 +59,7 @@ def train(
     labels : path or array, default=None
         The labels, when they are not a column of the data.
     model : str or Model, default=None
-        A plugin's name, or a model that is not changed. None is "mvrkm" for classes, and "regressor" for
-        a continuous label.
+        A plugin's name, or a model that is not changed. None is "auto": the machine that suits the label.
     search : "auto", "grid", "paper", "none" or dict, default="auto"
         How to tune, on the training rows alone. A dict is a grid, as for GridSearchCV.
     scoring : str, default=None
@@ -141,7 +140,7 @@ def train(
         "importance": importance,
         "reasons": reasons,
     }
-    study = StudyOptions(**judging, checkpoint_every=checkpoint_every, model_chosen=model is not None)  # type: ignore[arg-type]
+    study = StudyOptions(**judging, checkpoint_every=checkpoint_every)  # type: ignore[arg-type]
     config = json_ready(
         {
             "task": "train",

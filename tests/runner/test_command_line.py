@@ -15,7 +15,7 @@ from rkmflow.cli.arguments import check_names, quoted
 def test_no_arguments_then_predict(tmp_path):
     done = rkmflow(tmp_path)
     assert done.returncode == 0 and not done.stderr
-    assert "MvRKM on breast_cancer" in done.stdout and len(done.stdout.splitlines()) < 20
+    assert "LogisticRKM on breast_cancer" in done.stdout and len(done.stdout.splitlines()) < 20
     [run] = tmp_path.glob("outputs/*/*")
     results = json.loads((run / "results.json").read_text())
     assert (results["n_train"], results["n_test"], results["views"]) == (398, 171, [30])
@@ -25,7 +25,7 @@ def test_no_arguments_then_predict(tmp_path):
 
     model, X = load(run / "model.rkm"), load_breast_cancer().data
     assert (model.predict(X[held_out.row]) == held_out.prediction).all()
-    assert results["model"] == "mvrkm" and results["params"]["kernel"] == "learned"
+    assert results["model"] == "logistic_rkm" and results["params"]["kernel"] == "learned"
     [raw] = model.preprocessor.transform(X)
     assert (raw == X).all() and "95% interval" in done.stdout and "probability_benign" in held_out
 

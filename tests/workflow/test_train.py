@@ -23,7 +23,7 @@ def test_a_frame_gives_the_command_lines_run(tmp_path):
     clinic().to_csv(tmp_path / "clinic.csv", index=False)
     results = succeed(tmp_path, "data=file", "data.path=clinic.csv", "data.label=outcome", "reasons=1")
     run = train(clinic(), label="outcome", reasons=1)
-    assert results["model"] == "mvrkm" and results["params"]["kernel"] == "learned"
+    assert results["model"] == "logistic_rkm" and results["params"]["kernel"] == "learned"
     assert results["view_names"] == ["clinic"] and results["label"] == "outcome"
     for key in ("accuracy", "auc", "log_loss", "importance", "baseline", "validation_score"):
         assert run.results[key] == pytest.approx(results[key]), key
@@ -87,7 +87,7 @@ def test_cross_validation_is_nested_and_predicts_every_row_unseen(monkeypatch):
 
     monkeypatch.setattr(cross_validation, "fit_recipe", watched)
     options = {"evaluate": "cv", "cv_folds": 3, "cv_repeats": 2, "search": {"lam": [0.01, 1]}, "reasons": 1}
-    run = train(table := visits(), label="label", groups="family", **options)
+    run = train(table := visits(), label="label", groups="family", model="mvrkm", **options)
     assert run.results["n_train"] == run.results["n_test"] == 360 and run.results["cv"]["repeats"] == 2
     assert run.predictions.row.tolist() == list(range(360)) and (run.predictions.label == table.label).all()
     assert (run.predictions.groupby(table.family).fold.nunique() == 1).all()
@@ -202,7 +202,7 @@ def test_a_precomputed_kernel_gives_its_features_run(evaluate):
 
 def test_a_sweepers_objective_comes_from_training_rows_alone():
     table = clinic()
-    options = StudyOptions("holdout", 0.3, 5, 3, True, False, 0, 10, model_chosen=True, validate=True)
+    options = StudyOptions("holdout", 0.3, 5, 3, True, False, 0, 10, validate=True)
 
     def objective(test):
         data = rkmflow.read_dataset(table, label="outcome", test=test)

@@ -91,6 +91,8 @@ class TrainingData:
     summaries: dict[int, ViewSummary] = field(default_factory=dict)
     settled_kernel: SummedKernel | None = None
     """The kernel to use as it is, in a fit that only serves to get held-out values."""
+    known_held_out: tuple[np.ndarray, np.ndarray] | None = None
+    """The rows and held-out values of the model about to be fitted, if choosing it has found them."""
     present: np.ndarray | None = None
     given_widths: list[int] = field(default_factory=list)
     """Beside ``present``, the views' widths before any were joined."""
@@ -260,6 +262,7 @@ class TrainingData:
             layout=None,
             summaries={},
             settled_kernel=None,
+            known_held_out=None,
             present=None if self.present is None else self.present[rows],
             times=None if self.times is None else self.times[rows],
             known_groups=None if self.known_groups is None else self.known_groups[rows],

@@ -9,11 +9,14 @@ from sklearn.base import BaseEstimator, clone
 from rkmflow.advice import setting
 from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError
+from rkmflow.estimator.adapter import from_sklearn, is_estimator
+from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.target import Target
 from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.parameters import BOOLEAN, Rule, integer, is_list, one_of
 from rkmflow.registry import choices, plugins
+from rkmflow.search.auto import MACHINES, Auto
 
 _SEARCH = one_of("auto", "grid", "paper", "none") | Rule("a grid", lambda x: isinstance(x, Mapping))
 _NOT_PARAMETERS = ("search", "halving", "scaling", "ranked")
@@ -45,6 +48,8 @@ class Contender:
     def target_kinds(self) -> set[str]:
         """The kinds of label that it takes, itself or through its counterpart."""
         model = _blank(self.model)
+        if isinstance(model, Auto):
+            return set(MACHINES)
         own = [Target.named(each.target_kind) for each in (model, _blank(model.counterpart or model))]
         return {kind for kind in KINDS if any(target.includes(kind) for target in own)}
 
@@ -54,7 +59,9 @@ class Contender:
         for name in self.params:
             if name not in known:
                 raise InputError(f"The model {self.plugin} has no parameter {name!r}. {choices(name, known)}")
-        model.set_params(**{"random_state": seed, "memory": memory} | self.params)
+        offered = {"random_state": seed, "memory": memory}
+        unset = {name: value for name, value in offered.items() if name not in chosen_parameters(model)}
+        model.set_params(**unset | self.params)
         model.check_parameters()
         return model
 
@@ -68,7 +75,7 @@ class Contender:
     def suited_to(self, target: str) -> Self | None:
         """This contender or its counterpart, whichever learns this kind of label."""
         model = _blank(self.model)
-        if Target.named(model.target_kind).includes(target):
+        if isinstance(model, Auto) or Target.named(model.target_kind).includes(target):
             return self
         if model.counterpart and target in self.target_kinds and isinstance(self.model, str):
             return replace(self, model=model.counterpart)
@@ -122,13 +129,11 @@ def _as_mapping(entry: object) -> dict[str, Any]:
 
 
 def _as_model(model: object, entry: object) -> str | Model:
-    if isinstance(model, type) and issubclass(model, BaseEstimator):
+    if isinstance(model, type) and (issubclass(model, Model) or is_estimator(model)):
         model = model()
     if isinstance(model, str | Model):
         return model
-    if isinstance(model, BaseEstimator):
-        from rkmflow.estimator.adapter import from_sklearn
-
+    if isinstance(model, BaseEstimator) or is_estimator(model):
         return from_sklearn(model)()
     if hasattr(model, "shape") or isinstance(model, Dataset):
         raise InputError(

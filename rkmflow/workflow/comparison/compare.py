@@ -18,6 +18,7 @@ from rkmflow.workflow.comparison.sources import parse_sources
 from rkmflow.workflow.folder import RunFolder
 
 USUAL_MODELS = (
+    "logistic_rkm",
     "rkm",
     "cirkm",
     "mvrkm",
@@ -74,7 +75,7 @@ def compare(
     Parameters
     ----------
     models : list, dict or "auto"
-        Plugin names, rkmflow models, scikit-learn estimators, or mappings such as
+        Plugin names, rkmflow models, estimators with scikit-learn's methods, or mappings such as
         ``{"model": "rkm", "sigma": 2, "title": "Wide"}``. A dict gives them by title. "auto" takes the
         kernel machines and scikit-learn's references.
     datasets : list or dict

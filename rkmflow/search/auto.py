@@ -1,0 +1,108 @@
+"""``model=auto``: the machines that suit each kind of target, and the choice among them."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NoReturn
+
+import numpy as np
+
+from rkmflow.errors import InputError
+from rkmflow.estimator.bordered import BorderedClassifier, BorderedModel
+from rkmflow.estimator.confidence.calibration import fit_link, log_odds_of
+from rkmflow.estimator.confidence.held_out import HeldOut, refitted, relearning_splits
+from rkmflow.estimator.configurable import chosen_parameters
+from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.kernel import RELEARNED_ROWS
+from rkmflow.estimator.model import SWITCH, Model
+from rkmflow.estimator.reweighted import ReweightedModel
+from rkmflow.estimator.target import ClassTarget, Target
+from rkmflow.parameters import Rule
+from rkmflow.runtime.progress import progress, trial_fits
+
+LIKELIHOOD_MACHINE = "logistic_rkm"
+MACHINES: dict[str, tuple[str, ...]] = {
+    "classes": (LIKELIHOOD_MACHINE, "mvrkm"),
+    "numbers": ("regressor",),
+    "counts": ("poisson_rkm", "regressor"),
+    "survival": ("cox_rkm",),
+    "labels": ("multilabel_rkm",),
+}
+"""For each kind of target, the plugin names of the machines that may learn it."""
+MOST_CLASSES = 8
+"""The likelihood takes solves of its own for each class, so with more classes it is not tried."""
+NEWTON_TOL = 1e-3
+
+
+class Auto(BorderedClassifier):
+    """The machine that suits the label. Where several do, the one with the least held-out loss.
+
+    A run replaces this by that machine, and gives it the parameters that were set.
+
+    Parameters
+    ----------
+    intervals : bool or "auto", default="auto"
+        For a label of numbers: whether to measure held-out errors for ``predict_interval``.
+    never_negative : bool or "auto", default="auto"
+        For a label of numbers: whether a negative prediction becomes 0.
+    """
+
+    intervals: bool | str = "auto"
+    never_negative: bool | str = "auto"
+
+    rules: ClassVar[dict[str, Rule]] = {"intervals": SWITCH, "never_negative": SWITCH}
+
+    def learn(self, data: TrainingData) -> NoReturn:
+        raise InputError(
+            "Auto only names a choice that a run makes. Call rkmflow.train(..., model='auto'), or fit a "
+            "machine such as LogisticRKM(kernel='learned')."
+        )
+
+
+def machines_for(target: Target) -> list[str]:
+    """The names of the machines that are worth trying on this target, with a learned kernel."""
+    names = list(MACHINES[target.kind])
+    if not isinstance(target, ClassTarget):
+        return names
+    if target.n_classes == 2:
+        return [LIKELIHOOD_MACHINE]  # which is nearly always the better there
+    return (
+        names if target.n_classes <= MOST_CLASSES else [name for name in names if name != LIKELIHOOD_MACHINE]
+    )
+
+
+def with_quick_solver(machine: Model) -> Model:
+    """The machine, set to spend on exactness only where its predictions show it, unless told otherwise."""
+    if isinstance(machine, BorderedModel) and machine.solver == "auto":
+        machine.set_params(solver="adaptive")
+    if isinstance(machine, ReweightedModel) and "tol" not in chosen_parameters(machine):
+        machine.set_params(tol=NEWTON_TOL)
+    return machine
+
+
+def least_loss(rivals: Sequence[Model], data: TrainingData) -> tuple[list[float], HeldOut | None]:
+    """Each model's held-out loss, on the same splits, and the values of the best.
+
+    The losses are NaN if no row can be held out.
+    """
+    most_trained = RELEARNED_ROWS
+    if data.reserved is None:  # the final model is then calibrated on the same values
+        most_trained = max(most_trained, rivals[0].most_trial_rows)
+    try:
+        splits = relearning_splits(data, most_trained)
+    except InputError:
+        return [np.nan] * len(rivals), None
+    losses, found = [], []
+    for model in progress("choosing a machine", rivals):
+        weighted = model.class_weighted(data)
+        with trial_fits():
+            found.append(refitted(model, weighted, splits))
+        losses.append(_loss(found[-1], weighted))
+    return losses, found[int(np.argmin(losses))]
+
+
+def _loss(held_out: HeldOut, data: TrainingData) -> float:
+    """The target's loss. Decision values are calibrated first, as the final model's will be."""
+    rows, values = held_out
+    target, weights = data.target.take(rows), data.weights[rows]
+    if isinstance(target, ClassTarget):
+        values = log_odds_of(values, *fit_link(values, target.labels, weights, may_move=True))
+    return target.loss(values, weights)

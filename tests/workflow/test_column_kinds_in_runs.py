@@ -1,8 +1,11 @@
 """Default runs on tables with blanks, many levels, dates and text."""
 
+from contextlib import ExitStack
+
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -12,7 +15,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import rkmflow
+from rkmflow.data.coded import stays_on_disk
 from rkmflow.data.preprocessing import Preprocessor
+from rkmflow.rows import lazy
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not seen in training")
 
@@ -149,3 +154,19 @@ def test_only_a_kernel_that_reads_codes_is_given_them():
     changed = clone(model_of(table, model="regressor")).set_params(model__kernel="rbf").fit(X, table.y)
     searched = model_of(table, model=rkmflow.RKMRegressor(kernel="learned"), search={"kernel": ["rbf"]})
     assert changed.model.view_widths_ == searched.model.view_widths_ == [13]
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_a_table_on_disk_gives_the_model_of_the_table_in_memory(on_cluster, tmp_path, monkeypatch):
+    table = orders(200)
+    table.loc[::9, ["review", "day"]], table.loc[::7, "shop"] = None, None
+    table.to_parquet(path := tmp_path / "orders.parquet", row_group_size=70)
+    expected = model_of(path).predict(table)
+    monkeypatch.setattr(lazy, "BLOCK_BYTES", 100_000)
+    monkeypatch.setattr("rkmflow.data.readers.formats.columnar._SMALL_BLOCKS", 0)
+    assert stays_on_disk(rkmflow.read_dataset(path, label="y").views[0])
+    with ExitStack() as stack:
+        if on_cluster:
+            local = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+            stack.enter_context(Client(processes=False, n_workers=2, threads_per_worker=1, **local))
+        assert_allclose(model_of(path).predict(path), expected, atol=1e-3)

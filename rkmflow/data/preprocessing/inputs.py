@@ -11,6 +11,7 @@ import numpy as np
 from rkmflow.data.coded import WORDED, CodedTable, code, coded, has_columns, kinds_of, level_places
 from rkmflow.data.dataset import Dataset, check_view
 from rkmflow.data.preprocessing.steps import Step
+from rkmflow.data.summary import counted
 from rkmflow.data.wording import check_distinct, listing, match_categories
 from rkmflow.errors import InputError
 from rkmflow.estimator.inputs.frames import as_pandas, has_index, matched_rows
@@ -57,10 +58,19 @@ def _listed(data: Any) -> tuple[list[Any], list[str] | None]:
         return list(data.values()), [str(name) for name in data]
     if hasattr(data, "views") and not hasattr(data, "columns"):
         return list(data.views), getattr(data, "names", None)
-    is_list_of_rows = (
-        isinstance(data, list) and data and isinstance(data[0], list) and np.ndim(data[0][:1]) == 1
-    )
-    return [data] if hasattr(data, "shape") or is_list_of_rows else list(data), None
+    if hasattr(data, "shape") or _is_list_of_rows(data):
+        return [data], None
+    return list(data), None
+
+
+def _is_list_of_rows(data: Any) -> bool:
+    if not (isinstance(data, list) and data and isinstance(data[0], list)):
+        return False
+    return np.ndim(data[0][:1]) == 1
+
+
+def _is_dask_frame(view: Any) -> bool:
+    return has_index(view) and not lazy.is_table(view) and view.ndim == 2
 
 
 def given_views(data: Any, y: Any = None) -> tuple[list[Any], list[str] | None]:
@@ -72,12 +82,7 @@ def given_views(data: Any, y: Any = None) -> tuple[list[Any], list[str] | None]:
     matched = matched_rows(labelled | {"y": y})
     if matched.pop("y") is not y:  # whatever takes the output has no index to pair them by
         raise InputError("y has the views' index in another order. Give it their order, with y.loc[X.index].")
-    is_lazy_frame = [
-        has_index(view) and not lazy.is_table(view) and view.ndim == 2 for view in matched.values()
-    ]
-    return [
-        _lazy_table(x) if late else x for x, late in zip(matched.values(), is_lazy_frame, strict=True)
-    ], names
+    return [_lazy_table(view) if _is_dask_frame(view) else view for view in matched.values()], names
 
 
 def as_dataset(data: Any, y: Any = None) -> Dataset:
@@ -96,6 +101,7 @@ def _columns(view: Any, places: slice | list[int]) -> Any:
 
 
 def _by_name(views: list[Any], names: list[str], steps: list[Step]) -> list[Any]:
+    """Named views in the order of the fitted ones."""
     known = [step["name"] for step in steps if step["name"]]
     if len(set(known)) < len(steps):
         return views  # training had no names to go by
@@ -105,6 +111,7 @@ def _by_name(views: list[Any], names: list[str], steps: list[Step]) -> list[Any]
 
 
 def _in_trained_order(view: Any, columns: list[str], title: str) -> Any:
+    """The table's trained ``columns``, in their order."""
     names = [str(name) for name in view.columns]
     # A frame made from an array has 0, 1, 2... for names, which say nothing unless they were shuffled.
     unnamed = [str(j) for j in range(len(columns))]
@@ -119,37 +126,43 @@ def _in_trained_order(view: Any, columns: list[str], title: str) -> Any:
     return _columns(view, [place[name] for name in matches if name is not None])
 
 
-def _as_trained(view: Any, step: Step, trained: Schema | None) -> AnyView | CodedTable:
-    """A table if training had one, and otherwise an array."""
-    title = step["title"]
-    if trained and lazy.is_lazy(view) and trained.kinds == {Kind.NUMBER}:
-        view = CodedTable(
-            check_view(view, title), Schema(tuple(Column(str(j)) for j in range(view.shape[-1])))
+def _check_width(view: Any, step: Step) -> None:
+    if view.shape[1] != step["width"]:
+        raise InputError(
+            f"{step['title']} has {view.shape[1]} columns, but the model was trained on {step['width']}."
         )
-    elif trained and not has_columns(view):
+
+
+def _as_trained_array(view: Any, step: Step) -> AnyView:
+    """A view of which training had a bare array, as one."""
+    view = check_view(view, step["title"])
+    _check_width(view, step)
+    if isinstance(view, CodedTable):
+        return view.to_dask_array()
+    return check_view(view.to_numpy(na_value=np.nan), step["title"]) if lazy.is_table(view) else view
+
+
+def _as_trained_table(view: Any, step: Step, trained: Schema) -> CodedTable:
+    """A view of which training had a table, as a table of the same columns. An array goes by position."""
+    title = step["title"]
+    if lazy.is_lazy(view) and trained.kinds == {Kind.NUMBER}:
+        numbered = tuple(Column(str(j)) for j in range(view.shape[-1]))
+        view = CodedTable(check_view(view, title), Schema(numbered))
+    elif not has_columns(view):
         import pandas as pd
 
         view = pd.DataFrame(np.asarray(dense(view)))
-    view = check_view(view, title)
-    if trained:
-        view = _in_trained_order(view, trained.names, title)
-    if view.shape[1] != step["width"]:
-        raise InputError(
-            f"{title} has {view.shape[1]} columns, but the model was trained on {step['width']}."
-        )
-    if trained:
-        return coded(
-            view if isinstance(view, CodedTable) else view.set_axis(trained.names, axis=1), title, trained
-        )
-    if isinstance(view, CodedTable):
-        return view.to_dask_array()
-    return check_view(view.to_numpy(na_value=np.nan), title) if lazy.is_table(view) else view
+    view = _in_trained_order(check_view(view, title), trained.names, title)
+    _check_width(view, step)
+    if lazy.is_table(view):
+        view = view.set_axis(trained.names, axis=1)
+    return coded(view, title, trained)
 
 
 def matched_views(
     data: Any, steps: list[Step], tables: list[Schema | None]
 ) -> list[AnyView | CodedTable | None]:
-    """One for each fitted view, with its columns in the fitted order; None for a view that is left out."""
+    """The data as the fitted views, each with its columns in the fitted order. One left out is None."""
     given, names = given_views(data)
     widths = [step["width"] for step in steps]
     if names:
@@ -163,12 +176,16 @@ def matched_views(
     if len(given) != len(widths) or all(view is None for view in given):
         found = [np.shape(view)[-1] for view in given if view is not None]
         raise InputError(
-            f"The model was trained on {len(widths)} view{'s' * (len(widths) > 1)} with widths {widths}, "
+            f"The model was trained on {counted(len(widths), 'view')} with widths {widths}, "
             f"but was given {len(found)} with widths {found}."
         )
-    views = [
-        None if view is None else _as_trained(view, step, own)
-        for view, step, own in zip(given, steps, tables, strict=True)
-    ]
+    views: list[AnyView | CodedTable | None] = []
+    for view, step, table in zip(given, steps, tables, strict=True):
+        if view is None:
+            views.append(None)
+        elif table is None:
+            views.append(_as_trained_array(view, step))
+        else:
+            views.append(_as_trained_table(view, step, table))
     check_row_counts([np.nan if view is None else view.shape[0] for view in views])
     return views

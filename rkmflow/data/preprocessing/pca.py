@@ -34,6 +34,8 @@ _SUMS_AT_ONCE = 32  # partial sums that tasks may hold; a larger matrix is added
 
 
 class Components(TypedDict):
+    """The fitted principal components."""
+
     mean: np.ndarray
     basis: np.ndarray
     kept: float
@@ -45,10 +47,11 @@ class Components(TypedDict):
 
 
 def fit_pca(view: AnyView, memory: float, seed: int, workspace: Workspace) -> Components:
-    """``memory`` bounds the matrices held, in bytes."""
+    """The view's principal components. ``memory`` bounds the matrices held, in bytes."""
     n_rows, width = view.shape
     spread = moments(view, workspace)
-    mean, total = spread.mean, spread.squares.sum()
+    mean = spread.mean
+    total = spread.squares.sum()
     if total == 0:
         return {"mean": mean, "basis": np.eye(width, 1), "kept": 1.0, "rows": None, "floor": None}
 
@@ -57,9 +60,10 @@ def fit_pca(view: AnyView, memory: float, seed: int, workspace: Workspace) -> Co
     dtype = np.float64 if 16 * order**2 <= memory else np.float32
     if order <= MAX_EXACT and 8 * order**2 <= memory:
         by_rows = n_rows < width
-        matrix = (
-            _gram(view, mean, dtype, memory) if by_rows else _scatter(view, mean, dtype, memory, workspace)
-        )
+        if by_rows:
+            matrix = _gram(view, mean, dtype, memory)
+        else:
+            matrix = _scatter(view, mean, dtype, memory, workspace)
         values, basis = _decompose(matrix, overwrite=32 * order**2 > memory)
         del matrix
     else:
@@ -162,8 +166,11 @@ def _gram(view: AnyView, mean: np.ndarray, dtype: DTypeLike, memory: float) -> n
 def _sparse_products(
     rows: csr_array, dtype: DTypeLike, centring: Callable[[slice], np.ndarray]
 ) -> np.ndarray:
+    """``rows @ rows.T``, less what ``centring`` gives for each slice of its rows."""
     order = rows.shape[0]
-    matrix, columns, step = np.empty((order, order), dtype), rows.T.tocsr(), lazy.block_rows(order)
+    matrix = np.empty((order, order), dtype)
+    columns = rows.T.tocsr()
+    step = lazy.block_rows(order)
     for start in range(0, order, step):
         part = slice(start, start + step)
         matrix[part] = (rows[part] @ columns).toarray() - centring(part)
@@ -180,7 +187,7 @@ def _components(view: AnyView, mean: np.ndarray, weights: np.ndarray, memory: fl
     """C' weights, in single precision if that is what fits."""
     cells = (len(mean) + len(weights)) * weights.shape[1]
     if 4 * cells > memory:
-        raise _refusal(4 * cells, memory)
+        raise _budget_error(4 * cells, memory)
     dtype = weights.dtype if 8 * cells <= memory else np.dtype(np.float32)
     basis = np.zeros((len(mean), weights.shape[1]), dtype, order="F")
     gemm = get_blas_funcs("gemm", dtype=dtype)
@@ -190,6 +197,8 @@ def _components(view: AnyView, mean: np.ndarray, weights: np.ndarray, memory: fl
 
 
 def _scatter_product(view: AnyView, mean: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The function that multiplies a basis by C'C."""
+
     def of_dense(basis: np.ndarray) -> np.ndarray:
         result = np.zeros(basis.shape, order="F")
         for _, block in _centred(view, mean, np.float64):
@@ -203,6 +212,8 @@ def _scatter_product(view: AnyView, mean: np.ndarray) -> Callable[[np.ndarray], 
 
 
 def _gram_product(view: AnyView, mean: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The function that multiplies a basis by CC', for a sparse view."""
+
     def product(columns: np.ndarray) -> np.ndarray:
         combined = view.T @ (columns - columns.mean(axis=0))
         return view @ combined - mean @ combined
@@ -213,6 +224,8 @@ def _gram_product(view: AnyView, mean: np.ndarray) -> Callable[[np.ndarray], np.
 def _by_columns(
     product: Callable[[np.ndarray], np.ndarray], length: int
 ) -> Callable[[np.ndarray], np.ndarray]:
+    """The same product, a few columns at a time, where each needs a vector of this ``length``."""
+
     def in_parts(basis: np.ndarray) -> np.ndarray:
         result = np.empty(basis.shape, order="F")
         for start, stop in itertools.pairwise(lazy.even_bounds(basis.shape[1], lazy.block_rows(length))):
@@ -247,18 +260,18 @@ def _iterate(
             image = product(basis)
         values, rotation = _decompose(basis.T @ image, overwrite=False)
         del image
-        short = VARIANCE_KEPT * total - values.sum()
-        if short < 0 or (rank == limit and order > MAX_EXACT):
+        shortfall = VARIANCE_KEPT * total - values.sum()
+        if shortfall < 0 or (rank == limit and order > MAX_EXACT):
             return values, basis @ rotation
         if rank == affordable:
             break
         del basis
         # Later eigenvalues are no larger than the last one found, which bounds the rank from below.
-        rank = int(min(affordable, max(4 * rank, rank + short / max(values[-1], 1e-300))))
-    raise _refusal(needed, memory)
+        rank = int(min(affordable, max(4 * rank, rank + shortfall / max(values[-1], 1e-300))))
+    raise _budget_error(needed, memory)
 
 
-def _refusal(needed: float, memory: float) -> BudgetError:
+def _budget_error(needed: float, memory: float) -> BudgetError:
     return BudgetError(
         f"The PCA second view needs about {math.ceil(needed / 1e6)}MB, but the memory budget is "
         f"{memory / 1e6:.3g}MB. Raise memory, give a second view of your own, or use a single-view model."

@@ -7,6 +7,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 from scipy import sparse
 
+from rkmflow.data.summary import counted
 from rkmflow.rows.blocks import Matrix
 from rkmflow.rows.moments import Moments
 
@@ -53,7 +54,8 @@ def fit_scaling(name: str, columns: Moments, *, centre: bool, spare_from: int) -
     The columns from ``spare_from`` on stay as they are. Standardised, the indicator of a rare level would
     outweigh everything else.
     """
-    low, high, by_column = columns.low, columns.high, SCALINGS[name][1]
+    low, high = columns.low, columns.high
+    _, by_column = SCALINGS[name]
     largest = np.maximum(np.abs(low), np.abs(high))
     if by_column == "standard":
         shift, scale = columns.mean, np.sqrt(columns.variance)
@@ -88,7 +90,7 @@ def describe_scaling(state: Scaling) -> str:
         words.append(_WORDS["maxabs" if state["shift"] is None else by_column])
     if "bounds" in state:
         count = int(np.isfinite(state["bounds"][0]).sum())
-        words.insert(-1, f"wild values cut off in {count} column{'s' * (count > 1)}")
+        words.insert(-1, f"wild values cut off in {counted(count, 'column')}")
     return ", then ".join(words) or "not scaled"
 
 

@@ -123,6 +123,7 @@ def _weighted(counts: sparse.csr_array, vocabulary: Vocabulary) -> sparse.csr_ar
     rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
     halves = 2 * rows + counts.indices // BUCKETS
     values /= np.sqrt(2 * np.bincount(halves, values**2))[halves]
+    values = values.astype(np.float32).astype(np.float64)  # which a model file then stores in half the space
 
     starts = np.searchsorted(rows[is_known], np.arange(counts.shape[0] + 1)).astype(np.int32)
     shape = counts.shape[0], len(buckets)

@@ -39,6 +39,7 @@ nav:
       - guide/data.md
       - guide/results.md
       - guide/shipping.md
+      - guide/serving.md
       - guide/scale.md
       - guide/plugins.md
   - Reference:

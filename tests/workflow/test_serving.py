@@ -1,7 +1,12 @@
 """A few rows take a short way through a run's model, which answers as the long way does, in any thread."""
 
 import datetime
+import json
+import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -142,3 +147,30 @@ def test_few_rows_decide_as_many_do_also_without_a_view_and_after_a_refit(kernel
         model.fit([A, B], y)
         assert_allclose(model.decision_function([A[:1], B[:1]]), model.decision_function([A, B])[:1])
         assert_allclose(model.decision_function([A[:3], None]), model.decision_function([A, None])[:3])
+
+
+def test_the_guides_server_answers_and_refuses(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs/guide/serving.md").read_text("utf-8")
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(code, names)
+
+    def ask(body):
+        with closing(HTTPConnection(*server.server_address, timeout=60)) as connection:
+            connection.request("POST", "/", json.dumps(body))
+            response = connection.getresponse()
+            return response.status, json.load(response)
+
+    flats = [{"area": 40, "town": "Ely"}, {"area": 120, "town": "Bath"}]
+    faulty = [{"area": "wide", "town": "Ely"}, {"view": "flats.csv"}, "flats.csv"]
+    with names["serve"](port=0) as server, ThreadPoolExecutor(4) as pool:
+        pool.submit(server.serve_forever)
+        try:
+            statuses, (small, large, *errors) = zip(*pool.map(ask, flats + faulty), strict=True)
+        finally:
+            server.shutdown()
+    assert statuses == (200, 200, 400, 400, 400)
+    assert small["low"] < 480 < small["high"] and large["low"] < 2160 < large["high"]
+    assert large["high"] - large["low"] > 2 * (small["high"] - small["low"])
+    assert "'area'" in errors[0]["error"] and "lacks columns" in errors[1]["error"]

@@ -8,6 +8,7 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, matthews_corrcoef, roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -234,3 +235,33 @@ def test_many_classes_are_ranked_by_probability_as_in_a_run():
 def test_data_in_the_place_of_the_models_is_told_the_order():
     with pytest.raises(InputError, match="models come first"):
         rkmflow.compare(pd.DataFrame({"x": [1, 2], "label": [0, 1]}), ["mvrkm"])
+
+
+class Stranger:
+    """An estimator with scikit-learn's methods, and none of its bases or tags."""
+
+    def __init__(self, **params):
+        self.params = params
+
+    def get_params(self, deep=True):
+        return dict(self.params)
+
+    def set_params(self, **params):
+        self.params |= params
+        return self
+
+    def fit(self, X, y):
+        self.inner = LogisticRegression(**self.params).fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.inner.predict(X)
+
+    def predict_proba(self, X):
+        return self.inner.predict_proba(X)
+
+
+def test_any_estimator_with_scikit_learns_methods_is_compared():
+    models = {"stranger": Stranger(C=0.01), "own": LogisticRegression(C=0.01)}
+    means = rkmflow.compare(models, frame(), label="outcome", metric="auc", splits=2).table["mean"]
+    assert means.iloc[0] == pytest.approx(means.iloc[1]) and means.iloc[0] > 0.6

@@ -96,6 +96,14 @@ class Encoder:
             for code in coder.indicated:
                 yield Column(f"{names[j]}={coder.code_names[code]}", Kind.INDICATOR, source=j)
 
+    def output_names(self) -> list[str]:
+        """A name for each of the model's columns. Those of a text are numbered."""
+        names: list[str] = []
+        for column in self.schema:
+            numbered = [f"{column.name} {j}" for j in range(column.width)]
+            names += numbered if column.width > 1 else [column.name]
+        return names
+
     def unseen(self, table: CodedTable) -> list[str]:
         """The table's levels that training did not have, as ``column=level``."""
         categories = {j: coder for j, coder in self.coders.items() if j not in self.texts}

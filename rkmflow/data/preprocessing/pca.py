@@ -17,6 +17,7 @@ from scipy.linalg import eigh, get_blas_funcs, qr
 from scipy.linalg.blas import dgemm
 from scipy.sparse import csr_array
 
+from rkmflow.data.summary import counted
 from rkmflow.errors import BudgetError
 from rkmflow.rows import lazy
 from rkmflow.rows.blocks import Matrix, dense
@@ -92,6 +93,16 @@ def fit_pca(view: AnyView, memory: float, seed: int, workspace: Workspace) -> Co
         "rows": rows,
         "floor": None,
     }
+
+
+def describe_pca(state: Components) -> str:
+    count = state["basis"].shape[1]
+    words = f"{counted(count, 'principal component')}, {state['kept']:.1%} of the variance"
+    if state["kept"] < VARIANCE_KEPT:
+        words += f" (a view this large gets at most {MAX_ITERATED})"
+    if state["floor"] is not None:
+        words += ", shifted to be non-negative"
+    return words
 
 
 def project(view: AnyView, state: Components, limit: float, workspace: Workspace) -> AnyView:

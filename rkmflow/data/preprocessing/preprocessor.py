@@ -21,7 +21,7 @@ from rkmflow.data.preprocessing.encoder import Encoder
 from rkmflow.data.preprocessing.encoding import describe_encoding
 from rkmflow.data.preprocessing.fitting import ViewSettings, fit_views, per_view
 from rkmflow.data.preprocessing.inputs import as_dataset, matched_views
-from rkmflow.data.preprocessing.pca import MAX_ITERATED, VARIANCE_KEPT, Components, fit_pca, project
+from rkmflow.data.preprocessing.pca import Components, describe_pca, fit_pca, project
 from rkmflow.data.preprocessing.scaling import describe_scaling
 from rkmflow.data.preprocessing.steps import NO_ROWS, BlockPreparer, Step, ViewRows, encoder_of, find_absent
 from rkmflow.data.wording import listing
@@ -35,7 +35,7 @@ from rkmflow.runtime.workspace import Workspace
 
 ViewsCheck = Callable[[Sequence[Any]], None]
 OUTPUT_SHARE = 0.15
-"""Of the budget, for all the prepared views together. Larger ones are computed block by block when read."""
+"""The share of the budget for all prepared views. Larger ones are computed block by block when read."""
 
 
 class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -112,9 +112,8 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def fit_transform(self, X: Any, y: Any = None) -> list[AnyView]:
         """As ``fit(X).transform(X)``, with one pass fewer."""
         with _rows_as_loaded(X):
-            return self.with_second_view(
-                [rows.numbers(self._limit()) for rows in self._fit(as_dataset(X, y))]
-            )
+            fitted = self._fit(as_dataset(X, y))
+            return self.with_second_view([rows.prepared(self._limit()) for rows in fitted])
 
     def transform(self, X: Any) -> list[AnyView | None]:
         """The numeric views. One array or table may also hold all the given ones.
@@ -127,20 +126,19 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def transform_checked(self, X: Any, check: ViewsCheck | None) -> list[AnyView | None]:
         """As :meth:`transform`. ``check`` sees the views as given, in place of the warning of new levels."""
         check_is_fitted(self)
-        views = matched_views(X, self.steps, [encoder and encoder.table for encoder in self.encoders])
+        views = matched_views(X, self.steps, _tables(self.encoders))
         if check:
             check(views)
         elif not isinstance(X, Dataset):  # whose reader has noted them
             self._warn_of_unseen(views)
         workspace = self._workspace(views)
         _, blank = find_absent(views, workspace)
+        prepared: list[AnyView | None] = [None] * len(views)
         with _rows_as_loaded(X):
-            prepared = [
-                None
-                if view is None
-                else ViewRows(view, step, encoder, blank, workspace).numbers(self._limit())
-                for view, step, encoder in zip(views, self.steps, self.encoders, strict=True)
-            ]
+            for v, view in enumerate(views):
+                if view is not None:
+                    rows = ViewRows(view, self.steps[v], self.encoders[v], blank, workspace)
+                    prepared[v] = rows.prepared(self._limit())
         return self.with_second_view(prepared)
 
     def transform_tables(self, tables: list[CodedTable], check: ViewsCheck | None = None) -> list[Matrix]:
@@ -185,7 +183,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def table_schemas(self) -> list[Schema | None]:
         """The columns of each view that is a table, with the levels that training knew."""
-        return [encoder and encoder.table_with_levels for encoder in self.encoders]
+        return [encoder.table_with_levels if encoder else None for encoder in self.encoders]
 
     def model_schemas(self) -> list[Schema | None]:
         """The columns of each view that :meth:`transform` gives. None if they are just the numbers given."""
@@ -210,12 +208,13 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """The names of all output columns, view after view. Unnamed ones are numbered across the views."""
         check_is_fitted(self)
-        names, first = [], 0
+        names: list[str] = []
+        first = 0
         for step, encoder in zip(self.steps, self.encoders, strict=True):
             if encoder is None:
                 names += [f"x{first + j}" for j in range(step["width"])]
-            for name, *_, width in encoder.schema if encoder else ():
-                names += [name] if width == 1 else [f"{name} {j}" for j in range(width)]
+            else:
+                names += encoder.output_names()
             first += step["width"]
         names += [f"pca{j}" for j in range(self.pca["basis"].shape[1] if self.pca else 0)]
         return np.array(names, object)
@@ -229,21 +228,21 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """One line for each thing done to the views."""
         lines = []
         scalings = [describe_scaling(step["scaling"]) for step in self.steps]
+        scaled_alike = len(set(scalings)) == 1
         for step, scaling in zip(self.steps, scalings, strict=True):
             done = describe_encoding(step["encoding"]) if step["encoding"] else []
-            done += [scaling] * (len(set(scalings)) > 1)
+            if not scaled_alike:
+                done.append(scaling)
             lines += [f"{step['title']}: {line}" for line in done]
-        if len(set(scalings)) == 1:
+        if scaled_alike:
             lines.append(f"scaling: {scalings[0]}")
         if self.pca is not None:
-            count, kept = self.pca["basis"].shape[1], self.pca["kept"]
-            line = f"view 2: {count} principal component{'s' * (count > 1)}, {kept:.1%} of the variance"
-            line += f" (a view this large gets at most {MAX_ITERATED})" * (kept < VARIANCE_KEPT)
-            lines.append(line + ", shifted to be non-negative" * (self.pca["floor"] is not None))
+            lines.append(f"view 2: {describe_pca(self.pca)}")
         return lines
 
     def _fit(self, dataset: Dataset) -> list[ViewRows]:
-        count, workspace = len(dataset.views), self._workspace(dataset.views)
+        count = len(dataset.views)
+        workspace = self._workspace(dataset.views)
         # Settings for each of a model's views include the second view, if there is to be one.
         unscaled = per_view(self.unscaled, count, "unscaled", self.second_view)
         nonnegative = per_view(self.nonnegative, count, "kernel", self.second_view)
@@ -254,8 +253,8 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         pca = self._fit_pca(fitted[0], nonnegative[-1], workspace) if with_pca else None
         self.steps: list[Step] = [rows.step for rows in fitted]
         self.pca: Components | None = pca
-        vars(self).pop("encoders", None)
-        vars(self).pop("schema", None)
+        self.__dict__.pop("encoders", None)
+        self.__dict__.pop("schema", None)
         self.layout: Layout = self._layout_of(dataset, fitted)
         return fitted
 
@@ -264,12 +263,12 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if isinstance(dataset.schema, Layout) and dataset.schema.widths == dataset.widths:
             return dataset.schema
         text_labels = dataset.labels is not None and dataset.labels.dtype.kind == "U"
-        tables = [rows.encoder and rows.encoder.table for rows in fitted]
+        tables = _tables([rows.encoder for rows in fitted])
         return Layout.of_views(dataset.widths, tables, text_labels)
 
     def _fit_pca(self, rows: ViewRows, nonnegative: bool, workspace: Workspace) -> Components:
         limit = self._limit(views=1)
-        scaled = rows.numbers(limit)
+        scaled = rows.prepared(limit)
         pca = fit_pca(scaled, self._budget(), self.seed, workspace)
         if nonnegative:
             pca["floor"] = moments(project(scaled, pca, limit, workspace), workspace).low
@@ -293,6 +292,10 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.categorical = tags.input_tags.string = True
         return tags
+
+
+def _tables(encoders: Sequence[Encoder | None]) -> list[Schema | None]:
+    return [encoder.table if encoder else None for encoder in encoders]
 
 
 @contextmanager

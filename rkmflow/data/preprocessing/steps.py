@@ -156,7 +156,7 @@ class ViewRows:
         self._checked = True
         return found
 
-    def numbers(self, limit: float) -> AnyView:
+    def prepared(self, limit: float) -> AnyView:
         """The prepared view. It is lazy if the rows are, or if it would take more than ``limit`` bytes."""
         scaling, cells = self.step["scaling"], self.cells
         if not self.encoder and changes_nothing(scaling) and cells.dtype in (np.float32, np.float64):

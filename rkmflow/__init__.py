@@ -55,7 +55,7 @@ _HOMES = {
     "kernels.jit": ["jit"],
     "kernels.precomputed": ["Precomputed"],
     "learning.kernel": ["Learned"],
-    "learning.likelihood": ["Likelihood", "Logistic"],
+    "learning.likelihood": ["Bernoulli", "Likelihood"],
     "modelfile": ["load"],
     "operator.base": ["Operator"],
     "parameters": ["BOOLEAN", "NON_NEGATIVE", "POSITIVE", "Rule", "integer", "one_of"],

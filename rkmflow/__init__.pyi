@@ -45,7 +45,7 @@ from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.jit import jit
 from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.learning.kernel import Learned
-from rkmflow.learning.likelihood import Likelihood, Logistic
+from rkmflow.learning.likelihood import Bernoulli, Likelihood
 from rkmflow.modelfile import load
 from rkmflow.operator.base import Operator
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, POSITIVE, Rule, integer, one_of
@@ -71,6 +71,7 @@ __all__ = [
     "POSITIVE",
     "RBF",
     "Auto",
+    "Bernoulli",
     "Blend",
     "BlendRegressor",
     "Block",
@@ -106,7 +107,6 @@ __all__ = [
     "Learned",
     "Likelihood",
     "Linear",
-    "Logistic",
     "Matern",
     "Matrix",
     "Model",

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from rkmflow import Logistic, ReweightedClassifier, Target
+from rkmflow import Bernoulli, ReweightedClassifier, Target
 
 
 class LogisticRKM(ReweightedClassifier):
@@ -32,5 +32,5 @@ class LogisticRKM(ReweightedClassifier):
 
     counterpart: ClassVar[str | None] = "regressor"
 
-    def likelihood(self, target: Target) -> Logistic:
-        return Logistic(target.matrix())
+    def likelihood(self, target: Target) -> Bernoulli:
+        return Bernoulli(target.matrix())

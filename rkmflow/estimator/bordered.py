@@ -21,7 +21,8 @@ from rkmflow.estimator.solving.left_out import left_out
 from rkmflow.estimator.solving.parts import Solving, alpha_by_row
 from rkmflow.estimator.solving.problem import Problem
 from rkmflow.estimator.space import Ladder, Space
-from rkmflow.estimator.target import NumberTarget
+from rkmflow.estimator.target import NumberTarget, Target
+from rkmflow.learning.likelihood import Bernoulli, Likelihood
 from rkmflow.operator.factory import exact_operator, nystrom_operator
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.operator.on_rows import RowOperator
@@ -35,6 +36,8 @@ from rkmflow.solvers.plan import announce
 from rkmflow.solvers.solve import DIRECT_ROWS, Solver
 from rkmflow.solvers.system import BorderedSystem, Part, SolveReport
 
+UNEVEN_SHARE = 0.7
+"""Classes are uneven if the commonest has more than this share of the rows."""
 FIT_STEPS = (
     *("fit_data", "class_weighted", "note_target", "learn", "fit_calibration"),
     *("view_kernels", "likelihood", "summed_kernel", "fit_kernel", "problem", "row_weights", "solve_systems"),
@@ -92,6 +95,7 @@ class BorderedModel(KernelModel):
     device: str = "cpu"
 
     any_view_count: ClassVar[bool] = True
+    takes_joint_term: ClassVar[bool] = True
     fast_search: ClassVar[bool] = True
     """Whether the exact solution of :meth:`systems` is the model, so that a search need not refit it."""
     one_system: ClassVar[bool] = False
@@ -319,6 +323,13 @@ class BorderedClassifier(BorderedModel, KernelClassifier):
     >>> LeastSquares().fit([[0.0], [1.0], [8.0], [9.0]], [0, 0, 1, 1]).predict([[2.0], [7.0]])
     array([0, 1])
     """
+
+    fast_search: ClassVar[bool] = True
+
+    def likelihood(self, target: Target) -> Likelihood | None:
+        """The logistic one if the classes are uneven, where squared loss teaches a kernel to memorise."""
+        is_uneven = np.bincount(target.strata).max() > UNEVEN_SHARE * len(target)
+        return Bernoulli(target.matrix()) if is_uneven else None
 
     def vote(self, margins: np.ndarray, n_classes: int) -> np.ndarray:
         """Decision values from the margins, if that step is not affine."""

@@ -84,6 +84,8 @@ class KernelModel(Model):
     view_weights: str | Sequence[float] | None = None
     weighting: str | Weighting | None = None
 
+    takes_joint_term: ClassVar[bool] = False
+    """Whether a learned kernel may have a term on all the views. Not if the model needs them apart."""
     squared_loss: ClassVar[bool] = True
     """Whether the fit has squared loss, whatever the :meth:`likelihood` that its kernel is learned under."""
     record: ClassVar[tuple[str, ...]] = ("kernel_?", "row_weights_?")
@@ -173,7 +175,7 @@ class KernelModel(Model):
         if self.learns_kernel():
             if not data.target.n_columns:
                 raise InputError("kernel='learned' needs a target to learn from. Try kernel='matern'.")
-            return learned(summed, data, given, self.likelihood, self.squared_loss)
+            return learned(summed, data, given, self)
         return aligned(summed, data) if given is None and self.view_weights == "auto" else summed
 
     def likelihood(self, target: Target) -> Likelihood | None:

@@ -32,6 +32,9 @@ class Kernel:
         Whether a run hands over the view's numbers as they are, with no scaling.
     reads_schema : bool
         Whether a run hands over categories as codes and text as hashed words. Other kernels get numbers.
+    joins_views : bool
+        For a term of a composite kernel: whether it reads all the views side by side. A sum has at most one
+        such term. Each view that lists it gives it a part of its weight.
     column_cost : float
         Rough nanoseconds per column and kernel value, for planning. The default is a matrix product's.
 
@@ -56,6 +59,7 @@ class Kernel:
     nonnegative: ClassVar[bool] = False
     unscaled: ClassVar[bool] = False
     reads_schema: ClassVar[bool] = False
+    joins_views: ClassVar[bool] = False
     column_cost: ClassVar[float] = 0.03
     record: ClassVar[tuple[str, ...]] = ("sigma",)
 

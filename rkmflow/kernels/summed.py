@@ -12,7 +12,7 @@ from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.compiled import Compiled, compiled_formula
 from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.packing import WIDE
-from rkmflow.rows.blocks import Block, cut, spans
+from rkmflow.rows.blocks import Block, cut, side_by_side, spans
 
 FLOP = 0.015
 """Rough nanoseconds of one core for one operation of a matrix product."""
@@ -43,12 +43,17 @@ class SummedKernel:
     @property
     def terms(self) -> list[Term]:
         """The terms of every view that count. Prepared rows have one matrix for each."""
-        return [
+        terms = [
             Term(v, self.weights[v] * share, kernel)
             for v in self.active
             for share, kernel in self.kernels[v].terms()
             if share > 0
         ]
+        joint = [term for term in terms if term.kernel.joins_views]
+        if not joint:
+            return terms
+        whole = joint[0]._replace(weight=sum(term.weight for term in joint))
+        return [*(term for term in terms if not term.kernel.joins_views), whole]
 
     @property
     def allows_float32(self) -> bool:
@@ -96,7 +101,12 @@ class SummedKernel:
 
     def prepare(self, block: Block) -> Block:
         """Rows as the other methods take them."""
-        return [kernel.prepare(block[v].astype(np.float64, copy=False)) for v, _, kernel in self.terms]
+        return [
+            kernel.prepare(
+                (side_by_side(block) if kernel.joins_views else block[v]).astype(np.float64, copy=False)
+            )
+            for v, _, kernel in self.terms
+        ]
 
     def diagonal(self, rows: Block) -> np.ndarray:
         each = [term.weight * term.kernel.diagonal(x) for term, x in zip(self.terms, rows, strict=True)]

@@ -13,23 +13,6 @@ from rkmflow.rows.blocks import Block, cut, dense
 BATCHES_PER_STEP = 4
 STEPS_PER_SPLIT = 3
 """Neighbourhoods follow the scales that are being learned, so they are not kept for longer than this."""
-SMALL_GROUP = 20
-INNER_SHARE_OF_SMALL, INNER_SHARE_OF_LARGE = 0.75, 0.25
-"""Groups are kept apart if less than this share of the targets' variance lies within them."""
-
-
-def are_best_kept_apart(groups: np.ndarray, targets: np.ndarray) -> bool:
-    """Whether the rows of a group mostly share their target, as copies do, or the visits of a patient.
-
-    Side by side, such rows could only teach a kernel to recognise the group. Keeping large groups apart
-    leaves few rows for a batch, so it takes more of a likeness.
-    """
-    sizes = np.bincount(groups)
-    between = sum((np.bincount(groups, column) ** 2 / sizes).sum() for column in targets.T)
-    total = float(np.square(targets, dtype=np.float64).sum())
-    inner_variance = (total - between) / (len(groups) - len(sizes))
-    limit = INNER_SHARE_OF_SMALL if sizes.mean() <= SMALL_GROUP else INNER_SHARE_OF_LARGE
-    return inner_variance <= limit * total / len(groups)
 
 
 def _along_a_long_axis(points: Block, random: np.random.Generator) -> np.ndarray:

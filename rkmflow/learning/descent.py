@@ -1,9 +1,10 @@
-"""Parameters with Gaussian priors, and the steps that move them."""
+"""Parameters with their priors, and the steps that move them."""
 
 import numpy as np
 
 MOMENTUM, SQUARE_MOMENTUM = 0.6, 0.9
 """Adam's betas. They are short, since there are few steps."""
+DEGREES_OF_FREEDOM = 3
 
 
 class Parameter:
@@ -42,6 +43,14 @@ class Parameter:
         # A gradient that is only rounding error must not be blown up to a whole step.
         step = rate * self.pace * mean / (np.sqrt(square) + 1e-7)
         self.value = np.clip(self.value - step, self.lowest, self.highest)
+
+
+class HeavyTailedParameter(Parameter):
+    """A parameter with Student's t prior: most entries stay near their start, and a few may go far."""
+
+    def prior_gradient(self) -> np.ndarray:
+        moved = self.value - self.start
+        return 2 * (DEGREES_OF_FREEDOM + 1) * moved / (DEGREES_OF_FREEDOM * self.prior_width**2 + moved**2)
 
 
 Gradients = dict[Parameter, np.ndarray]

@@ -25,6 +25,9 @@ FIRST_RHO = 0.15
 LEAST_RHO = 3e-4
 """Below this, float32 cannot factorise a batch reliably."""
 NOISE_PRIOR = 3.0
+OUTLYING = 4.5
+"""Standard deviations from its leave-one-out prediction, beyond which a target is an outlier."""
+ROWS_PER_OUTLIER = 8
 
 
 def invert(matrix: np.ndarray) -> tuple[np.ndarray, float]:
@@ -69,6 +72,30 @@ class Objective:
         """The loss for each unit of the rows' weight, and its gradient."""
         raise NotImplementedError
 
+    def descend(
+        self,
+        batches: Sequence[np.ndarray],
+        rate: float,
+        evidence: float,
+        engine: Engine,
+        only_rho: bool = False,
+    ) -> None:
+        """Move the parameters towards the mode of their posterior, given ``evidence`` rows in all."""
+        try:
+            _, gradients = self.evaluate(batches, engine)
+        except np.linalg.LinAlgError:  # a given kernel may be indefinite, which more regularisation mends
+            raised = np.log(4 * self.rho)
+            self.log_rho = Parameter(raised, NOISE_PRIOR, lowest=raised)
+            return
+        for parameter, gradient in gradients.items():
+            if not only_rho or parameter in (self.log_rho, self.log_kappa):
+                parameter.descend(gradient + parameter.prior_gradient() / evidence, rate)
+
+    @property
+    def noise(self) -> float:
+        """The variance of a row's noise, with what its group shares, as a multiple of the kernel's."""
+        return self.rho * (1 + self.kappa)
+
 
 def mean_gradients(each: Sequence[Gradients], mass: float) -> Gradients:
     """The sum of the batches' gradients, for each unit of their rows' weight."""
@@ -85,16 +112,52 @@ class _SolvedBatch:
     log_determinant: float
     misfit: float
     """trace(Y' C^-1 Y)"""
+    excess: float
+    """The weighted sum of squares by which outliers were pulled in."""
+
+
+def _pull_in_outliers(inverse: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The targets, with each that lies far from its leave-one-out prediction moved to the limit.
+
+    The farthest goes first, since an outlier also spoils the predictions for its neighbours.
+    """
+    targets, roots = targets.copy(), np.sqrt(inverse.diagonal())
+    for column in targets.T:
+        solved = inverse @ column
+        for _ in range(len(column) // ROWS_PER_OUTLIER):
+            scores = solved / roots
+            row = np.abs(scores).argmax()
+            limit = OUTLYING * np.sqrt(np.mean(np.square(scores)))
+            if abs(scores[row]) <= 1.05 * limit:
+                break
+            move = (scores[row] - np.copysign(limit, scores[row])) / roots[row]
+            column[row] -= move
+            solved -= move * inverse[row]
+    return targets
 
 
 class GaussianEvidence(Objective):
-    """The objective of squared loss. The ``targets`` are centred, and in the precision of the terms."""
+    """The objective of squared loss. The ``targets`` are centred, and in the precision of the terms.
+
+    With ``heavy_tails``, outliers are pulled in, or the kernel would narrow until it could recall them.
+    The final fit meets them as they are, so what was cut off counts as more noise.
+    """
 
     def __init__(
-        self, kernel: TermSum, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray | None
+        self,
+        kernel: TermSum,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray | None,
+        heavy_tails: bool = False,
     ) -> None:
         super().__init__(kernel, weights, groups)
-        self.targets = targets
+        self.targets, self.heavy_tails = targets, heavy_tails
+        self._excesses: list[float] = []
+
+    @property
+    def noise(self) -> float:
+        return super().noise + float(np.mean(self._excesses[-3:] or 0.0))
 
     def _solve(self, rows: np.ndarray) -> _SolvedBatch:
         values = self.kernel.values(rows)
@@ -103,9 +166,13 @@ class GaussianEvidence(Objective):
         if (same_group := self.same_group(rows)) is not None:
             covariance[same_group] += self.rho * self.kappa
         inverse, log_determinant = invert(covariance)
-        solved = inverse @ self.targets[rows]
-        misfit = float(np.vdot(solved, self.targets[rows]))
-        return _SolvedBatch(rows, values, inverse, solved, log_determinant, misfit)
+        given = self.targets[rows]
+        targets = _pull_in_outliers(inverse, given) if self.heavy_tails else given
+        solved = inverse @ targets
+        excess = float(self.weights[rows] @ np.square(given - targets).sum(axis=1))
+        return _SolvedBatch(
+            rows, values, inverse, solved, log_determinant, float(np.vdot(solved, targets)), excess
+        )
 
     def _gradients(self, batch: _SolvedBatch, by_misfit: float) -> Gradients:
         by_covariance = batch.inverse
@@ -124,6 +191,7 @@ class GaussianEvidence(Objective):
         mass = masses.sum()
         misfits = np.array([batch.misfit for batch in solved])
         variances = np.maximum((misfits / masses + misfits.sum() / mass) / 2, 1e-30)
+        self._excesses.append(sum(batch.excess for batch in solved) / max(misfits.sum(), 1e-30))
         loss = masses @ np.log(self.rho * variances)
         for batch in solved:
             loss += batch.log_determinant + np.log(self.weights[batch.rows] / self.rho).sum()

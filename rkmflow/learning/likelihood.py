@@ -82,12 +82,12 @@ class Likelihood:
 
 
 @dataclass(eq=False)
-class Logistic(Likelihood):
+class Bernoulli(Likelihood):
     """p(y | f) = 1 / (1 + exp(-y f)), for ``signs`` y of +1 and -1. So f is the log odds of +1.
 
     Examples
     --------
-    >>> np.exp(Logistic(np.array([[1.0], [-1.0]])).log_density(np.log(3)))
+    >>> np.exp(Bernoulli(np.array([[1.0], [-1.0]])).log_density(np.log(3)))
     array([[0.75],
            [0.25]])
     """

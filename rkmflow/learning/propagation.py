@@ -113,6 +113,10 @@ class PropagatedEvidence(Objective):
         seen = self.sites.precision[:, 0] > 0
         return float(self.sites.precision[seen].mean() / self.weights[seen].mean()) if seen.any() else 1.0
 
+    @property
+    def noise(self) -> float:
+        return self.rho * (1 / self.mean_precision + self.kappa)
+
     def _matched_sites(self, rows: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Sites:
         """The sites that match the likelihood, given each row's latent mean and variance without it."""
         weights = self.weights[rows, None] / self.dispersion

@@ -29,6 +29,10 @@ class TermSum:
         shares = np.exp([share.value for share in self.log_shares])
         return shares * (self.pool_weights / np.bincount(self.pools, shares))[self.pools]
 
+    def drop_last(self) -> None:
+        """Go on without the last term. The others of its pool take its weight."""
+        self.terms, self.pools, self.log_shares = self.terms[:-1], self.pools[:-1], self.log_shares[:-1]
+
     def values(self, batch: np.ndarray) -> BatchValues:
         """K on these rows of the sample, as an array that the caller may overwrite."""
         weights = self.weights

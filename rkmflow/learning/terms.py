@@ -157,6 +157,13 @@ class SmoothTerm(DistanceTerm, Matern):
         return laplacian @ points
 
 
+class JointTerm(SmoothTerm):
+    """A smooth term on the columns of all the views, for effects that depend on several of them."""
+
+    joins_views = True
+    record = ()
+
+
 def _product_at_values(symmetric: np.ndarray, rows: sparse.csr_array) -> sparse.csr_array:
     """``symmetric @ rows``, at the places where the rows have a value."""
     columns = rows.T.tocsr()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,13 +10,15 @@ from scipy import sparse
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.columns import column_variances
-from rkmflow.learning.descent import Gradients, Parameter
+from rkmflow.learning.descent import Gradients, HeavyTailedParameter, Parameter
 from rkmflow.learning.mixing import Mixing
 from rkmflow.learning.terms import DistanceTerm, RankTerm, SmoothTerm, mix
 from rkmflow.rows.blocks import Block, Matrix, cut
 
 WIDTH_PRIOR = 2.0
 SCALE_PACE = 1.5
+LEVEL_FREEDOM = 0.5
+"""A table has many levels, each seen in few rows, so their prior is firmer than that of the columns."""
 SLOPE_PRIOR, SLOPE_PACE = 0.7, 1.0
 REFERENCE_ROWS = 200
 
@@ -56,8 +58,11 @@ class TrainableScales(Trainable):
     numbers, levels
         The sample, as the term reads it.
     scale_prior : float
-        The prior's width for each s_j, and for each level's log factor.
+        The unit of the priors' widths.
     """
+
+    freedom: ClassVar[float]
+    """The width of the prior on each s_j, in units of ``scale_prior``."""
 
     def __init__(self, term: DistanceTerm, numbers: Matrix, levels: np.ndarray, scale_prior: float) -> None:
         self.start, self.numbers, self.levels = term, numbers, levels
@@ -71,8 +76,12 @@ class TrainableScales(Trainable):
         self.unit = typical ** (1 / term.power) or 1.0
 
         self.log_inverse_width = Parameter(0.0, WIDTH_PRIOR)
-        self.log_scales = Parameter(np.zeros(self.width + term.categories), scale_prior, SCALE_PACE)
-        self.log_level_factors = Parameter(np.zeros(len(term.level_costs)), scale_prior, SCALE_PACE)
+        self.log_scales = HeavyTailedParameter(
+            np.zeros(self.width + term.categories), self.freedom * scale_prior, SCALE_PACE
+        )
+        self.log_level_factors = Parameter(
+            np.zeros(len(term.level_costs)), LEVEL_FREEDOM * scale_prior, SCALE_PACE
+        )
 
     def kernel(self) -> DistanceTerm:
         start = self.start
@@ -130,6 +139,8 @@ class TrainableScales(Trainable):
 class TrainableSmooth(TrainableScales):
     """A smooth term, whose mixing is learned too."""
 
+    freedom = 0.8
+
     def __init__(self, term: SmoothTerm, numbers: Matrix, levels: np.ndarray, scale_prior: float) -> None:
         if not sparse.issparse(numbers):
             numbers = numbers - numbers.mean(axis=0)  # distances come from products
@@ -151,6 +162,8 @@ class TrainableSmooth(TrainableScales):
 
 class TrainableRanks(TrainableScales):
     """A rank term, whose ramps' slopes are learned too."""
+
+    freedom = 1.2
 
     def __init__(self, term: RankTerm, numbers: Matrix, levels: np.ndarray, scale_prior: float) -> None:
         super().__init__(term, numbers, levels, scale_prior)

@@ -1,6 +1,7 @@
 """One view while its kernel is learned: which terms its columns get, and the kernel that they end in."""
 
 import copy
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,7 @@ from rkmflow.kernels.base import Kernel
 from rkmflow.learning.columns import RankColumns, SoftColumns, WordColumns, filled_columns
 from rkmflow.learning.kernel import Learned
 from rkmflow.learning.screening import head_starts
-from rkmflow.learning.terms import DistanceTerm, Inputs, RankTerm, SmoothTerm, TextTerm
+from rkmflow.learning.terms import DistanceTerm, Inputs, JointTerm, RankTerm, SmoothTerm, TextTerm
 from rkmflow.learning.trainable import (
     FixedKernel,
     Trainable,
@@ -22,6 +23,8 @@ from rkmflow.rows.schema import WIDE, Kind, Schema, is_mostly_zeros
 
 MOST_MIXED = 128
 """Up to this many numeric columns, their linear combinations are learned too."""
+MOST_LEADING = 32
+"""The most columns of a wide view that its rank term takes."""
 RAMPS = 32
 NO_COLUMNS, NO_MIXING = np.arange(0), np.eye(0)
 
@@ -44,6 +47,9 @@ class FixedView:
 
 class LearnedView:
     """A view of raw columns, beside centred and weighted ``targets`` that are worth ``evidence`` rows."""
+
+    smooth_kind: ClassVar[type[SmoothTerm]] = SmoothTerm
+    has_rank_term: ClassVar[bool] = True
 
     def __init__(
         self, kernel: Learned, sample: Matrix, schema: Schema, targets: np.ndarray, evidence: float
@@ -76,18 +82,19 @@ class LearnedView:
         level_counts = np.array([len(column.levels) for column, _ in self.schema.spans(Kind.CATEGORY)], int)
         first_levels = np.cumsum(level_counts) - level_counts
         inputs = Inputs(self._some(positions), categories, first_levels, densify)
+        softened = SoftColumns.fit(numbers, is_indicator, keeps_zero)
+        scales = head_starts(softened.apply(numbers), self.targets, self.evidence)
         ranked = filled_columns(numbers)
-        if len(ranked) > WIDE:
-            ranked = NO_COLUMNS
+        if len(ranked) > WIDE:  # only those that have a head start
+            leading = np.argsort(-scales, kind="stable")[:MOST_LEADING]
+            ranked = np.intersect1d(ranked, leading[scales[leading] > 1])
         measured = ranked[~is_indicator[ranked]]
         mixed = measured if 1 < len(measured) <= MOST_MIXED and not is_sparse else NO_COLUMNS
 
-        softened = SoftColumns.fit(numbers, is_indicator, keeps_zero)
-        scales = head_starts(softened.apply(numbers), self.targets, self.evidence)
         costs = np.ones(level_counts.sum())
-        smooth = SmoothTerm(inputs, softened, scales, mixed, np.eye(len(mixed)), costs)
+        smooth = self.smooth_kind(inputs, softened, scales, mixed, np.eye(len(mixed)), costs)
         self._add(TrainableSmooth, smooth, positions, is_sparse)
-        if len(measured) or len(categories):
+        if self.has_rank_term and (len(measured) or len(categories)):
             ranks = RankColumns.fit(numbers, ranked, is_indicator, keeps_zero)
             slopes = np.ones((len(ranked), RAMPS))
             rank = RankTerm(inputs, ranks, np.ones(len(ranked)), NO_COLUMNS, NO_MIXING, costs, slopes)
@@ -138,6 +145,13 @@ class LearnedView:
             reach = term.column_reach() if isinstance(term, TrainableScales) else len(positions) ** -0.5
             kernel.column_scales[positions] += share * reach
         return kernel, total
+
+
+class JoinedViews(LearnedView):
+    """All the views side by side, which get one smooth term beside their own."""
+
+    smooth_kind = JointTerm
+    has_rank_term = False
 
 
 def _without_zeros(rows: Matrix) -> sparse.csr_array:

@@ -14,6 +14,7 @@ FRAMEWORK = {
     "prepared_model": ("rkmflow.experiments.prepared", "PreparedModel"),
     "preprocessor": ("rkmflow.data.preprocessing.preprocessor", "Preprocessor"),
     "rank_columns": ("rkmflow.learning.columns", "RankColumns"),
+    "joint_term": ("rkmflow.learning.terms", "JointTerm"),
     "rank_term": ("rkmflow.learning.terms", "RankTerm"),
     "smooth_term": ("rkmflow.learning.terms", "SmoothTerm"),
     "soft_columns": ("rkmflow.learning.columns", "SoftColumns"),

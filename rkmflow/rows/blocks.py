@@ -47,3 +47,10 @@ def stack(pieces: Sequence[Matrix]) -> Matrix:
     if len(pieces) == 1:
         return pieces[0]
     return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
+
+
+def side_by_side(block: Block) -> Matrix:
+    """The columns of all the views, as one matrix."""
+    if any(map(sparse.issparse, block)):
+        return sparse.hstack([sparse.csr_array(view, dtype=np.float64) for view in block], "csr")
+    return np.hstack(block)

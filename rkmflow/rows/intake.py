@@ -11,7 +11,7 @@ from scipy import sparse
 
 from rkmflow.errors import InputError
 from rkmflow.rows import lazy
-from rkmflow.rows.blocks import Block, Matrix, dense, matrix_bytes
+from rkmflow.rows.blocks import Matrix, dense, matrix_bytes, side_by_side
 from rkmflow.rows.checks import absent_rows, check_finite, check_nonnegative, check_row_counts
 from rkmflow.rows.passes import BlockTasks
 from rkmflow.rows.remote import RemoteChunk, RemoteView, spills_on_workers
@@ -219,12 +219,8 @@ def store_views(
     return rows
 
 
-def _joined(block: Block) -> Matrix:
-    if any(map(sparse.issparse, block)):
-        return sparse.hstack([sparse.csr_array(view, dtype=np.float64) for view in block], "csr")
-    return np.hstack(block)
-
-
 def join_views(rows: RowStore, workspace: Workspace) -> RowStore:
     """All columns as one view, for a model that knows no views."""
-    return rows if len(rows.views) == 1 else RowStore([rows.computed(_joined, rows.row_bytes, workspace)])
+    if len(rows.views) == 1:
+        return rows
+    return RowStore([rows.computed(side_by_side, rows.row_bytes, workspace)])

@@ -13,7 +13,7 @@ from rkmflow.estimator.fitted import new_machine
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.solving.problem import Problem
 from rkmflow.kernels.builtin import RBF, Chi2, Laplacian, Matern
-from rkmflow.learning.fit import step_bytes
+from rkmflow.learning.sample import step_bytes
 from rkmflow.operator.fold import FoldOperator, view_distances
 from rkmflow.rows.blocks import Block, spans
 from rkmflow.rows.folds import Fold

@@ -15,12 +15,13 @@ from scipy.stats import rankdata
 import rkmflow
 from rkmflow import InputError, Kernel, MvRKM, RKMRegressor
 from rkmflow.kernels.builtin import Linear
-from rkmflow.learning import fit
+from rkmflow.learning import fit, sample
 from rkmflow.learning.batches import batches_of_steps
 from rkmflow.learning.columns import RankColumns, SoftColumns, WordColumns
 from rkmflow.learning.evidence import GaussianEvidence
 from rkmflow.learning.kernel import Learned
-from rkmflow.learning.likelihood import Logistic
+from rkmflow.learning.left_out import LeftOutError
+from rkmflow.learning.likelihood import Bernoulli
 from rkmflow.learning.propagation import PropagatedEvidence
 from rkmflow.learning.term_sum import TermSum
 from rkmflow.learning.trainable import FixedKernel
@@ -55,7 +56,7 @@ def mixed_table(random):
     return np.hstack([random.normal(size=(40, 3)).round(1), codes]), Schema(tuple(columns))
 
 
-@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize("loss", ["squared", "logistic", "left out"])
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("pooled", [False, True])
 def test_gradients_match_finite_differences(loss, pooled, grouped):
@@ -73,8 +74,10 @@ def test_gradients_match_finite_differences(loss, pooled, grouped):
     groups = np.arange(40) // 3 if grouped else None
     if loss == "squared":
         objective = GaussianEvidence(kernel, targets, weights, groups)
+    elif loss == "left out":
+        objective = LeftOutError(kernel, targets, weights, np.arange(40) % (3 if grouped else 40))
     else:
-        objective = PropagatedEvidence(kernel, Logistic(np.sign(targets)), weights, groups, 3.0)
+        objective = PropagatedEvidence(kernel, Bernoulli(np.sign(targets)), weights, groups, 3.0)
     batches, engine = np.split(np.arange(40), [15]), Engine(1)
     for parameter in objective.evaluate(batches, engine)[1]:
         parameter.value += random.normal(0, 0.3, parameter.value.shape)
@@ -86,7 +89,7 @@ def test_gradients_match_finite_differences(loss, pooled, grouped):
         return twin.evaluate(batches, engine)
 
     gradients = evaluated()[1]
-    assert len(gradients) == 11 + len(terms) + 1 + grouped
+    assert len(gradients) == 11 + len(terms) + 1 + (grouped and loss != "left out")
     for parameter, gradient in gradients.items():
         direction, start = random.normal(size=parameter.value.shape), parameter.value
         losses = []
@@ -252,7 +255,7 @@ def test_groups_do_not_teach_it_to_recognise_them(flipped):
     y = sick ^ (random.random(2400) < flipped)
     leaky, honest = (
         MvRKM(kernel="learned").fit(X[:360], y[:360], groups=given).score(X[360:], sick[360:])
-        for given in (None, groups[:360])
+        for given in (np.arange(360), groups[:360])
     )
     assert honest > max(0.78, leaky + 0.05)
 
@@ -275,8 +278,8 @@ def test_rows_of_slight_weight_teach_nothing_and_the_scale_of_weights_is_idle():
 
 
 def test_the_sample_holds_every_class_and_ignores_threads_and_ample_budgets(monkeypatch):
-    monkeypatch.setattr(fit, "MOST_ROWS", 300)
-    monkeypatch.setattr(fit, "BATCH_ROWS", 64)
+    monkeypatch.setattr(sample, "MOST_ROWS", 300)
+    monkeypatch.setattr(sample, "BATCH_ROWS", 64)
     seen = []
     monkeypatch.setattr(
         fit, "GaussianEvidence", lambda *given: seen.append(given[1]) or GaussianEvidence(*given)

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import log_loss, roc_auc_score
 
 import rkmflow
-from rkmflow import Likelihood, Logistic, LogisticRKM, ReweightedRegressor
+from rkmflow import Bernoulli, Likelihood, LogisticRKM, ReweightedRegressor
 from rkmflow.learning.propagation import tilted_moments
 
 
@@ -141,8 +141,8 @@ def test_a_plugin_needs_only_its_log_likelihood(level):
 @pytest.mark.parametrize(
     ("likelihood", "mean", "variance"),
     [
-        (Logistic(np.ones((1, 1))), -3.0, 0.5),
-        (Logistic(np.ones((1, 1))), 1.0, 20.0),
+        (Bernoulli(np.ones((1, 1))), -3.0, 0.5),
+        (Bernoulli(np.ones((1, 1))), 1.0, 20.0),
         (Counts(np.full((1, 1), 500.0)), 0.0, 4.0),
     ],
 )

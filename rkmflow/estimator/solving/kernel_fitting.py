@@ -1,18 +1,22 @@
 """Fitting the views' kernels to the data: their widths, and their weights by alignment or by learning."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.inputs.data import TrainingData
-from rkmflow.estimator.target import Target
+from rkmflow.estimator.target import NumberTarget
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.learning.fit import MOST_ROWS, learn_kernels
-from rkmflow.learning.likelihood import Likelihood
+from rkmflow.learning.fit import learn_kernels
+from rkmflow.learning.sample import MOST_ROWS, Sample
 from rkmflow.rows.folds import stratified_sample
+
+if TYPE_CHECKING:
+    from rkmflow.estimator.kernel import KernelModel
 
 ROWS = 1000
 CHANCE = 3.0
@@ -81,8 +85,7 @@ def learned(
     summed: SummedKernel,
     data: TrainingData,
     proportions: Sequence[float] | None,
-    likelihood_of: Callable[[Target], Likelihood | None],
-    squared_loss: bool,
+    model: "KernelModel",
 ) -> SummedKernel:
     """The learned kernels, with their weights divided by the learned rho.
 
@@ -93,18 +96,20 @@ def learned(
     if data.reserved is not None:
         free = np.flatnonzero(~data.reserved)
         data = data.subset(free[stratified_sample(data.target.strata[free], MOST_ROWS, data.seed)])
+    target, workspace = data.target, data.workspace
+    sample = Sample(
+        data.rows, target.matrix(), target.strata, data.weights, data.groups, workspace.budget, data.seed
+    )
     found = learn_kernels(
         summed.kernels,
-        rows=data.rows,
-        targets=data.target.matrix(),
-        strata=data.target.strata,
-        weights=data.weights,
-        groups=data.groups,
-        workspace=data.workspace,
+        schemas,
+        sample,
+        engine=workspace.local,
         seed=data.seed,
         view_weights=proportions,
-        schemas=schemas,
-        likelihood=likelihood_of(data.target),
+        likelihood=model.likelihood(target),
+        squared_loss=model.squared_loss,
+        heavy_tails=isinstance(target, NumberTarget),
+        may_join=model.takes_joint_term,
     )
-    rho = found.squared_rho if squared_loss else found.rho
-    return replace(summed, kernels=found.kernels, weights=[share / rho for share in found.view_weights])
+    return replace(summed, kernels=found.kernels, weights=[share / found.rho for share in found.view_weights])

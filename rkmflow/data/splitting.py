@@ -96,6 +96,8 @@ def _with_weight(dataset: Dataset) -> Dataset:
 
 def _describe(copies: Copies, dataset: Dataset) -> str:
     text = f"{dataset.n_rows - len(np.unique(np.asarray(copies.groups))):,} copied row(s) and their originals"
+    if copies.mixed:
+        text += ", of which some may be equal only by chance"
     if copies.differing:
         text += f", whatever they hold in {' and '.join(column_names(dataset, copies.differing))}"
     if copies.coincidences:

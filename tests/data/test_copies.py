@@ -179,3 +179,11 @@ def test_a_model_of_format_2_still_knows_its_training_rows():
     model = rkmflow.load(runs / "classes.rkm")
     _, columns = predict_rows(model, lambda _, schema: read_dataset(runs / "table.csv", schema=schema))
     assert np.flatnonzero(columns["trained_on"]).tolist() == model.fingerprints_["rows"].tolist()
+
+
+def test_a_small_share_of_shuffled_copies_is_found_among_few_values():
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 3, (2000, 8)), rng.integers(0, 2, 2000)
+    source = rng.permutation(np.r_[0:2000, 0:300])
+    assert straddling([X[source]], y[source], source) == 0
+    assert "some may be equal only by chance" in grouped(Dataset([X[source]], y[source])).notes[0]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import bdtrc
 
+from rkmflow.rows.duplicates.resampling import was_resampled
 from rkmflow.rows.duplicates.sets import MOST_CLASSES, EqualRows, disagreement
 from rkmflow.rows.hashes import block_hashes
 
@@ -22,17 +23,18 @@ CROWD = 20
 """More equal rows than this may be one common state, such as "no activity", that many samples share."""
 FEWEST_SETS = 16
 """A table of fewer distinct rows is a balanced design, however regularly they recur."""
+MOSTLY = 0.7
+"""The share of distinct rows that must repeat k times. Some copies may have been deleted since."""
 MANY_VALUES = 20
 RUN = 12
 """The number of consecutive rows by which a pasted block is recognised."""
-_MOST_SIMULATED_CELLS = 2**25
 
 
 def originals(rows: EqualRows) -> np.ndarray:
     """For each row, the first row of which it is a copy, or else itself."""
     found = np.arange(len(rows))
     left = found.copy()
-    for test in (_multiples, _pasted_blocks, _unlikely, _unlikely_with_labels, _oversampled):
+    for test in (_multiples, _pasted_blocks, _unlikely, _unlikely_with_labels, _resampled):
         own = rows.take(left)
         if len(own.sizes) == len(own):
             break
@@ -65,11 +67,11 @@ def _multiples(rows: EqualRows) -> np.ndarray:
 
 
 def _common_factor(sizes: np.ndarray) -> int:
-    """The largest number that divides nearly all the sizes, and more of them than it would by chance."""
+    """The largest number that divides most of the sizes, and more of them than it would by chance."""
     values, counts = np.unique(sizes, return_counts=True)
     for factor in sorted({*range(2, 11), *values[:10].tolist()} - {1}, reverse=True):
         divided = counts[values % factor == 0].sum()
-        if divided >= 0.9 * len(sizes) and bdtrc(divided - 1, len(sizes), 1 / factor) < SIGNIFICANCE:
+        if divided >= MOSTLY * len(sizes) and bdtrc(divided - 1, len(sizes), 1 / factor) < SIGNIFICANCE:
             return factor
     return 1
 
@@ -165,42 +167,6 @@ def _expected_equals(matches: np.ndarray, sampled: int, count: int) -> np.ndarra
     return count * np.exp(np.log(np.maximum(matches, 1) / sampled).sum(axis=1))
 
 
-def _oversampled(rows: EqualRows) -> np.ndarray:
-    """Rows that were drawn with replacement repeat far more than they do once each column is shuffled.
-
-    So do the rows of a table whose columns depend on one another, but then all classes repeat alike, and
-    equal rows may differ in their labels.
-    """
-    found = np.arange(len(rows))
-    classes = [members for members in rows.classes() if len(members) > CROWD]
-    if not classes or len(rows) * rows.cells(np.arange(1)).shape[1] > _MOST_SIMULATED_CELLS:
-        return found
-    parts = [rows.take(members) for members in classes]
-    excesses = np.array([_excess_repeats(part) for part in parts])
-    labelled = rows.with_labels()
-    mostly_single = _typical_repeats(labelled.sizes) < 2
-    conflicts = (len(labelled.sizes) - len(rows.sizes)) / (len(rows) - len(rows.sizes))
-    dependence = 1 if mostly_single and conflicts < disagreement(rows.labels) / 2 else max(excesses.min(), 1)
-    for members, part, excess in zip(classes, parts, excesses, strict=True):
-        if excess >= EXCESS * dependence:
-            found[members] = members[part.firsts[part.sets]]
-    return found
-
-
-def _typical_repeats(sizes: np.ndarray) -> float:
-    """The geometric mean of the sets' sizes, less one. One very common state hardly moves it."""
-    return float(np.expm1(np.log(sizes).mean()))
-
-
-def _excess_repeats(rows: EqualRows) -> float:
-    """How many times more these rows repeat than as many rows whose columns are drawn independently."""
-    random = np.random.default_rng(0)
-    sample = rows.cells(np.sort(random.choice(len(rows), min(len(rows), rows.sample_size), replace=False)))
-    hashes = np.zeros(len(rows), np.uint64)
-    for column in sample.T:
-        codes = np.unique(column, return_inverse=True)[1]
-        value_hashes = random.integers(2**64, size=codes.max() + 1, dtype=np.uint64)
-        hashes += value_hashes[random.choice(codes, len(rows))]
-    by_chance = np.unique(hashes, return_counts=True)[1]
-    noise = 0.02 + 3 / len(rows)  # so that a few repeats against none are no excess
-    return _typical_repeats(rows.sizes) / (_typical_repeats(by_chance) + noise)
+def _resampled(rows: EqualRows) -> np.ndarray:
+    """Where rows were copied at random, nothing tells a copy from a coincidence, so all equal rows count."""
+    return rows.firsts[rows.sets] if was_resampled(rows) else np.arange(len(rows))

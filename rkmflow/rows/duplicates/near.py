@@ -49,6 +49,8 @@ class Copies:
     """The columns in which copies differ."""
     coincidences: int = 0
     """The number of other rows that equal an earlier one, and are taken for different samples."""
+    mixed: bool = False
+    """Whether some rows that are joined have different labels, and so may be no copies."""
 
 
 def find_copies(rows: HashedRows) -> Copies:
@@ -69,7 +71,8 @@ def find_copies(rows: HashedRows) -> Copies:
     firsts = np.unique(groups, return_index=True)[1]
     if len(firsts) == len(groups):
         return Copies()
-    return Copies(groups, differing, len(firsts) - len(np.unique(joined_hashes(rows.hashes[firsts].T))))
+    coincidences = len(firsts) - len(np.unique(joined_hashes(rows.hashes[firsts].T)))
+    return Copies(groups, differing, coincidences, bool((labels != labels[firsts[groups]]).any()))
 
 
 def _same_in_shared_views(

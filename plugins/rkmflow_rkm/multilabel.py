@@ -1,33 +1,20 @@
-"""Several labels: one restricted kernel machine, with a function for the log odds of each."""
+"""Several labels: MvRKM's bordered system, with one right-hand side for each."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit
 
-from rkmflow import LabelsTarget, Likelihood, MultiLabelClassifier, ReweightedModel
-
-
-@dataclass(eq=False)
-class Bernoulli(Likelihood):
-    """log p = y f - log(1 + exp(f)), for y from 0 to 1."""
-
-    y: np.ndarray
-
-    def log_density(self, f: np.ndarray) -> np.ndarray:
-        return self.y * f - np.logaddexp(0, f)
-
-    def derivatives(self, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        chance = expit(f)
-        return self.y - chance, chance * expit(-f)
+from rkmflow import Bernoulli, BorderedModel, BorderedSystem, MultiLabelClassifier, Problem, Target
 
 
-class MultiLabelRKM(ReweightedModel, MultiLabelClassifier):
-    """Multiview restricted kernel machine for several yes-or-no labels, which share one kernel.
+class MultiLabelRKM(BorderedModel, MultiLabelClassifier):
+    """Multiview restricted kernel machine for several yes-or-no labels, with one kernel and one solve.
 
-        log odds of label j = k(x)'alpha_j + beta_j
+        (K + rho W^-1) alpha + beta 1 = Y,   1'alpha = 0,   values(x) = k(x)'alpha + beta
 
-    It maximises the labels' summed log-likelihoods, less rho / 2 times the functions' squared norms.
+    Y has a column of +1 and -1 for each label. A learned kernel is learned under the labels' logistic
+    likelihoods, so that it does not take the rows of a rare label for outliers.
 
     Examples
     --------
@@ -36,8 +23,14 @@ class MultiLabelRKM(ReweightedModel, MultiLabelClassifier):
     [[1, 0], [1, 1]]
     """
 
-    def likelihood(self, target: LabelsTarget) -> Bernoulli:  # type: ignore[override]
-        # A label that no row has, or all have, would get infinite log odds. It gets Laplace's estimate.
-        smoothed_share = (target.flags.sum(axis=0) + 1) / (len(target) + 2)
-        is_constant = (target.flags == target.flags[0]).all(axis=0)
-        return Bernoulli(np.where(is_constant, smoothed_share, target.flags))
+    one_system: ClassVar[bool] = True
+
+    def systems(self, problem: Problem) -> Iterator[BorderedSystem]:
+        yield BorderedSystem(problem.target.matrix(), self.rho)
+
+    def likelihood(self, target: Target) -> Bernoulli:
+        signs = target.matrix()
+        return Bernoulli(signs[:, np.ptp(signs, axis=0) > 0])  # a constant label says nothing of the kernel
+
+    def rho_decides(self) -> bool:
+        return True

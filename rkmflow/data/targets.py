@@ -43,7 +43,9 @@ def check_labels(
     if target == "survival":
         return check_new_labels(values, where, target), target
     labels = _complete(values, where)
-    if target in ("auto", "none"):
+    if target == "auto":
+        target = _infer_target(labels, where, names)
+    if target == "none":
         target = _classes_or_numbers(labels)
     if target == "classes":
         _check_classes(labels, where)
@@ -67,7 +69,7 @@ def _classes_or_numbers(labels: np.ndarray) -> str:
     return "classes" if labels.ndim == 1 and (is_text or why_not_classes(labels) is None) else "numbers"
 
 
-def infer_target(labels: np.ndarray, where: str, names: Sequence[str]) -> str:
+def _infer_target(labels: np.ndarray, where: str, names: Sequence[str]) -> str:
     """The kind of target that complete labels plainly are. If it is in doubt, the user is asked."""
     if labels.ndim == 1 and names and _are_counts(labels, names[0]):
         return "counts"

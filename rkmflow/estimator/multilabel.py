@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils.metaestimators import available_if
 
 from rkmflow.estimator.confidence.calibration import fit_link, known_link, through
 from rkmflow.estimator.confidence.held_out import HeldOutValues
@@ -23,13 +24,13 @@ class MultiLabelClassifier(Model):
     """The base of every model of several labels. A subclass writes :meth:`learn` and :meth:`decide`.
 
     y has a column of 0 and 1, or of yes and no, for each label. ``learn`` finds them in
-    ``data.target.flags``, and ``decide`` returns each label's log odds.
+    ``data.target.flags``, and ``decide`` returns a value for each label, which is positive for yes.
 
     Parameters
     ----------
-    probability : bool or "auto", default=False
-        Whether to calibrate each label's log odds on held-out rows. "auto" gives up if no row can be held
-        out.
+    probability : bool or "auto", default="auto"
+        Whether to calibrate each label's values on held-out rows, for ``predict_proba``. "auto" takes the
+        values themselves for log odds if no row can be held out.
     threshold : float, str or dict, default=None
         Where each label is predicted: above this probability, or above its own best held-out cut for a
         metric such as "f1" or for costs. None is even odds. "auto" tunes the F1 of each rare label that
@@ -52,7 +53,7 @@ class MultiLabelClassifier(Model):
     [[1, 0]]
     """
 
-    probability: bool | str = False
+    probability: bool | str = "auto"
     threshold: float | str | Mapping[str, float] | None = None
 
     target_kind: ClassVar[str] = "labels"
@@ -67,22 +68,27 @@ class MultiLabelClassifier(Model):
         return super().for_trial().set_params(probability=False, threshold=None)
 
     def fit_calibration(self, data: TrainingData, held_out: HeldOutValues) -> None:
-        count, is_tuned = data.target.n_columns, isinstance(self.threshold, str | Mapping)
+        count = data.target.n_columns
         self.links_ = [tuple(known_link("log_odds", 2))] * count
         self.cuts_ = np.full(count, logit(self.threshold) if isinstance(self.threshold, Real) else 0.0)
-        is_calibrated = bool(self.probability) or held_out.view_models is not None
-        demanded = self.probability is True or (is_tuned and self.threshold != "auto")
-        found = held_out.get(demanded) if is_calibrated or is_tuned else None
+        if not self._has_probabilities():
+            return
+        found = held_out.get(demanded=self.probability is True or self.threshold not in (None, "auto"))
         if found is None:
             return
         weights, outcomes = data.weights[found.rows], np.asarray(data.target.take(found.rows).y)
         for label, (values, truth) in enumerate(zip(found.values.T, outcomes.T, strict=True)):
-            if truth.all() or not truth.any():
+            if truth.all() or not truth.any():  # Laplace's rule gives the odds of what was never seen
+                log_odds = logit((truth.sum() + 1) / (len(truth) + 2))
+                self.links_[label] = (values.mean() + np.arange(2), log_odds + np.arange(2))
                 continue
-            if is_calibrated:
-                self.links_[label] = tuple(fit_link(values, truth, weights, may_move=True))
-            if is_tuned:
+            self.links_[label] = tuple(fit_link(values, truth, weights, may_move=True))
+            if isinstance(self.threshold, str | Mapping):
                 self.cuts_[label] = self._tuned_cut(through(values, *self.links_[label]), truth, weights)
+
+    def _has_probabilities(self) -> bool:
+        model = self._machine() if self.__sklearn_is_fitted__() else self
+        return bool(model.probability) or model.threshold is not None
 
     def _tuned_cut(self, log_odds: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
         if self.threshold != "auto":
@@ -101,13 +107,14 @@ class MultiLabelClassifier(Model):
         return expit(self.cuts_)
 
     def decision_function(self, X: ViewsLike) -> np.ndarray:
-        """Shape (n, labels): the log odds, shifted so that a label is predicted where this is positive."""
+        """Shape (n, labels), and positive where a label is predicted."""
         return np.concatenate(list(self.value_blocks(X)))
 
     def predict(self, X: ViewsLike) -> np.ndarray:
         """Shape (n, labels), of 0 and 1. A view may be None or left out of a dict."""
         return (self.decision_function(X) > 0).astype(np.int8)
 
+    @available_if(_has_probabilities)
     def predict_proba(self, X: ViewsLike) -> np.ndarray:
         """Each label's probability, of shape (n, labels)."""
         return self.probabilities_of(self.decision_function(X))

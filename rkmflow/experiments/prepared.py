@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -176,7 +176,7 @@ class PreparedModel(BaseEstimator):
 
     @available_if(_offers("predict"))
     def predict(self, X: RawRows) -> np.ndarray:
-        """Each row's class, number or cluster."""
+        """Each row's class, labels, number, risk or cluster."""
         return self.model.predict(self._views(X))  # type: ignore[attr-defined]
 
     @available_if(_offers("decision_function"))
@@ -194,6 +194,11 @@ class PreparedModel(BaseEstimator):
         """The lower and upper bounds that hold this share of new rows' numbers."""
         return self.model.predict_interval(self._views(X), level)  # type: ignore[attr-defined]
 
+    @available_if(_offers("predict_survival"))
+    def predict_survival(self, X: RawRows, times: ArrayLike | None = None) -> np.ndarray:
+        """Each row's chance of being free of the event at each time, of shape (n, times)."""
+        return self.model.predict_survival(self._views(X), times)  # type: ignore[attr-defined]
+
     @available_if(_offers("transform"))
     def transform(self, X: RawRows) -> np.ndarray:
         """Each row's scores, of shape (n, components)."""
@@ -201,13 +206,13 @@ class PreparedModel(BaseEstimator):
 
     @available_if(_offers("score"))
     def score(self, X: RawRows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Accuracy for classes, and R2 for numbers."""
+        """Accuracy for classes, R2 for numbers, concordance for survival, and mean AUC for several labels."""
         check_is_fitted(self)
         if _needs_reading(X):
             X = _read(X, y, self.preprocessor.schema)
             y = X.labels
             sample_weight = None if sample_weight is None else np.asarray(sample_weight)[X.row_numbers]
-            if self.model.target_kind == "classes":
+            if is_classifier(self.model):
                 y = match_labels(X.labels, self.classes_, "y")
         return self.model.score(self._views(X), y, sample_weight)  # type: ignore[attr-defined]
 

@@ -38,7 +38,8 @@ def _class_charts(results: Json, columns: Columns) -> Iterator[Chart]:
 
 def _label_charts(results: Json, columns: Columns) -> Iterator[Chart]:
     names = list(results["by_label"])[: len(COLOURS)]
-    curves = {name: (columns[f"label_{name}"] == 1, columns[f"probability_{name}"]) for name in names}
+    value = "probability" if f"probability_{names[0]}" in columns else "decision"
+    curves = {name: (columns[f"label_{name}"] == 1, columns[f"{value}_{name}"]) for name in names}
     return _ranking_curves(curves, flagged=None)
 
 

@@ -14,21 +14,24 @@ from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.kernel import RELEARNED_ROWS
 from rkmflow.estimator.model import SWITCH, Model
 from rkmflow.estimator.reweighted import ReweightedModel
-from rkmflow.estimator.target import ClassTarget, Target
+from rkmflow.estimator.target import ClassTarget, NumberTarget, Target
 from rkmflow.parameters import Rule
 from rkmflow.runtime.progress import progress, trial_fits
 
 LIKELIHOOD_MACHINE = "logistic_rkm"
+POISSON_MACHINE = "poisson_rkm"
 MACHINES: dict[str, tuple[str, ...]] = {
     "classes": (LIKELIHOOD_MACHINE, "mvrkm"),
     "numbers": ("regressor",),
-    "counts": ("poisson_rkm", "regressor"),
+    "counts": (POISSON_MACHINE, "regressor"),
     "survival": ("cox_rkm",),
     "labels": ("multilabel_rkm",),
 }
 """For each kind of target, the plugin names of the machines that may learn it."""
 MOST_CLASSES = 8
 """The likelihood takes solves of its own for each class, so with more classes it is not tried."""
+LEAST_SKEW = 1.5
+"""From this skewness on, a log link is tried on numbers that are never negative."""
 NEWTON_TOL = 1e-3
 
 
@@ -60,6 +63,8 @@ class Auto(BorderedClassifier):
 def machines_for(target: Target) -> list[str]:
     """The names of the machines that are worth trying on this target, with a learned kernel."""
     names = list(MACHINES[target.kind])
+    if type(target) is NumberTarget and _is_skewed_amount(target.values):
+        return [*names, POISSON_MACHINE]
     if not isinstance(target, ClassTarget):
         return names
     if target.n_classes == 2:
@@ -67,6 +72,12 @@ def machines_for(target: Target) -> list[str]:
     return (
         names if target.n_classes <= MOST_CLASSES else [name for name in names if name != LIKELIHOOD_MACHINE]
     )
+
+
+def _is_skewed_amount(values: np.ndarray) -> bool:
+    if values.shape[1] > 1 or values.min() < 0:
+        return False
+    return bool(np.mean((values - values.mean()) ** 3) > LEAST_SKEW * values.std() ** 3)
 
 
 def with_quick_solver(machine: Model) -> Model:

@@ -249,6 +249,11 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
         """The best regressor's prediction intervals."""
         return self._best().predict_interval(X, level)
 
+    @available_if(_model_has("predict_survival"))
+    def predict_survival(self, X: ViewsLike, times: ArrayLike | None = None) -> np.ndarray:
+        """The best model's survival curves."""
+        return self._best().predict_survival(X, times)
+
     def score(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """By ``scoring``, as in GridSearchCV. Rows that have an index are matched by it."""
         model = self._best()

@@ -12,6 +12,7 @@ from rkmflow.data.labels import class_counts
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.multilabel import MultiLabelClassifier
 from rkmflow.experiments.training import Recipe
 from rkmflow.search.auto import Auto
 from rkmflow.workflow.inputs import suited_to
@@ -32,7 +33,8 @@ def adapted(recipe: Recipe, dataset: Dataset) -> tuple[Recipe, Dataset]:
     model = suited_to(recipe.model, dataset)
     if model.target_kind != given.target_kind and (dataset.target == "numbers" or not is_auto):
         kind, asked = "continuous" if dataset.target == "numbers" else dataset.target, given.target_kind
-        note = f"the labels are {kind}, so the model is {type(model).__name__}"
+        names = " or ".join(type(own).__name__ for own in (model, *recipe.rivals))
+        note = f"the labels are {kind}, so the model is {names}"
         dataset = copy.copy(dataset)
         dataset.notes = [*dataset.notes, f"{note} ({setting('data.target', asked)} takes them as {asked})"]
     known = model.get_params(deep=False).keys()
@@ -43,6 +45,8 @@ def adapted(recipe: Recipe, dataset: Dataset) -> tuple[Recipe, Dataset]:
     final: dict[str, object] = {"probability": "auto", "intervals": "auto", "never_negative": "auto"}
     if dataset.target == "classes" and len(class_counts(np.asarray(dataset.labels))[0]) == 2:
         final["threshold"] = _THRESHOLD_FOR.get(recipe.scoring or "", "auto")
+    if isinstance(model, MultiLabelClassifier):
+        final["threshold"] = "auto"
     final = {name: value for name, value in final.items() if name in unset and not getattr(model, name)}
     if is_auto and isinstance(model, Classifier) and "probability" in unset:
         final["probability"] = "free"  # nobody chose this model's boundary, so true probabilities come first

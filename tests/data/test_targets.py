@@ -66,3 +66,39 @@ def test_a_follow_up_time_is_no_feature_without_asking(time, event):
     assert read_dataset(table, label=event, drop=time).widths == [2]
     assert "follow-up time" in read_dataset(table, label=event, target="classes").describe()
     assert read_dataset(table.rename(columns={event: "bought"}), label="bought").widths == [3]
+
+
+POISSON = RNG.poisson(1.1, N)
+
+
+@pytest.mark.parametrize(
+    ("columns", "target"),
+    [
+        ({"p": EVENT, "q": np.where(OTHER, "yes", "no")}, "labels"),
+        ({"OS_STATUS": STATUS, "t": TIME}, "survival"),
+        ({"weeks": TIME, "arrest": EVENT}, "survival"),
+        ({"p": TIME, "q": POISSON}, "numbers"),
+        ({"hospital": POISSON}, "counts"),
+        ({"y": RNG.poisson(4, N)}, "counts"),
+        ({"n_rooms": RNG.integers(1, 6, N)}, "counts"),
+        ({"class": POISSON}, "classes"),
+        ({"y": pd.Categorical(POISSON)}, "classes"),
+        ({"y": RNG.integers(0, 10, N)}, "classes"),
+        ({"y": RNG.binomial(6, 0.5, N)}, "classes"),
+    ],
+)
+def test_the_target_is_told_from_the_labels(columns, target):
+    assert read_dataset(X.assign(**columns), label=list(columns)).target == target
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"p": TIME, "q": EVENT}, "data.target=survival or data.target=numbers"),
+        ({"time": TIME, "censored": EVENT}, "Does 1 in 'censored' mark the event"),
+        ({"time": TIME, "status": EVENT + 1}, "events .* are 1.0, 2.0"),
+    ],
+)
+def test_a_target_in_doubt_is_asked_about(columns, message):
+    with pytest.raises(InputError, match=message):
+        read_dataset(X.assign(**columns), label=list(columns))

@@ -17,7 +17,6 @@ import numpy as np
 
 from rkmflow.estimator.confidence.held_out import HeldOut, as_columns
 from rkmflow.estimator.inputs.data import TrainingData
-from rkmflow.estimator.target import CountTarget
 
 RIDGE = 30.0
 """In rows: few rows cannot tell alike members apart, and then these share the weight."""
@@ -35,7 +34,7 @@ class NumberWeights(TypedDict):
 
 
 def weigh_numbers(
-    data: TrainingData, rows: np.ndarray, members: Sequence[HeldOut | None]
+    data: TrainingData, rows: np.ndarray, members: Sequence[HeldOut | None], multiplies: bool
 ) -> tuple[NumberWeights, np.ndarray]:
     """The weights, and the combined values for ``rows``. A member's own rows are places among those."""
     outcomes = data.target.take(rows).on_value_scale()
@@ -67,7 +66,7 @@ def weigh_numbers(
         member_means=means,
         among_members=correlation * np.outer(spread, spread),
         with_target=flat @ (outcomes * scale).ravel() / together.diagonal(),
-        multiplies=isinstance(data.target, CountTarget),
+        multiplies=multiplies,
     )
 
     each = ((m, member.rows, member.values) for m, member in enumerate(members) if member is not None)

@@ -13,7 +13,7 @@ from rkmflow.estimator.confidence.held_out import HeldOut, HeldOutValues
 from rkmflow.estimator.inputs.data import Queries, TrainingData
 from rkmflow.estimator.missing_views.classes import ClassWeights, combine_classes, weigh_classes
 from rkmflow.estimator.missing_views.numbers import NumberWeights, combine_numbers, weigh_numbers
-from rkmflow.estimator.target import ClassTarget
+from rkmflow.estimator.target import ClassTarget, CountTarget
 from rkmflow.rows.blocks import Block, Matrix
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.progress import progress
@@ -77,7 +77,8 @@ def fit_view_models(machine: "Model", data: TrainingData, held_out: HeldOutValue
     if isinstance(data.target, ClassTarget):
         view_models.classes, values = weigh_classes(data, joint.rows, by_model, present)
     else:
-        view_models.numbers, values = weigh_numbers(data, joint.rows, by_model)
+        multiplies = machine.target_kind == CountTarget.kind
+        view_models.numbers, values = weigh_numbers(data, joint.rows, by_model, multiplies)
     held_out.found = HeldOut(joint.rows, machine.shape_values(values))
     held_out.view_models = view_models
     return view_models

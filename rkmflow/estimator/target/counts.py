@@ -5,9 +5,13 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import kl_div
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.target.numbers import NumberTarget
+
+LEAST_PREDICTION = 1e-3
+"""As a share of the mean. Other regressors may predict 0 or less, whose deviance would be infinite."""
 
 
 @dataclass(eq=False)
@@ -33,6 +37,13 @@ class CountTarget(NumberTarget):
                 "negative. Correct that row, or use the regressor, which takes any number."
             )
         return target
+
+    def loss(self, values: np.ndarray, weights: np.ndarray) -> float:
+        """The Poisson deviance over the mean count."""
+        means = np.average(self.values, axis=0, weights=weights)
+        units = np.where(means > 0, means, 1)
+        predicted = np.maximum(values.reshape(self.values.shape) / units, LEAST_PREDICTION)
+        return float(np.average(2 * kl_div(self.values / units, predicted).mean(axis=1), weights=weights))
 
     def for_training(self) -> Self:
         if not self.values.any(axis=0).all():

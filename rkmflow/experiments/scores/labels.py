@@ -16,6 +16,7 @@ from rkmflow.experiments.scores.predictions import Columns, Predictions
 from rkmflow.rows.blocks import Block
 
 _OneLabel = Callable[[ClassPredictions, np.ndarray], Estimate | None]
+_OF_ONE_LABEL = {"f1": "f1_positive"}
 
 
 def _mean_over_labels(metric: _OneLabel) -> Callable[["LabelPredictions", np.ndarray], Estimate | None]:
@@ -24,19 +25,21 @@ def _mean_over_labels(metric: _OneLabel) -> Callable[["LabelPredictions", np.nda
 
 @dataclass(frozen=True)
 class LabelPredictions(Predictions):
-    """Both fields have shape (n, labels). Each label is scored as two classes, and a metric is the mean."""
+    """The fields have shape (n, labels). Each label is scored as two classes, and a metric is the mean."""
 
-    probabilities: np.ndarray
+    decisions: np.ndarray
+    probabilities: np.ndarray | None
 
     target = LabelsTarget
-    per_row = ("predicted", "probabilities")
+    per_row = ("predicted", "decisions", "probabilities")
     alone_metric = "auc"
     reasons_support = True
 
     @classmethod
     def of(cls, model: MultiLabelClassifier, views: Block) -> Self:
         decisions = model.decision_function(views)
-        return cls((decisions > 0).astype(np.int8), model.probabilities_of(decisions))
+        probabilities = model.probabilities_of(decisions) if hasattr(model, "predict_proba") else None
+        return cls((decisions > 0).astype(np.int8), decisions, probabilities)
 
     @classmethod
     def model_facts(cls, model: MultiLabelClassifier) -> Json:
@@ -50,10 +53,15 @@ class LabelPredictions(Predictions):
         shares = np.broadcast_to(
             np.average(training_labels, axis=0, weights=training_weights), self.predicted.shape
         )
-        return replace(self, predicted=shares > 0.5, probabilities=shares)
+        return replace(self, predicted=shares > 0.5, decisions=shares, probabilities=shares)
 
     def columns(self, dataset: Dataset) -> Columns:
-        tables = {"prediction": self.predicted, "label": dataset.labels, "probability": self.probabilities}
+        values = (
+            {"decision": self.decisions}
+            if self.probabilities is None
+            else {"probability": self.probabilities}
+        )
+        tables = {"prediction": self.predicted, "label": dataset.labels} | values
         return {
             f"{prefix}_{name}": column
             for prefix, table in tables.items()
@@ -63,10 +71,13 @@ class LabelPredictions(Predictions):
 
     def details(self, dataset: Dataset) -> Json:
         by_label = {}
-        for j, name in enumerate(self._names(dataset)):
-            alone = replace(self, predicted=self.predicted[:, [j]], probabilities=self.probabilities[:, [j]])
-            truth = self.truth(dataset.labels)[:, [j]]
-            found = {metric: getattr(alone, metric)(truth) for metric in self.target.metrics}
+        for name, alone, truth in zip(
+            self._names(dataset), self.each_label(), self.truth(dataset.labels).T, strict=True
+        ):
+            found = {
+                metric: getattr(alone, _OF_ONE_LABEL.get(metric, metric))(truth)
+                for metric in self.target.metrics
+            }
             by_label[name] = {"share": truth.mean()} | {key: own and own.value for key, own in found.items()}
         return {"by_label": by_label}
 
@@ -74,9 +85,10 @@ class LabelPredictions(Predictions):
         return dataset.label_names or [str(j + 1) for j in range(self.predicted.shape[1])]
 
     def each_label(self) -> Iterator[ClassPredictions]:
-        for predicted, chance in zip(self.predicted.T, self.probabilities.T, strict=True):
-            both = np.column_stack([1 - chance, chance])
-            yield ClassPredictions(predicted, np.arange(2), chance, both, positive=1, weights=self.weights)
+        """The predictions of each label, as those of the classes 0 and 1."""
+        for j, (predicted, decisions) in enumerate(zip(self.predicted.T, self.decisions.T, strict=True)):
+            both = None if self.probabilities is None else np.abs([1, 0] - self.probabilities[:, [j]])
+            yield ClassPredictions(predicted, np.arange(2), decisions, both, positive=1, weights=self.weights)
 
     auc = _mean_over_labels(ClassPredictions.auc)
     f1 = _mean_over_labels(ClassPredictions.f1_positive)

@@ -152,7 +152,10 @@ def solve_likelihood(
         ratio = min(size / last_size, 0.9) if last_size else 0.5
         next_size, last_size = newton.next_size(size, ratio), size
         is_settled = next_size / (1 - ratio) <= ALLOWANCE * solver.tol
-        if (is_settled and tol == solver.tol) or not attempt.solution.report.converged:
+        # A solve that took no step found the last solution good enough for the new weights too.
+        report = attempt.solution.report
+        is_settled |= report.iterations == 0 and report.solver != "direct" and tol == solver.tol
+        if (is_settled and tol == solver.tol) or not report.converged:
             break
         tol = solver.tol if is_settled else max(min(0.1 * next_size**2, tol), solver.tol)
         attempt.solve_again(*newton.next_system(), tol)

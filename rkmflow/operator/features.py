@@ -76,7 +76,7 @@ class NystromFeatures(Features):
     def allows_float32(self) -> bool:
         return False
 
-    def cache(self, whitened: bool = False) -> None:
+    def cache(self, whitened: bool = False, many_passes: bool = False) -> None:
         """Store what makes later products quicker."""
 
     def whiten(self) -> bool:
@@ -126,8 +126,8 @@ class BlockedFeatures(NystromFeatures):
         self._blocks = self.kernel_rows.blocks(self.spans)
         self._shipped: dict[str, tuple[np.ndarray, list[Ref]]] = {}
 
-    def cache(self, whitened: bool = False) -> None:
-        """Store the panels if they are small or expensive to compute.
+    def cache(self, whitened: bool = False, many_passes: bool = False) -> None:
+        """Store the panels if they are small, expensive to compute, or needed for ``many_passes``.
 
         ``whitened`` stores Phi itself in any case: products that apply T separately lose the digits that
         a very ill-conditioned system needs.
@@ -140,11 +140,9 @@ class BlockedFeatures(NystromFeatures):
         size = 8 * self.n * self.rank
         fits = size < budget.room * budget.workers
         in_memory, on_disk, _ = plan_cache(self.n * self.rank, cost, 8, 20, 1, self.workspace)
-        if not (
-            whitened
-            or (fits and (cost > EXPENSIVE or size < SMALL))
-            or in_memory + on_disk >= size > in_memory
-        ):
+        pays_in_memory = fits and (many_passes or cost > EXPENSIVE or size < SMALL)
+        pays_on_disk = in_memory + on_disk >= size > in_memory
+        if not (whitened or pays_in_memory or pays_on_disk):
             return
         self._split(self._strip)
         panels = [Held(call) for call in self._panel_calls(whitened)]

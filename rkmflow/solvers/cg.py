@@ -14,6 +14,8 @@ ALLOWANCE = 30
 """The decision values' error may be this many times ``tol``, relative to their spread."""
 WIDER_ALLOWANCE = 200
 """The same where the last digits would double the time: wide views in float32, and large Nystrom fits."""
+LOOSEST_LEEWAY = 1e-4
+"""A ``tol`` is never eased beyond this, as it is only the last digits that are not worth their time."""
 PATIENCE = 12
 """Steps that a preconditioner gets before its rate is judged."""
 FLOAT32_GAIN = 1e4
@@ -59,7 +61,11 @@ class LinearSystem:
     float32_gain = FLOAT32_GAIN
     allowance = ALLOWANCE
     leeway = 1.0
-    """The first goal, as a multiple of ``tol``."""
+    """By how much the first goal may exceed a tight ``tol``."""
+
+    def first_goal(self, tol: float) -> np.ndarray:
+        """Per column, the error at which a solve to this tolerance first stops."""
+        return max(tol, min(self.leeway * tol, LOOSEST_LEEWAY)) * self.scale
 
     def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
         raise NotImplementedError
@@ -86,7 +92,7 @@ class LinearSystem:
     def start(self) -> np.ndarray:
         return np.zeros(self.rhs.shape)
 
-    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate) -> Iterate:
+    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate, tol: float) -> Iterate:
         """Become the system with these targets and weights on the same kernel, and give its warm start."""
         raise NotImplementedError
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 CHECKED_ROWS = 128
 """Rows whose float64 residual stands for all, where a whole product is expensive."""
+SOLVES_AHEAD = 3
+"""A system that is solved a second time is expected to be solved about so many times more."""
 
 
 def root_mean_square(columns: np.ndarray) -> np.ndarray:
@@ -113,7 +115,7 @@ class Factorised(_Projected):
         with one_blas_thread():
             return self.precondition(self.rhs)[1]
 
-    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate) -> Iterate:
+    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate, tol: float) -> Iterate:
         self._state(system, weights)
         self.inverse = np.copy  # frees the old factor's memory
         self.use(cholesky(self.operator, self.ridge))
@@ -136,6 +138,7 @@ class Preconditioned(_Projected):
         self.forecast = forecast_for(operator, self.ridge, system.width, tol, seed, options)
         self.twin = self.forecast.twin
         self.seed = seed
+        self._solves = 1
         self._adopt(self.forecast.best())
 
     def _adopt(self, strategy: Strategy) -> None:
@@ -156,10 +159,12 @@ class Preconditioned(_Projected):
         self.use(inverse)
         self._stepping()
 
-    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate) -> Iterate:
+    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate, tol: float) -> Iterate:
         product = self._kernel_times(last)
         on_the_plane = np.array_equal(self.total, system.totals)
         self._state(system, weights)
+        self._solves = SOLVES_AHEAD
+        self._stepping()
         if not are_alike(self._built_for, self.ridge):
             self._build()
         if not on_the_plane:
@@ -174,7 +179,7 @@ class Preconditioned(_Projected):
         )
         if other:
             other.release()
-        used.cache(self.strategy.steps + 1 + self.strategy.factorises, self.rhs.shape[1])
+        used.cache(self._solves * (self.strategy.steps + 1 + self.strategy.factorises), self.rhs.shape[1])
         return used
 
     def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:

@@ -67,35 +67,35 @@ class Reduced(LinearSystem):
         with one_blas_thread():
             if not operator.exact:
                 self.phi.cache()
-        self.in_float32 = self.phi.allows_float32
-        self._state(system, weights, rebuild=True)
+        self._state(system, weights, np.zeros((self.rank, system.width)), rebuild=True)
 
     @one_blas_thread()
-    def _state(self, system: BorderedSystem, weights: np.ndarray, rebuild: bool) -> None:
+    def _state(self, system: BorderedSystem, weights: np.ndarray, start: np.ndarray, rebuild: bool) -> None:
+        """Take these targets and weights. ``rhs`` becomes the residual at the ``start``."""
         self.weights = weights
         self.mass = weights.sum()
         self.rho = system.rho
-        spread = self._form_right_side(system)
+        moments = block_moments(system.targets, weights)
+        spread = np.sqrt(moments.variance)
+        self.targets = Targets(system.targets, moments.mean, np.where(spread > 0, spread, 1.0))
+        self.forced = system.rho * system.totals / self.mass
+        self.in_float32 = self.phi.allows_float32
+        self.rhs = self._residual(start, self.in_float32)
+        self.stepping_mu = self.mu
         if rebuild:
             self._build()
         scale = np.maximum(spread, self.norm(self.rhs))
         self.scale = np.where(scale > 0, scale, 1.0)
 
-    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate) -> Iterate:
-        self._state(
-            system, weights, rebuild=system.rho != self.rho or not are_alike(self._built_for, weights)
-        )
-        return Iterate(last.x.copy())
-
-    def _form_right_side(self, system: BorderedSystem) -> np.ndarray:
-        """Returns the targets' standard deviations."""
-        moments = block_moments(system.targets, self.weights)
-        spread = np.sqrt(moments.variance)
-        self.targets = Targets(system.targets, moments.mean, np.where(spread > 0, spread, 1.0))
-        self.forced = system.rho * system.totals / self.mass
-        self.rhs = self._residual(np.zeros((self.rank, system.width)), self.in_float32)
-        self.stepping_mu = self.mu
-        return spread
+    def restate(self, system: BorderedSystem, weights: np.ndarray, last: Iterate, tol: float) -> Iterate:
+        if not self.operator.exact:
+            self.phi.cache(many_passes=True)
+        is_stale = system.rho != self.rho or not are_alike(self._built_for, weights)
+        self._state(system, weights, last.x, rebuild=is_stale)
+        error = self.norm(self.rhs)
+        # A float32 residual is good enough to step from, but not to end on.
+        trusted = not self.in_float32 or (error > self.first_goal(tol)).all()
+        return Iterate(last.x.copy(), self.rhs.copy(), error, measured=bool(trusted))
 
     def _residual(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
         self.mu, misfit = self.phi.misfit(x, self.weights, self.targets, in_float32)

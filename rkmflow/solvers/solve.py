@@ -83,7 +83,7 @@ class Attempt:
         form = self._formed()
         self._checkpoint = None if isinstance(form, Factorised) else self._checkpoint_for(form)
         self._iterate = Iterate(self._checkpoint.load() if self._checkpoint else form.start())
-        self._advance(form.leeway * solver.tol * form.scale)
+        self._advance(form.first_goal(solver.tol))
 
     @property
     def error(self) -> np.ndarray:
@@ -124,11 +124,11 @@ class Attempt:
         self.solver = replace(self.solver, tol=tol or self.solver.tol)
         form = self._formed()
         if reusable:
-            self._iterate = form.restate(system, weights, self._iterate)
+            self._iterate = form.restate(system, weights, self._iterate, self.solver.tol)
         else:
             self._iterate = Iterate(self._iterate.x.copy())
         self._checkpoint = None if isinstance(form, Factorised) else self._checkpoint_for(form)
-        self._advance(form.leeway * self.solver.tol * form.scale)
+        self._advance(form.first_goal(self.solver.tol))
 
     def release(self) -> None:
         """Free the preconditioner and the tiles. They are made again if they are needed."""

@@ -30,8 +30,11 @@ def operator_for(method, random):
     return KernelOperator(*given, Workspace.open())
 
 
-@pytest.mark.parametrize("method", ["direct", "cg", "nystrom"])
-def test_each_later_solve_matches_the_dense_one(method):
+@pytest.mark.parametrize("method", ["direct", "cg", "nystrom", "nystrom in float32"])
+def test_each_later_solve_matches_the_dense_one(method, monkeypatch):
+    if method == "nystrom in float32":
+        method = "nystrom"
+        monkeypatch.setattr("rkmflow.operator.features.BlockedFeatures.cache", lambda *_, **__: None)
     random = np.random.default_rng(0)
     operator, weights = operator_for(method, random), np.ones(N)
     K = operator.dense()

@@ -45,7 +45,7 @@ class CardFeatures(NystromFeatures):
                 yield rows, strip @ self.whitener if whitened else strip
 
     @card.in_use()
-    def cache(self, whitened: bool = False) -> None:
+    def cache(self, whitened: bool = False, many_passes: bool = False) -> None:
         if self._phi is None and 8 * self.n * self.rank < CACHED_SHARE * card.free_bytes():
             phi = card.empty(self.n, self.rank)
             for rows, strip in self._strips(whitened=True):

@@ -30,6 +30,8 @@ reasons: 0
 scaling: auto
 # For each process: auto, or a size such as 2GB
 memory: auto
+# cuda solves and predicts on a GPU, and needs rkmflow[cuda]
+device: cpu
 # The folder for what does not fit in memory; null is the system's temporary folder
 scratch: null
 # The model file for task=predict

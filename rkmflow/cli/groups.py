@@ -18,6 +18,7 @@ SET_ELSEWHERE = {
         "tol": "solver.tol",
         "max_iter": "solver.max_iter",
         "n_centres": "solver.n_centres",
+        "device": "device",
         "memory": "memory",
         "random_state": "seed",
         "views": "data.views",
@@ -40,9 +41,13 @@ def shares_solvers(model: type) -> bool:
 
 
 def set_elsewhere(group: str, target: Any) -> dict[str, str]:
-    """Any other model keeps any solver options of its own."""
+    """Any other model keeps any solver options, and any device, of its own."""
     own = group == "model" and not shares_solvers(target)
-    return {name: to for name, to in SET_ELSEWHERE[group].items() if not (own and to.startswith("solver"))}
+    return {
+        name: to
+        for name, to in SET_ELSEWHERE[group].items()
+        if not (own and to.startswith(("solver", "device")))
+    }
 
 
 def options(group: str, target: Any) -> dict[str, Any]:

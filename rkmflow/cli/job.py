@@ -25,7 +25,7 @@ from rkmflow.parameters import BOOLEAN, one_of
 from rkmflow.workflow.folder import RunFolder
 
 INTERRUPTED = 130
-FREE = ("memory", "cluster", "scratch", "resume", "overwrite", "checkpoint_every")
+FREE = ("memory", "device", "cluster", "scratch", "resume", "overwrite", "checkpoint_every")
 """Settings that change how a run is carried out, not its result."""
 
 

@@ -84,6 +84,10 @@ class Settings:
                     params[key] = value
         elif solver["name"] != "auto" or any(key.startswith("solver.") for key in self.overridden):
             raise InputError(f"model={name} has a solver of its own. Leave solver= out.")
+        if config["device"] != "cpu":
+            if "device" not in accepted:
+                raise InputError(f"model={name} runs only on the processor. Leave device= out.")
+            params["device"] = config["device"]
         return model_named(name, params, memory=config["memory"], random_state=config["seed"])
 
     def load_dataset(self, target: str = "auto", schema: dict[str, Any] | None = None) -> Dataset:

@@ -17,6 +17,7 @@ from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.labels import class_place, usual_positive
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.reweighted import ReweightedModel
 from rkmflow.experiments.machines import auto_machines
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready
@@ -65,7 +66,12 @@ class Recipe:
         BOOLEAN.check(either("search.halving", "halving"), self.halving)
 
     def for_data(self, dataset: Dataset) -> Self:
-        """The recipe with ``auto`` replaced by the machines that suit this data's label."""
+        """The recipe with ``auto`` replaced by the machines that suit this data's label.
+
+        Those, and every model with a likelihood, are exact only where that buys accuracy.
+        """
+        if isinstance(self.model, ReweightedModel) and self.model.solver == "auto":
+            return replace(self, model=clone(self.model).set_params(solver="adaptive"))
         if not isinstance(self.model, Auto):
             return self
         first, *rivals = auto_machines(self.model, self.search, self.fixed, dataset)

@@ -11,6 +11,7 @@ import numpy as np
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import check_trainable, grouped, may_differ_later, split, strata_of
+from rkmflow.estimator.bordered import BorderedModel
 from rkmflow.experiments.cross_validation import HeldOutRows, cross_validate, validation_score
 from rkmflow.experiments.explanations.effects import effect_curves
 from rkmflow.experiments.explanations.importance import SHOWN, measure_importance
@@ -23,6 +24,8 @@ from rkmflow.modelfile import write
 from rkmflow.rows.blocks import Block
 from rkmflow.runtime.budget import within_budget
 from rkmflow.runtime.progress import as_task, log
+from rkmflow.runtime.workspace import Workspace
+from rkmflow.search.blend import BlendModel
 from rkmflow.workflow.adapting import adapted
 from rkmflow.workflow.folder import RunFolder
 from rkmflow.workflow.inputs import target_to_read
@@ -43,6 +46,8 @@ def conduct(
 ) -> Run:
     """Read, fit, score and keep. ``load(target)`` reads the data. A run with a folder can be resumed."""
     recipe.searcher()  # settings that are not valid are refused before any data is read
+    if isinstance(recipe.model, BorderedModel | BlendModel) and recipe.model.device != "cpu":
+        Workspace.open(recipe.model.memory).on(recipe.model.device)  # and so is a card that is not there
     seconds: dict[str, float] = {}
     with within_budget(recipe.model.memory):
         with timed(seconds, "load"):

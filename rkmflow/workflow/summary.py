@@ -171,6 +171,8 @@ def _solving(results: Json) -> list[str]:
     if not (solves := results.get("solves")):
         return [] if converged else [f"solver: {state}"]
     solvers = "/".join(sorted({solve["solver"] for solve in solves}))
+    if solvers == "nystrom":
+        solvers += f" ({solves[0]['rank']:,} centres)"
     steps = sum(solve["iterations"] for solve in solves)
     residual = max(float("inf") if solve["residual"] is None else solve["residual"] for solve in solves)
     effort = f"{counted(steps, 'iteration')}, " * bool(steps)

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
+import rkmflow
 from rkmflow import LogisticRKM, RKMRegressor
 from rkmflow.kernels.builtin import RBF
 from rkmflow.kernels.summed import SummedKernel
@@ -59,6 +60,18 @@ def test_a_sharp_boundary_between_classes_is_no_reason_for_the_exact_fit():
     assert LogisticRKM(solver="adaptive", tol=1e-3).fit(X, y).reports_[0].solver == "nystrom"
 
 
+@pytest.mark.parametrize(
+    ("options", "is_exact"),
+    [({}, False), ({"model": "logistic_rkm"}, False), ({"solver": "cg"}, True), ({"model": "mvrkm"}, True)],
+    ids=str,
+)
+def test_a_default_run_adapts_and_the_papers_models_do_not(options, is_exact):
+    X, y = wave(2, 1.0)
+    run = rkmflow.train(X, y > 0, evaluate="none", importance=False, **options)
+    assert (run.results["solves"][0]["solver"] != "nystrom") == is_exact
+    assert ("solver nystrom (100 centres)" in str(run)) != is_exact
+
+
 @pytest.mark.parametrize(("block_rows", "least_found"), [(300, 1.0), (N, 0.9)], ids=["whole", "binned"])
 def test_the_most_similar_rows_match_a_dense_search(block_rows, least_found, monkeypatch):
     monkeypatch.setattr(similar, "BLOCK_ROWS", block_rows)
@@ -70,3 +83,13 @@ def test_the_most_similar_rows_match_a_dense_search(block_rows, least_found, mon
     found_distances = np.take_along_axis(distances, found, axis=1)
     assert_allclose(found_distances[:, 0], nearest[:, 0], atol=1e-4)
     assert np.mean(found_distances <= nearest[:, -1:] + 1e-4) >= least_found
+
+
+def test_newton_settles_on_a_large_nystrom_system_with_a_loose_tolerance(monkeypatch):
+    monkeypatch.setattr("rkmflow.solvers.nystrom.EXPENSIVE_CHECK", 0)
+    X, y = wave(2, 1.0)
+    loose, tight = (
+        LogisticRKM(solver="nystrom", n_centres=100, tol=tol).fit(X, y > 1) for tol in (1e-3, 1e-9)
+    )
+    assert loose.converged_ and loose.n_iter_ < tight.n_iter_
+    assert_allclose(loose.decision_function(X), tight.decision_function(X), atol=0.05)

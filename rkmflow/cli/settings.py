@@ -13,6 +13,7 @@ from rkmflow.registry import choices, plugins
 
 if TYPE_CHECKING:
     from rkmflow.data.dataset import Dataset
+    from rkmflow.data.layout import Layout
     from rkmflow.estimator.model import Model
 
 TASKS = ("train", "predict", "compare", "sensitivity", "list")
@@ -90,7 +91,7 @@ class Settings:
             params["device"] = config["device"]
         return model_named(name, params, memory=config["memory"], random_state=config["seed"])
 
-    def load_dataset(self, target: str = "auto", schema: dict[str, Any] | None = None) -> Dataset:
+    def load_dataset(self, target: str = "auto", schema: Layout | None = None) -> Dataset:
         """The dataset, with labels of the kind ``target`` unless ``data.target`` names another."""
         from rkmflow.workflow.inputs import call_loader
 

@@ -34,7 +34,8 @@ def copies_within(dataset: Dataset) -> Copies:
 def copies_of_training_rows(train: Dataset, within: Copies, test: Dataset) -> np.ndarray:
     """Which test rows are copies of a training row. ``within`` are the copies among those."""
     # The very same rows are no accident even among few discrete values.
-    if np.array_equal(*(np.sort(joined_hashes(side.view_hashes.T)) for side in (train, test))):
+    trained, tested = (np.sort(joined_hashes(side.view_hashes.T)) for side in (train, test))
+    if np.array_equal(trained, tested):
         return np.ones(test.n_rows, bool)
     if within.groups is not None:
         train = train.take(_distinct_rows(train, within.groups))

@@ -161,7 +161,7 @@ class PreparedModel(BaseEstimator):
             check_is_fitted(self)
         if getattr(X, "ndim", None) == 1 and hasattr(X, "to_dict"):  # one row of a frame
             X = X.to_dict()
-        check = self.drift_check and self.drift_check.warn
+        check = self.drift_check.warn if self.drift_check else None
         if _needs_reading(X):
             if (tables := self._record_reader.read(X)) is not None:
                 return self.preprocessor.transform_tables(tables, check)

@@ -1,6 +1,5 @@
 """The back end that runs distance kernels in the compiled loop. Numba starts when the first one is made."""
 
-import os
 from functools import cached_property
 from itertools import accumulate
 
@@ -14,6 +13,7 @@ from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.formula import formula_of
 from rkmflow.kernels.packing import (
     BY_DIFFERENCES,
+    JIT_IS_OFF,
     Packed,
     Route,
     aligned,
@@ -32,8 +32,6 @@ BAND_ROWS = 32
 Only so many are added up in float32."""
 STANDARD_FORMULAS = {type(kernel).profile: str(formula_of(kernel.profile)) for kernel in (RBF(), Matern())}
 """Every loop has these, so that all built-in kernels share one compilation."""
-JIT_IS_OFF = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
-"""The loop is written in LLVM's instructions, which Python cannot run. NumPy then makes every tile."""
 
 Member = tuple[Term, str, Packed]
 """A term of the sum, its formula, and its rows."""

@@ -1,6 +1,7 @@
 """How one distance kernel's rows enter the compiled loop."""
 
 import math
+import os
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -11,6 +12,8 @@ from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.metrics import split_categories, squared_norms
 from rkmflow.rows.blocks import Matrix, dense
 
+JIT_IS_OFF = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+"""The loop is written in LLVM's instructions, which Python cannot run. NumPy then makes every tile."""
 WIDE = 512
 """Columns beyond which BLAS multiplies rows more quickly than the loop."""
 FEWEST_FOR_MINIMA = 8

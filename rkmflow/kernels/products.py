@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from rkmflow.kernels.packing import Route
+from rkmflow.kernels.packing import JIT_IS_OFF, Route
 from rkmflow.rows.blocks import Matrix, dense
 
 FEW_ROWS = 8
@@ -21,7 +21,7 @@ def inner_products(left: Matrix, right: Matrix) -> np.ndarray:
     pairs = left.shape[0] * right.shape[0]
     if left.shape[0] <= FEW_ROWS and left.shape[0] * left.shape[1] <= right.nnz:
         return np.ascontiguousarray((right @ left.toarray().T).T)
-    if pairs < WORTH_COMPILING:
+    if pairs < WORTH_COMPILING or JIT_IS_OFF:
         return dense(left @ right.T)
     from rkmflow.kernels.loop import add_shared
 

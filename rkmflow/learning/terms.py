@@ -8,12 +8,15 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
 
 from rkmflow.kernels.builtin import Laplacian, Linear, Matern
 from rkmflow.kernels.distance import DistanceKernel
 from rkmflow.kernels.metrics import split_categories, squared_euclidean
+from rkmflow.kernels.small import is_small
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.columns import ColumnMap, RankColumns, column_variances, scale_columns, with_values
+from rkmflow.learning.pairs import level_distances, weighted_signs
 from rkmflow.rows.blocks import Matrix, dense, spans
 
 
@@ -132,8 +135,6 @@ class SmoothTerm(DistanceTerm, Matern):
 
     def values_and_slopes(self, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
         if self.categories:
-            from rkmflow.learning.categories import level_distances
-
             numbers, pairs = split_categories(points, self.categories)
             r = level_distances(pairs[:, ::2], pairs[:, 1::2])
             r += squared_euclidean(numbers, numbers)
@@ -226,13 +227,17 @@ class RankTerm(DistanceTerm, Laplacian):
         return 2 * float((pairs_below_less_above @ np.sort(numbers, axis=0)).sum()) / count**2
 
     def values_and_slopes(self, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        compiled = SummedKernel([self], [1.0], [points.shape[1]], [False])
-        values = compiled.matrix([points], in_float32=points.dtype == np.float32)
+        if is_small(*points.shape):
+            numbers, pairs = split_categories(points, self.categories)
+            distances = level_distances(pairs[:, ::2], pairs[:, 1::2])
+            distances += squareform(pdist(numbers, "cityblock").astype(points.dtype))
+            values = np.exp(-distances)
+        else:
+            compiled = SummedKernel([self], [1.0], [points.shape[1]], [False])
+            values = compiled.matrix([points], in_float32=points.dtype == np.float32)
         return values, -values
 
     def point_gradients(self, points: Matrix, by_distance: np.ndarray) -> Matrix:
-        from rkmflow.learning.rank_loop import weighted_signs
-
         return 2 * weighted_signs(by_distance, points)
 
 

@@ -12,6 +12,7 @@ from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.columns import column_variances
 from rkmflow.learning.descent import Gradients, HeavyTailedParameter, Parameter
 from rkmflow.learning.mixing import Mixing
+from rkmflow.learning.pairs import level_gradients
 from rkmflow.learning.terms import DistanceTerm, RankTerm, SmoothTerm, mix
 from rkmflow.rows.blocks import Block, Matrix, cut
 
@@ -190,8 +191,6 @@ class TrainableRanks(TrainableScales):
 
 def _by_log_level(term: DistanceTerm, levels: np.ndarray, by_distance: np.ndarray) -> np.ndarray:
     """The gradient by the log of each level's scale. Its cost is in the distance to all other levels."""
-    from rkmflow.learning.categories import level_gradients
-
     by_cell = 2 * level_gradients(by_distance, levels)
     by_cost = np.bincount(levels.ravel(), by_cell.ravel(), len(term.level_costs))
     return term.power * term.level_costs * by_cost

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from rkmflow.kernels.small import sized_for
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import block_rows
 from rkmflow.operator.offloaded import for_tasks
@@ -108,6 +109,7 @@ def evaluate(
     """The functions' values, without bias, for one block of queries after another."""
     if len(supports) <= FEW_SUPPORTS and suits([support.rows for support in supports], queries, workspace):
         return iter([_at_once(supports, kernel, queries)])
+    kernel = sized_for(kernel, sum(len(support.rows) for support in supports), len(queries))
     return _in_tasks(supports, kernel, queries, workspace)
 
 

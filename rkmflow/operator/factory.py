@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rkmflow.kernels.small import sized_for
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.nystrom import NystromOperator
@@ -12,7 +13,7 @@ from rkmflow.runtime.workspace import Workspace
 
 def exact_operator(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> KernelOperator:
     """K itself: on this process's card, or in blocks on threads or a cluster."""
-    for_workspace = for_tasks(kernel, workspace)
+    for_workspace = for_tasks(sized_for(kernel, len(rows), len(rows)), workspace)
     if not workspace.on_own_card:
         return KernelOperator(rows, for_workspace, workspace)
     from rkmflow.operator.cuda.operators import CardOperator

@@ -9,7 +9,7 @@ from rkmflow.kernels import summed
 from rkmflow.kernels.builtin import Laplacian, Linear, Matern
 from rkmflow.kernels.compiled import Compiled
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.learning.categories import level_distances, level_gradients
+from rkmflow.learning.pairs import level_distances, level_gradients
 
 
 def rows_both_ways(count, ordinary, density, power, random):

@@ -70,7 +70,7 @@ from rkmflow import RKMRegressor
 X = np.random.default_rng(0).normal(size=(900, 6))
 y = X[:, 0] + np.sin(X[:, 1])
 assert RKMRegressor(intervals=False, solver="cg").fit(X, y).score(X, y) > 0.95
-assert RKMRegressor(intervals=False, kernel="learned").fit(X[:60], y[:60]).score(X, y) > 0.9
+assert RKMRegressor(intervals=False, kernel="learned").fit(X[:600], y[:600]).score(X, y) > 0.95
 """
 
 

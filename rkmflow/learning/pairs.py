@@ -1,0 +1,63 @@
+"""Sums over all pairs of rows in one batch: distances, and their gradients.
+
+Each has a compiled loop, and for a small batch a NumPy form that spares starting Numba.
+Two rows whose levels differ lie apart by the sum of those levels' costs, and by nothing if they agree.
+"""
+
+import numpy as np
+
+from rkmflow.kernels.small import is_small
+
+
+def weighted_signs(weights: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For row k and column j, the sum over i of ``weights[i, k] sign(points[k, j] - points[i, j])``.
+
+    The weights are symmetric.
+    """
+    columns = _by_column(points, weights.dtype)
+    totals = np.zeros_like(columns)
+    if is_small(*points.shape):
+        ones = np.ones(len(points), weights.dtype)
+        for column, total in zip(columns, totals, strict=True):
+            where_above = weights * (column > column[:, None])
+            total[:] = ones @ where_above - where_above @ ones
+    else:
+        from rkmflow.learning.pair_loops import add_signs
+
+        add_signs(weights, columns, totals)
+    return totals.T
+
+
+def level_distances(codes: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """The (n, n) distances, in the precision of ``costs``. Both arguments have shape (n, categories)."""
+    distances = np.zeros((len(codes), len(codes)), costs.dtype)
+    by_column = _by_column(codes, costs.dtype), _by_column(costs, costs.dtype)
+    if is_small(*codes.shape):
+        for code, cost in zip(*by_column, strict=True):
+            distances += (cost[:, None] + cost) * (code[:, None] != code)
+    else:
+        from rkmflow.learning.pair_loops import add_distances
+
+        add_distances(*by_column, distances)
+    return distances
+
+
+def level_gradients(pulls: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For row i and category c, the sum of ``pulls[i, k]`` over the rows k of another level.
+
+    If the symmetric ``pulls`` are the gradient by the distances, twice this is that by each row's costs.
+    """
+    columns = _by_column(codes, pulls.dtype)
+    totals = np.zeros_like(columns)
+    if is_small(*codes.shape):
+        for code, total in zip(columns, totals, strict=True):
+            np.einsum("ik,ik->k", pulls, (code[:, None] != code).astype(pulls.dtype), out=total)
+    else:
+        from rkmflow.learning.pair_loops import add_unequal
+
+        add_unequal(np.ascontiguousarray(pulls), columns, totals)
+    return totals.T
+
+
+def _by_column(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return np.ascontiguousarray(rows.T, dtype)

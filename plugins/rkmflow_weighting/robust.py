@@ -1,5 +1,6 @@
 """Weights from held-out predictions: how likely each row's label is to be right."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -9,6 +10,9 @@ from rkmflow import POSITIVE, BorderedSystem, Problem, Rule, Weighting, integer,
 
 RHOS = (0.1, 1.0, 10.0)
 """The pilot's regularisation is the best of these, times the mean of K_ii and the mean weight."""
+MANY_ROWS = 4000
+PILOT_TOL = 1e-3
+"""With more rows, the pilot is solved only this far, and its first fold chooses the regularisation."""
 FLOOR = 1e-6
 PRIOR = 0.01
 """The precision of the prior on the slope and intercepts, which keeps them finite on separable classes."""
@@ -17,7 +21,14 @@ PRIOR = 0.01
 def held_out_values(problem: Problem, rhos: list[float], folds: int) -> np.ndarray:
     """Each row's RKM decision values from a fit without its fold, at the rho of least squared error."""
     n, targets = len(problem), problem.signs()
+    if n > MANY_ROWS:
+        problem = replace(problem, solver=replace(problem.solver, tol=max(problem.solver.tol, PILOT_TOL)))
     values = np.zeros((n, len(rhos), targets.shape[1]))
+
+    def best(rows: np.ndarray) -> int:
+        errors = np.sum((values[rows] - targets[rows, None]) ** 2, axis=2)
+        return int(np.argmin(problem.weights[rows] @ errors))
+
     for rows, tested in problem.folds(folds):
         part, alpha, beta = problem.subset(rows), np.zeros_like(values), np.zeros_like(values[0])
         for r, rho in enumerate(rhos):
@@ -25,7 +36,10 @@ def held_out_values(problem: Problem, rhos: list[float], folds: int) -> np.ndarr
             alpha[rows, r], beta[r] = solution.alpha, solution.beta
         del part, solution  # frees this fold's tiles
         values[tested] = (problem.kernel @ alpha.reshape(n, -1)).reshape(alpha.shape)[tested] + beta
-    return values[:, np.argmin(problem.weights @ np.sum((values - targets[:, None]) ** 2, axis=2))]
+        if n > MANY_ROWS and len(rhos) > 1:
+            chosen = best(tested)
+            rhos, values = [rhos[chosen]], values[:, [chosen]]
+    return values[:, best(np.arange(n))]
 
 
 def chance_of_right_label(values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:

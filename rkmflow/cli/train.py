@@ -4,7 +4,7 @@ from dataclasses import fields
 
 from rkmflow.cli.settings import Settings
 from rkmflow.experiments.provenance import Json
-from rkmflow.experiments.training import Recipe
+from rkmflow.experiments.recipe import Recipe
 from rkmflow.workflow.folder import RunFolder
 from rkmflow.workflow.options import StudyOptions
 from rkmflow.workflow.study import conduct

@@ -13,7 +13,7 @@ from rkmflow.estimator.confidence.held_out import HeldOut, refitted, relearning_
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.regressor import Regressor
-from rkmflow.estimator.solving.kernel_fitting import adapted, aligned, learned
+from rkmflow.estimator.solving.kernel_fitting import with_aligned_weights, with_learned_kernels, with_widths
 from rkmflow.estimator.solving.problem import Problem, Weighting, resolve_weighting
 from rkmflow.estimator.space import Ladder, Space
 from rkmflow.estimator.target import Target
@@ -39,7 +39,7 @@ RELEARNED_ROWS = 4000
 
 
 class KernelModel(Model):
-    """Adds kernels and weighting schemes. ``learn`` calls :meth:`fit_kernel` first.
+    """A model with a kernel on each view, and weighting schemes. ``learn`` calls :meth:`fit_kernel` first.
 
     Parameters
     ----------
@@ -164,19 +164,21 @@ class KernelModel(Model):
     def summed_kernel(self, data: TrainingData) -> SummedKernel:
         """The views' kernels and weights, adapted to the data."""
         n_views = len(data.widths)
-        summed = adapted(
-            self.view_kernels(n_views), per_view("sigma", self.sigma, n_views), self.sigma_factor, data
-        )
-        given = None
+        sigmas = per_view("sigma", self.sigma, n_views)
+        summed = with_widths(self.view_kernels(n_views), sigmas, self.sigma_factor, data)
+        given_weights = None
         if is_list(self.view_weights):
-            given = summed.weights = [float(c) for c in per_view("view_weights", self.view_weights, n_views)]
+            given_weights = [float(weight) for weight in per_view("view_weights", self.view_weights, n_views)]
+            summed.weights = given_weights
         elif self.view_weights is not None and not data.target.n_columns:
             raise InputError(f"view_weights={self.view_weights!r} needs a target. Give one weight per view.")
         if self.learns_kernel():
             if not data.target.n_columns:
                 raise InputError("kernel='learned' needs a target to learn from. Try kernel='matern'.")
-            return learned(summed, data, given, self)
-        return aligned(summed, data) if given is None and self.view_weights == "auto" else summed
+            return with_learned_kernels(summed, data, given_weights, self)
+        if given_weights is None and self.view_weights == "auto":
+            return with_aligned_weights(summed, data)
+        return summed
 
     def likelihood(self, target: Target) -> Likelihood | None:
         """The likelihood under which a kernel is learned. None is squared loss."""
@@ -188,7 +190,7 @@ class KernelModel(Model):
         return asked or any(isinstance(kernel, Learned) for kernel in self._named_kernels())
 
     def fit_kernel(self, data: TrainingData) -> None:
-        """Set ``kernel_``."""
+        """Adapt the views' kernels to the data, or learn them, and keep their sum as ``kernel_``."""
         self.kernel_ = data.settled_kernel or self.summed_kernel(data)
 
     def held_out_decisions(self, data: TrainingData) -> HeldOut:

@@ -9,9 +9,10 @@ import numpy as np
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import folds_of
 from rkmflow.experiments.explanations.importance import Importance, averaged, measure_importance
+from rkmflow.experiments.recipe import Recipe
 from rkmflow.experiments.scores.kinds import predict_all
 from rkmflow.experiments.scores.predictions import Predictions
-from rkmflow.experiments.training import Recipe, fit_recipe
+from rkmflow.experiments.training import fit_recipe
 from rkmflow.runtime.progress import progress, trial_fits
 
 

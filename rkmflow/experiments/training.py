@@ -1,125 +1,30 @@
 """Preprocess, search and fit on training rows: the one way in which runs, folds and comparisons train."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
-from rkmflow.advice import either
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.inputs.data import TrainingData
-from rkmflow.estimator.inputs.labels import class_place, usual_positive
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.reweighted import ReweightedModel
-from rkmflow.experiments.machines import auto_machines
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready
-from rkmflow.parameters import BOOLEAN, Rule, integer, is_list, one_of
-from rkmflow.search import learned
-from rkmflow.search.auto import Auto, least_loss
+from rkmflow.experiments.recipe import Recipe
+from rkmflow.parameters import is_list
+from rkmflow.search.auto import least_loss
 from rkmflow.search.estimator import RKMSearchCV
-from rkmflow.search.scoring import Scoring
-
-_METRIC = Rule("the name of one metric", lambda x: isinstance(x, str))
-_OF_THE_POSITIVE_CLASS = {
-    **dict.fromkeys(("f1", "precision", "recall", "jaccard"), "predict"),
-    "average_precision": "decision_function",
-}
-"""Scorers of one class, and what each asks of a model."""
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """All that decides what is trained on given rows."""
-
-    model: Model
-    """Not fitted, and never changed: a clone is trained."""
-    search: str | Mapping[str, Any] = "auto"
-    """The name of a search, "none", or a grid."""
-    fixed: Sequence[str] = ()
-    """Parameters that are not tuned, besides those that were set on the model."""
-    folds: int | None = None
-    scoring: str | None = None
-    halving: bool = False
-    scaling: str | list[str] = "auto"
-    seed: int = 0
-    final: Mapping[str, object] = field(default_factory=dict)
-    """Parameters that the final fit gets and the search's candidates do not, such as ``probability``."""
-    always_score: bool = True
-    """If False, a search with nothing to choose between gives no validation score."""
-    rivals: Sequence[Model] = ()
-    """Models that take the same rows, of which one replaces ``model`` if its held-out loss is less."""
-
-    def __post_init__(self) -> None:
-        integer(0).check("seed", self.seed)
-        if isinstance(self.search, str):
-            one_of("auto", "grid", "paper", "none").check("search", self.search)
-        (one_of(None) | integer(2)).check(either("search.folds", "folds"), self.folds)
-        (one_of(None) | _METRIC).check(either("search.scoring", "scoring"), self.scoring)
-        BOOLEAN.check(either("search.halving", "halving"), self.halving)
-
-    def for_data(self, dataset: Dataset) -> Self:
-        """The recipe with ``auto`` replaced by the machines that suit this data's label.
-
-        Those, and every model with a likelihood, are exact only where that buys accuracy.
-        """
-        if isinstance(self.model, ReweightedModel) and self.model.solver == "auto":
-            return replace(self, model=clone(self.model).set_params(solver="adaptive"))
-        if not isinstance(self.model, Auto):
-            return self
-        first, *rivals = auto_machines(self.model, self.search, self.fixed, dataset)
-        fixed = [name for name in self.fixed if name in first.get_params()]
-        return replace(self, model=first, rivals=rivals, fixed=fixed)
-
-    def starting_model(self) -> Model:
-        """A copy of the model as the search starts from it, for which the rows are prepared."""
-        searcher = self.searcher()
-        return searcher.starting_model() if searcher else clone(self.model)
-
-    def searcher(self) -> RKMSearchCV | None:
-        """None if there is nothing to tune. Settings that are not valid are refused here."""
-        if self.search == "none" or self.model.target_kind == "none":
-            return None
-        model = clone(self.model)
-        unset = isinstance(model, Classifier) and "probability" not in self.fixed and not model.probability
-        if unset and Scoring(self.scoring, weighted=False).needs_probabilities:
-            model.set_params(probability="auto")
-        searcher = RKMSearchCV(
-            model,
-            self.search,
-            fixed=tuple(self.fixed),
-            cv=self.folds,
-            scoring=self.scoring,
-            halving=self.halving,
-            random_state=self.seed,
-        )
-        learns = self.search == "auto" and learned.learns(model)
-        return searcher if any(searcher.spaces()) or learns else None
-
-    def scorer(self, train: Dataset) -> str | Callable[..., float] | None:
-        """``scoring``, about the model's positive class where scikit-learn's assumes the label 1."""
-        if self.scoring not in _OF_THE_POSITIVE_CLASS or not isinstance(self.model, Classifier):
-            return self.scoring
-        from sklearn import metrics
-
-        classes, codes = np.unique(np.asarray(train.labels), return_inverse=True)
-        given = getattr(self.model, "positive", None)
-        place = usual_positive(classes, codes) if given is None else class_place(given, classes)
-        if len(classes) != 2 or place is None:  # the search and the model each say what is wrong
-            return self.scoring
-        function, response = getattr(metrics, f"{self.scoring}_score"), _OF_THE_POSITIVE_CLASS[self.scoring]
-        return metrics.make_scorer(function, response_method=response, pos_label=classes[place].item())
 
 
 @dataclass
 class Trained:
+    """A fitted model with its preprocessing, and how it was chosen."""
+
     prepared: PreparedModel
     search: Json | None
     """``best_params``, ``best_score``, ``candidates`` and so on, as results.json holds them."""
@@ -145,6 +50,7 @@ class Observer:
 
 @contextmanager
 def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    """Add the time that the block takes to ``seconds[stage]``."""
     start = time.perf_counter()
     yield
     seconds[stage] = round(seconds.get(stage, 0) + time.perf_counter() - start, 3)
@@ -200,7 +106,7 @@ def _search_and_fit(
         _fit(model, recipe, data, observer, seconds)
         return None
 
-    outcome_of = partial(_search, searcher, scorer, model, data)
+    outcome_of = partial(_search_outcome, searcher, scorer, model, data)
     only_choice = searcher.only_choice()
     if only_choice is None or (recipe.always_score and not searcher.can_validate(model, data)):
         with timed(seconds, "search"):
@@ -223,7 +129,10 @@ def _fit(
 
 
 def _preprocessor_for(model: Model, n_views: int, recipe: Recipe) -> Preprocessor:
-    """Not fitted. A multiview classifier with one view gets the PCA view too, unless it wants raw columns."""
+    """The unfitted preprocessor that gives rows as the model wants them.
+
+    A multiview classifier with one view gets a PCA view too, unless it wants raw columns.
+    """
     second_view = isinstance(model, Classifier) and model.multiview and n_views == 1
     kernel = getattr(model, "kernel", "")
     named = len(kernel) if second_view and is_list(kernel) else n_views  # a second kernel is the PCA view's
@@ -238,7 +147,7 @@ def _preprocessor_for(model: Model, n_views: int, recipe: Recipe) -> Preprocesso
     )
 
 
-def _search(
+def _search_outcome(
     searcher: RKMSearchCV,
     scorer: object,
     model: Model,

@@ -16,7 +16,7 @@ from rkmflow.runtime.progress import trial_fits
 from rkmflow.search import learned, strategies
 from rkmflow.search.candidates import Params, points
 from rkmflow.search.folds import Unscorable
-from rkmflow.search.scoring import Scoring, candidates_unheard
+from rkmflow.search.scoring import Scoring, no_candidate_warnings
 from rkmflow.search.strategies import Validation
 from rkmflow.search.trials import Trials
 
@@ -40,6 +40,7 @@ def _counted(count: int, noun: str) -> str:
 def _trials(
     model: Model, name: str | None, spaces: list[Space], halving: bool, data: TrainingData, how: Validation
 ) -> Trials:
+    """The candidates' scores, by the strategy that suits the search."""
     if name == "auto" and learned.learns(model):
         return strategies.after_learning(model, spaces[0], data, how)
     if name in ("auto", "grid"):
@@ -57,17 +58,19 @@ def _whole_trials(
     candidates without those, and then scores the best one with them.
     """
     varied = {parameter.partition("__")[0] for space in spaces for parameter in space}
-    bare, adds_fits = model, data.present is not None
+    bare = model
+    adds_fits = data.present is not None
     if not how.scoring.needs_model and varied.isdisjoint({"probability", "threshold"}):
-        bare, adds_fits = model.for_trial(), adds_fits or moves_boundary(model, data)
+        bare = model.for_trial()
+        adds_fits = adds_fits or moves_boundary(model, data)
     if adds_fits and name and len(points(spaces[0])) > 1:
         first = _trials(bare, name, spaces, halving, replace(data, present=None), how)
         best: Space = {
             parameter: [value] for parameter, value in first.params[first.best(how.metric)].items()
         }
-        return _trials(model, name, [best], False, data, how), len(first.params)
+        return _trials(model, name, [best], False, data, how), len(first.params) + first.n_ruled_out
     trials = _trials(model if adds_fits else bare, name, spaces, halving, data, how)
-    return trials, len(trials.params)
+    return trials, len(trials.params) + trials.n_ruled_out
 
 
 def choose(
@@ -76,7 +79,7 @@ def choose(
     """Search the ``spaces`` of the search called ``name``, or of the user's own grid if that is None."""
     learns = name == "auto" and learned.learns(model)
     try:
-        with one_blas_thread(), candidates_unheard():
+        with one_blas_thread(), no_candidate_warnings():
             trials, tried = _whole_trials(model, name, spaces, halving, data, how)
             best = trials.best(how.metric)
     except Unscorable as error:
@@ -114,7 +117,7 @@ def validated(model: Model, params: Params, data: TrainingData, scoring: Scoring
         rows, values = held_out
         if scoring.needs_probabilities:
             values = machine.apply_calibration(values)
-        with candidates_unheard():
+        with no_candidate_warnings():
             scores = scoring.of_values(machine, values, data.target.take(rows), data.sample_weight[rows])
         description = (
             f"The kernel is learned. It was scored on {len(rows):,} rows that the learning did not see."

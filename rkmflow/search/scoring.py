@@ -25,10 +25,11 @@ Scores = list[float] | InputError
 
 
 @contextmanager
-def candidates_unheard() -> Iterator[None]:
-    """A poor candidate's failure to converge, or to predict a class, shows in its score, and the metrics
-    would warn for every candidate and fold. Filters are shared by all threads, so a search that is itself
-    a task leaves them to whoever started it."""
+def no_candidate_warnings() -> Iterator[None]:
+    """Silence the warnings of poor candidates, whose failures show in their scores.
+
+    Filters are shared by all threads, so a search that is itself a task leaves them to whoever started it.
+    """
     if inside_task.get():
         yield
         return
@@ -147,7 +148,7 @@ def _needs_probabilities(scorer: Scorer) -> bool:
     if not _is_sklearn(scorer):
         return False
     try:
-        with candidates_unheard():
+        with no_candidate_warnings():
             scorer(_ClassAnswers(np.arange(2)), np.array([-1.0, 1.0]), np.arange(2))
     except AttributeError:
         return True

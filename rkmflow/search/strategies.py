@@ -21,9 +21,18 @@ FULL_ROWS = 2000
 """Up to here a search of ranges uses all the rows."""
 LEARNING_ROWS = 3000
 """The most rows on which a learned kernel is validated, over both sides of a fold."""
-ROWS_TO_SCORE, ROWS_TO_TUNE = 400, 1200
+ROWS_TO_SCORE = 400
+ROWS_TO_TUNE = 1200
 """Each fold learns a kernel of its own, so only enough are used to test this many rows."""
 LEAST_OF_A_CLASS = 10
+THREE_FOLD_ROWS = 1400
+"""Above this many rows, three folds are as telling as five."""
+REPEATED_ROWS = 1800
+"""Folds are repeated, up to five times, to test about this many rows."""
+TELLING_OF_A_CLASS = 20
+FEW_CENTRES = 500
+FEWEST_ROWS = 200
+FEWEST_HALVED_ROWS = 150
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,13 @@ class Validation:
             fold for r in range(repeats) for fold in seeded_folds(data, count, self.seed + r, every_class)
         ]
 
+    @property
+    def is_the_users(self) -> bool:
+        """Whether the user gave the folds, or their number."""
+        return bool(self.folds or self.count)
+
     def on_sample(self, data: TrainingData, size: int) -> tuple["Validation", TrainingData]:
+        """This validation and the data, both cut down to about ``size`` rows."""
         if size >= len(data):
             return self, data
         # Two rows of each class, one to train and one to test, outweigh the size.
@@ -64,13 +79,29 @@ def _model_and_size(model: Model, data: TrainingData, size: int) -> tuple[Model,
     if not isinstance(model, BorderedModel):
         return model, min(len(data), FULL_ROWS)
     if model.solver == "nystrom":
-        if model.n_centres < min(len(data), 500):
-            return model, min(
-                len(data), 4 * FULL_ROWS
-            )  # few centres make a model of their own, to be refitted
+        if model.n_centres < min(len(data), FEW_CENTRES):  # they make a model of their own, to be refitted
+            return model, min(len(data), 4 * FULL_ROWS)
         # With a centre for every row, Nystrom is exact.
-        model, size = with_params(model, {"solver": "auto"}), min(size, model.n_centres)
-    return model, min(len(data), size, max(fast.most_rows(data), 200))
+        model = with_params(model, {"solver": "auto"})
+        size = min(size, model.n_centres)
+    return model, min(len(data), size, max(fast.most_rows(data), FEWEST_ROWS))
+
+
+def _fold_count(rows: int) -> int:
+    return 3 if rows > THREE_FOLD_ROWS else 5
+
+
+def _is_telling(data: TrainingData, folds: list[Fold]) -> bool:
+    """Whether the first of the folds alone tests enough rows, of every class, to rank candidates roughly."""
+    strata = data.target.strata
+    tested = np.bincount(strata[folds[0][1]], minlength=strata.max() + 1)
+    return len(data) > THREE_FOLD_ROWS and len(folds) > 2 and tested.min() >= TELLING_OF_A_CLASS
+
+
+def _best_quarter(trials: Trials, metric: int) -> list[Params]:
+    """The leading candidates, and at least two, in their own order."""
+    ranking = trials.order(trials.merit(metric))
+    return [trials.params[m] for m in sorted(ranking[: max(2, len(ranking) // 4)])]
 
 
 def _climb(trials: Trials, start: Space, metric: int) -> Trials:
@@ -95,17 +126,27 @@ def over_ranges(model: Model, space: Space, data: TrainingData, validation: Vali
     model, size = _model_and_size(model, data, max(FULL_ROWS, int(3 * len(data) ** (2 / 3))))
     validation, data = validation.on_sample(data, size)
     # Small data gives noisy scores, and more folds cost it little.
-    repeats = min(5, max(1, 1800 // size)) if is_just_its_systems(model, data) else 1
-    folds = validation.folds_of(data, 3 if size > 1400 else 5, repeats)
-    return _climb(Trials(model, data, folds, validation.scoring), space, validation.metric)
+    is_fast = is_just_its_systems(model, data)
+    repeats = int(np.clip(REPEATED_ROWS // size, 1, 5)) if is_fast else 1
+    folds = validation.folds_of(data, _fold_count(size), repeats)
+    # Where every candidate needs its own fits, one large fold is enough to rule most of them out.
+    screens = not (is_fast or validation.is_the_users) and _is_telling(data, folds)
+    if not screens or len(points(space)) <= 2:
+        return _climb(Trials(model, data, folds, validation.scoring), space, validation.metric)
+    first = _climb(Trials(model, data, folds[:1], validation.scoring), space, validation.metric)
+    final = Trials(model, data, folds[1:], validation.scoring)
+    final.add(_best_quarter(first, validation.metric))
+    final.n_ruled_out = len(first.params) - len(final.params)
+    return final
 
 
 def after_learning(model: Model, space: Space, data: TrainingData, validation: Validation) -> Trials:
     """What a learned kernel leaves to tune. Each fold learns from its own training rows alone."""
     model, size = _model_and_size(model, data, LEARNING_ROWS)
     validation, data = validation.on_sample(data, size)
-    folds, candidates = validation.folds_of(data, 3 if size > 1400 else 5), points(space)
-    if not (validation.folds or validation.count):
+    folds = validation.folds_of(data, _fold_count(size))
+    candidates = points(space)
+    if not validation.is_the_users:
         tested = np.cumsum([len(test) for _, test in folds])
         folds = folds[: 1 + np.searchsorted(tested, ROWS_TO_TUNE if len(candidates) > 1 else ROWS_TO_SCORE)]
     trials = Trials(model, data, folds, validation.scoring)
@@ -114,6 +155,7 @@ def after_learning(model: Model, space: Space, data: TrainingData, validation: V
 
 
 def exhaustively(model: Model, params: list[Params], data: TrainingData, validation: Validation) -> Trials:
+    """Every candidate, on every fold of all the rows."""
     trials = Trials(model, data, validation.folds_of(data), validation.scoring)
     trials.add(params)
     return trials
@@ -122,10 +164,8 @@ def exhaustively(model: Model, params: list[Params], data: TrainingData, validat
 def by_halving(model: Model, params: list[Params], data: TrainingData, validation: Validation) -> Trials:
     """Successive halving: each round doubles the rows and keeps the best quarter, so rounds cost alike."""
     validation = replace(validation, folds=validation.folds_of(data))
-    rounds = max(0, min(int(log2(len(data) / 150)), ceil(log2(len(params)) / 2) - 1))
+    rounds = max(0, min(int(log2(len(data) / FEWEST_HALVED_ROWS)), ceil(log2(len(params)) / 2) - 1))
     for remaining in range(rounds, 0, -1):
         on_sample, sample = validation.on_sample(data, len(data) // 2**remaining)
-        trials = exhaustively(model, params, sample, on_sample)
-        ranking = trials.order(trials.merit(validation.metric))
-        params = [params[m] for m in sorted(ranking[: max(2, len(params) // 4)])]
+        params = _best_quarter(exhaustively(model, params, sample, on_sample), validation.metric)
     return exhaustively(model, params, data, validation)

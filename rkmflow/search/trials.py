@@ -29,10 +29,15 @@ class Trials:
     """Candidates scored on one set of folds. ``scores`` has shape (candidates, folds, metrics)."""
 
     def __init__(self, model: Model, data: TrainingData, folds: list[Fold], scoring: Scoring) -> None:
-        self.model, self.data, self.folds, self.scoring = model, data, folds, scoring
+        self.model = model
+        self.data = data
+        self.folds = folds
+        self.scoring = scoring
         self.params: list[Params] = []
         self.models: list[Model] = []
         self.scores = np.empty((0, len(folds), len(scoring.scorers)))
+        self.n_ruled_out = 0
+        """How many more candidates were tried, and did too badly on another fold to be scored here."""
         self.error: InputError | None = None
         self._counts = np.ones(self.scores.shape[1:], bool)
         """Which folds count towards each metric."""
@@ -49,7 +54,7 @@ class Trials:
         return np.any(list(self.data.map_blocks(_has_negatives)), axis=0)
 
     def _suits_the_rows(self, model: Model) -> bool:
-        """The rows were checked for the model as it was given, and a candidate may ask for more."""
+        """Whether a candidate takes these rows, which were checked only for the model as it was given."""
         try:
             nonnegative = np.array(model.nonnegative_views(len(self.data.widths)))
             if nonnegative.any() and (refused := nonnegative & self._signed_views).any():
@@ -62,6 +67,7 @@ class Trials:
         return True
 
     def add(self, params: list[Params]) -> None:
+        """Score more candidates."""
         models = [with_params(self.model, own) for own in params]
         exact = all(is_just_its_systems(model, self.data) for model in models)
         alike = representatives(models, params) if exact and self.scoring.ranks_only else range(len(models))

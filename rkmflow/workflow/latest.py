@@ -6,9 +6,10 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import latest_split
 from rkmflow.experiments.cross_validation import HeldOutRows
 from rkmflow.experiments.provenance import Json
+from rkmflow.experiments.recipe import Recipe
 from rkmflow.experiments.scores.kinds import predict_all
 from rkmflow.experiments.scores.metrics import METRICS
-from rkmflow.experiments.training import Recipe, fit_recipe
+from rkmflow.experiments.training import fit_recipe
 from rkmflow.runtime.progress import trial_fits
 from rkmflow.workflow.results import assess_rows
 

@@ -17,16 +17,17 @@ from rkmflow.experiments.explanations.effects import effect_curves
 from rkmflow.experiments.explanations.importance import SHOWN, measure_importance
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json, json_ready, versions
+from rkmflow.experiments.recipe import Recipe
 from rkmflow.experiments.scores.kinds import predict_all
 from rkmflow.experiments.scores.predictions import prediction_columns, row_columns
-from rkmflow.experiments.training import Observer, Recipe, Trained, fit_recipe, timed
+from rkmflow.experiments.training import Observer, Trained, fit_recipe, timed
 from rkmflow.modelfile import write
 from rkmflow.rows.blocks import Block
 from rkmflow.runtime.budget import within_budget
 from rkmflow.runtime.progress import as_task, log
 from rkmflow.runtime.workspace import Workspace
 from rkmflow.search.blend import BlendModel
-from rkmflow.workflow.adapting import adapted
+from rkmflow.workflow.adapting import settled_for
 from rkmflow.workflow.folder import RunFolder
 from rkmflow.workflow.inputs import target_to_read
 from rkmflow.workflow.latest import latest_results
@@ -93,7 +94,7 @@ def _read(
 ) -> tuple[Recipe, _Rows]:
     """The recipe that suits the data, and the rows. What could only fail after training is refused here."""
     dataset = load(target_to_read(recipe.model)).persisted(recipe.model.memory)
-    recipe, dataset = adapted(recipe, dataset)
+    recipe, dataset = settled_for(recipe, dataset)
     checksum = dataset.checksum()
     evaluate = "none"
     if recipe.model.target_kind != "none":
@@ -137,6 +138,8 @@ def _score(
 
 @dataclass
 class _RunObserver(Observer):
+    """A run's early checks, its messages, and what its folder keeps so that it can be resumed."""
+
     train: Dataset
     test: Dataset | None
     folder: RunFolder | None
@@ -145,10 +148,8 @@ class _RunObserver(Observer):
 
     def preprocessed(self, prepared: PreparedModel) -> None:
         log.info("%s", "\n".join(f"  {line}" for line in prepared.preprocessor.describe()))
-        if self.test is not None:
-            self.test_views = prepared.preprocessor.transform(
-                self.test
-            )  # refuses bad rows before any solving
+        if self.test is not None:  # bad test rows are refused before any solving
+            self.test_views = prepared.preprocessor.transform(self.test)
         if self.folder:
             _check_saveable(prepared, self.train)
 
@@ -167,11 +168,16 @@ class _RunObserver(Observer):
 def _check_saveable(prepared: PreparedModel, train: Dataset) -> None:
     """Raise :class:`ModelFileError` now if the model could not be saved once trained.
 
-    Only a fitted model shows what it holds, so a copy is fitted on a few rows.
+    Only a fitted model shows what it holds, so a copy is fitted on a few rows. That is needless where the
+    framework does all of the fit, as with a learned kernel in a bordered model.
     """
+    model = prepared.model
+    if type(model).learn is BorderedModel.learn and model.get_params()["kernel"] == "learned":
+        write(model, io.BytesIO())
+        return
     strata = strata_of(train)
     few = train.take(np.sort(np.concatenate([np.flatnonzero(strata == code)[:12] for code in range(3)])))
-    trial = PreparedModel(prepared.preprocessor, prepared.model.for_trial())
+    trial = PreparedModel(prepared.preprocessor, model.for_trial())
     views = prepared.preprocessor.transform(few)
     # So few rows may not suit the model, and then only its parameters are checked.
     with warnings.catch_warnings(action="ignore"), as_task(), suppress(ValueError):

@@ -14,7 +14,7 @@ from rkmflow.errors import InputError
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.prepared import RawRows
 from rkmflow.experiments.provenance import json_ready
-from rkmflow.experiments.training import Recipe
+from rkmflow.experiments.recipe import Recipe
 from rkmflow.registry import choices, plugins
 from rkmflow.workflow.folder import RunFolder
 from rkmflow.workflow.inputs import DEFAULT_MODEL, as_dataset, loader_for, model_named, plugin_name
@@ -130,7 +130,16 @@ def train(
     else:
         unfitted = model_named(model or DEFAULT_MODEL, params, random_state=seed, **budget)
 
-    recipe = Recipe(unfitted, search, sorted(params), folds, scoring, halving, scaling, seed)
+    recipe = Recipe(
+        unfitted,
+        search,
+        fixed=sorted(params),
+        folds=folds,
+        scoring=scoring,
+        halving=halving,
+        scaling=scaling,
+        seed=seed,
+    )
     judging = {
         "evaluate": evaluate,
         "test_size": test_size,

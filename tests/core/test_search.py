@@ -225,3 +225,12 @@ def test_the_search_knows_its_feature_names():
     search = RKMSearchCV(RKM(), {"lam": [1]})
     assert list(search.fit(pd.DataFrame(X, columns=list("abcd")), y).feature_names_in_) == list("abcd")
     assert not hasattr(search.fit(X, y), "feature_names_in_")
+
+
+def test_one_large_fold_rules_out_most_candidates_that_need_fits_of_their_own(monkeypatch):
+    monkeypatch.setattr(strategies, "THREE_FOLD_ROWS", 100)
+    views, y = ref.blobs(300, spread=0.6)
+    screened, whole = (RKMSearchCV(rkmflow.SVC(sigma=3), cv=cv).fit(views, y) for cv in (None, 3))
+    assert len(screened.cv_results_["params"]) == 2 and screened.n_splits_ == 2
+    assert len(whole.cv_results_["params"]) >= 5 and int(screened.description_.split()[0]) >= 5
+    assert screened.score(views, y) > whole.score(views, y) - 0.03

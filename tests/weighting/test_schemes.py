@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
 import dense_reference as ref
+import rkmflow
 from rkmflow import RKM, RVFL, SVC, SVM2K, InputError, MvRKM, Robust, TMvRKM
 from rkmflow_weighting.robust import chance_of_right_label, held_out_values
 
@@ -94,3 +95,13 @@ def test_degenerate_data_gets_usable_weights(scheme, X, y):
 def test_a_bad_parameter_is_named():
     with pytest.raises(InputError, match="folds=1"):
         RKM(weighting=Robust(folds=1)).fit(*ref.blobs())
+
+
+def test_the_rough_pilot_of_many_rows_gives_nearly_the_same_weights(monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(600, 3))
+    y = (X[:, 0] > 0) ^ (random.random(600) < 0.1)
+    exact = rkmflow.RKM(weighting="robust", solver="cg").fit(X, y).weights_
+    monkeypatch.setattr("rkmflow_weighting.robust.MANY_ROWS", 100)
+    rough = rkmflow.RKM(weighting="robust", solver="cg").fit(X, y).weights_
+    assert np.abs(rough - exact).mean() < 0.03 and (rough < 0.5).mean() > 0.05

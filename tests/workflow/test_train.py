@@ -11,7 +11,7 @@ import rkmflow
 from command import succeed
 from rkmflow import BudgetError, Dataset, InputError, MvRKM, train
 from rkmflow.experiments import cross_validation
-from rkmflow.experiments.training import Recipe
+from rkmflow.experiments.recipe import Recipe
 from rkmflow.workflow.options import StudyOptions
 from rkmflow.workflow.study import conduct
 from study_data import clinic, named, three_views

@@ -18,7 +18,7 @@ from rkmflow.rows.folds import stratified_sample
 if TYPE_CHECKING:
     from rkmflow.estimator.kernel import KernelModel
 
-ROWS = 1000
+ALIGNED_ROWS = 1000
 CHANCE = 3.0
 """Standard deviations by which a view must beat shuffled labels."""
 
@@ -56,7 +56,7 @@ def _aligned_weights(matrices: Iterable[np.ndarray], targets: np.ndarray, n_view
     return (weights * (np.count_nonzero(weights) / weights.sum())).tolist()
 
 
-def adapted(
+def with_widths(
     kernels: list[Kernel], sigmas: Sequence[float | str], factor: float, data: TrainingData
 ) -> SummedKernel:
     """The kernels with equal weights, each told of its view's rows and given its width."""
@@ -71,9 +71,9 @@ def adapted(
     return SummedKernel(kernels, [1.0] * len(views), [v.entries for v in views], [v.sparse for v in views])
 
 
-def aligned(summed: SummedKernel, data: TrainingData) -> SummedKernel:
+def with_aligned_weights(summed: SummedKernel, data: TrainingData) -> SummedKernel:
     """The same kernels, each weighted by how well it agrees with the target on a sample."""
-    count = data.workspace.budget.largest(ROWS, lambda n: 48 * n**2 + 6 * n * data.rows.row_bytes)
+    count = data.workspace.budget.largest(ALIGNED_ROWS, lambda n: 48 * n**2 + 6 * n * data.rows.row_bytes)
     rows = data.sample(count)
     block = data.rows.take(rows)
     alone = (summed.only(v) for v in range(len(block)))
@@ -81,7 +81,7 @@ def aligned(summed: SummedKernel, data: TrainingData) -> SummedKernel:
     return replace(summed, weights=_aligned_weights(matrices, data.target.take(rows).matrix(), len(block)))
 
 
-def learned(
+def with_learned_kernels(
     summed: SummedKernel,
     data: TrainingData,
     proportions: Sequence[float] | None,

@@ -22,9 +22,15 @@ from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers.solve import Attempt
 from rkmflow.solvers.system import BorderedSystem, Part, rows_key
 
-PROBED_ROWS, PROBED_VALUES = 96, 2_000_000
+PROBED_ROWS = 96
+PROBED_VALUES = 2_000_000
 """The margins' spread is measured on this many training rows, or fewer if they have so many values."""
 REFINEMENTS = 6
+OVERSHOOT = 3
+"""A refinement aims this many times below the error that is allowed, so that one is usually enough."""
+NEGLIGIBLE = 1e-3
+"""A column whose goal is under this share of the largest is not refined that far."""
+ERROR_DRAWS = 3
 ROUNDING = 1e-14
 SWAMPED = 0.02
 """Decision values with a larger relative error than this are not reported as converged."""
@@ -45,8 +51,12 @@ class Solving:
         kernel: SummedKernel,
         workspace: Workspace,
     ) -> None:
-        self.problem, self.parts, self.margins = problem, parts, margins
-        self.rows, self.kernel, self.workspace = rows, kernel, workspace
+        self.problem = problem
+        self.parts = parts
+        self.margins = margins
+        self.rows = rows
+        self.kernel = kernel
+        self.workspace = workspace
         self.starts = np.cumsum([0, *(part.width for part in parts)])
         self.at_once = queries_at_once(self.starts[-1], workspace.budget)
         self.attempts: dict[int, Attempt] = {}
@@ -55,6 +65,7 @@ class Solving:
         self._expansion: Expansion | None = None
 
     def run(self) -> Expansion:
+        """Solve, refine, and free the solvers' memory."""
         self._solve_each()
         if self.attempts:
             self._refine()
@@ -64,7 +75,7 @@ class Solving:
         return self.expansion()
 
     def _solve_each(self) -> None:
-        """Parts on the same rows share an operator and a support."""
+        """Solve every system once. Parts on the same rows share an operator and a support."""
         problem, budget = self.problem, self.workspace.budget
         groups: dict[bytes | None, list[int]] = {}
         for p, part in enumerate(self.parts):
@@ -73,7 +84,8 @@ class Solving:
                 problem.solver.is_direct(problem.kernel, len(part.targets))  # refuses before any is solved
         if None not in groups:
             problem.kernel.release()
-        room, alone = budget.room, len(self.parts) == 1
+        room = budget.room
+        alone = len(self.parts) == 1
         for members in groups.values():
             rows = self.parts[members[0]].rows
             own = problem.subset(rows)
@@ -95,6 +107,7 @@ class Solving:
             self._members.setdefault(support, []).extend(members)
 
     def expansion(self) -> Expansion:
+        """The function that the present solutions give."""
         if self._expansion is None:
             biases, supports = np.zeros(self.starts[-1]), []
             for p, attempt in self.attempts.items():
@@ -134,13 +147,15 @@ class Solving:
         errors = np.zeros((1, self.starts[-1]))
         for p, attempt in self.attempts.items():
             errors[0, self.starts[p] : self.starts[p + 1]] = attempt.error
-        unit, offset = errors.max() or 1.0, self._as_columns(np.zeros_like(errors))
-        random, squares, draws = np.random.default_rng(0), np.zeros(offset.shape[1]), 3
-        for _ in range(draws):
+        unit = errors.max() or 1.0
+        offset = self._as_columns(np.zeros_like(errors))
+        random = np.random.default_rng(0)
+        squares = np.zeros(offset.shape[1])
+        for _ in range(ERROR_DRAWS):
             # Sizes vary too, so that two equal errors never cancel exactly.
             draw = random.uniform(0.5, 1.5, errors.shape) * random.choice([-1.0, 1.0], errors.shape)
             squares += (self._as_columns(draw * errors / unit) - offset)[0] ** 2
-        return unit * np.sqrt(squares / draws)
+        return unit * np.sqrt(squares / ERROR_DRAWS)
 
     def _rounding(self) -> float:
         """The spread below which the margins are constant. A difference of several parts has none."""
@@ -149,6 +164,7 @@ class Solving:
         return ROUNDING * np.abs(self.attempts[0].system.targets).max()
 
     def _refine(self) -> None:
+        """Take the systems further until the margins' error is small beside their spread."""
         attempts = self.attempts.values()
         allowed = self.problem.solver.tol * max(attempt.allowance for attempt in attempts)
         for turn in range(REFINEMENTS + 1):
@@ -160,18 +176,19 @@ class Solving:
                 break
             # Where the errors swamp the margins, their spread is mostly error, and the next turn shows it.
             goals = [
-                np.maximum(attempt.error / (3 * shortfall), np.finfo(float).tiny) for attempt in attempts
+                np.maximum(attempt.error / (OVERSHOOT * shortfall), np.finfo(float).tiny)
+                for attempt in attempts
             ]
             largest = max(goal.max() for goal in goals)
-            wanting = [
-                (attempt, np.maximum(goal, largest * 1e-3))
+            too_loose = [
+                (attempt, np.maximum(goal, largest * NEGLIGIBLE))
                 for attempt, goal in zip(attempts, goals, strict=True)
-                if attempt.can_improve and attempt.error.max() > largest * 1e-3
+                if attempt.can_improve and attempt.error.max() > largest * NEGLIGIBLE
             ]
-            if not wanting:
+            if not too_loose:
                 break
             self._expansion = None
-            for attempt, goal in wanting:
+            for attempt, goal in too_loose:
                 attempt.tighten(goal)
         error = _worst_ratio(errors, np.sqrt(np.mean(margins**2, axis=0)))
         if error > max(SWAMPED, allowed) and all(a.solution.report.converged for a in attempts):
@@ -189,6 +206,7 @@ class Solving:
 
 
 def _worst_ratio(errors: np.ndarray, sizes: np.ndarray) -> float:
+    """The largest error of any margin, relative to that margin's size."""
     # On so few rows, one margin among many may be flat by chance.
     return float((errors / np.maximum(sizes, 0.03 * np.sqrt(np.mean(sizes**2)))).max())
 

@@ -22,11 +22,12 @@ from rkmflow.experiments.comparison.noise import flip_labels
 from rkmflow.experiments.comparison.plan import Method
 from rkmflow.experiments.cross_validation import weighting
 from rkmflow.experiments.provenance import Json, json_ready
+from rkmflow.experiments.recipe import Recipe
 from rkmflow.experiments.scores.intervals import group_totals
 from rkmflow.experiments.scores.kinds import predict_all
 from rkmflow.experiments.scores.metrics import METRICS, scores
 from rkmflow.experiments.scores.predictions import Predictions
-from rkmflow.experiments.training import Recipe, fit_recipe
+from rkmflow.experiments.training import fit_recipe
 from rkmflow.rows.blocks import Block
 from rkmflow.runtime.progress import log
 from rkmflow.search.candidates import spaces

@@ -22,7 +22,7 @@ from rkmflow.runtime.budget import SMALLEST
 from rkmflow.runtime.engine import Call, Engine, ship
 from rkmflow.runtime.progress import log, progress
 from rkmflow.runtime.workspace import Workspace
-from rkmflow.search.scoring import candidates_unheard
+from rkmflow.search.scoring import no_candidate_warnings
 
 LARGE_ROWS = 10_000
 """From here on a dataset's cells take turns, and each spreads its own work over Dask."""
@@ -104,7 +104,7 @@ def run_comparison(plan: ComparisonPlan, store: CellStore | None = None) -> Comp
     reported = set()
 
     # Most warnings come from a search's hopeless candidates. Each outcome says if its final fit converged.
-    with progress("comparing", total=len(waiting)) as bar, candidates_unheard():
+    with progress("comparing", total=len(waiting)) as bar, no_candidate_warnings():
 
         def finish(key: str, result: Result) -> None:
             if store and isinstance(result, CellScores):

@@ -33,12 +33,13 @@ def ours(split: Split, model: str, search: str = "auto") -> np.ndarray:
     )
     target = "numbers" if split.regression else "classes"
     dataset = rkmflow.Dataset(train, split.y, scaling=split.scaling, target=target)
-    options = {"model": "regressor"} if split.regression else {"model": model, "threshold": None}
+    options = {"model": model} if split.regression else {"model": model, "threshold": None}
     run = rkmflow.train(dataset, search=search, evaluate="none", importance=False, seed=split.seed, **options)
     return run.model.predict(test)
 
 
 CONTENDERS = {
+    "auto": partial(ours, model="auto"),
     "mvrkm": partial(ours, model="mvrkm"),
     "tmvrkm": partial(ours, model="tmvrkm"),
     "mvrkm_grid": partial(ours, model="mvrkm", search="grid"),
@@ -51,12 +52,12 @@ CONTENDERS = {
 TREES = ["catboost", "lightgbm", "lightgbm_tuned", "forest"]
 LINE_UPS = {
     "tables": list(CONTENDERS),
-    "large": ["mvrkm", "mvrkm_grid", *TREES],
-    "regression": ["mvrkm", *TREES, "xrfm"],
-    "large_regression": ["mvrkm", *TREES],
-    "multiview": ["mvrkm", "tmvrkm", "mvrkm_grid"],
-    "small": ["mvrkm", "tmvrkm", "mvrkm_grid"],
-    "awa": ["mvrkm", "tmvrkm", "mvrkm_grid"],
+    "large": ["auto", "mvrkm", "mvrkm_grid", *TREES],
+    "regression": ["auto", *TREES, "xrfm"],
+    "large_regression": ["auto", *TREES],
+    "multiview": ["auto", "mvrkm", "tmvrkm", "mvrkm_grid"],
+    "small": ["auto", "mvrkm", "tmvrkm", "mvrkm_grid"],
+    "awa": ["auto", "mvrkm", "tmvrkm", "mvrkm_grid"],
 }
 """Who runs on each suite, unless ``--contenders`` says otherwise."""
 
@@ -70,8 +71,8 @@ def run_cell(cache: Path, contender: str, suite: str, name: str, seed: int) -> N
         return
     predict, split = CONTENDERS[contender], load_split(suite, name, seed)
     if contender == "lightgbm_tuned":
-        run_cell(cache, "mvrkm", suite, name, seed)
-        ours = json.loads(cell_path(cache, "mvrkm", suite, name, seed).read_text())
+        run_cell(cache, "auto", suite, name, seed)
+        ours = json.loads(cell_path(cache, "auto", suite, name, seed).read_text())
         predict = partial(predict, seconds=ours["seconds"])
     start = time.process_time()
     with threadpool_limits(1), dask.config.set(num_workers=1):

@@ -58,7 +58,7 @@ class Writer:
                 return {"objects": [self.encode(value.ravel().tolist(), where), value.shape]}
             if value.nbytes < SHARED_BYTES or not value.flags.c_contiguous:
                 return self._array(value)
-            key = value.dtype.str, value.shape, hashlib.sha256(value.view(np.uint8)).digest()
+            key = value.dtype.str, value.shape, hashlib.sha256(value.view(np.uint8).data).digest()
             return self._once(key, lambda: self._matrix(value))
         if sparse.issparse(value):
             return self._matrix(value)

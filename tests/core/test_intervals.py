@@ -128,3 +128,13 @@ def test_a_run_never_predicts_a_negative_cost():
     run = rkmflow.train(table, label="cost", model="linear", search="none", importance=False)
     assert run.predictions[["prediction", "lower"]].min().tolist() == [0, 0]
     assert LinearRegressor().fit(X, table.cost).predict(X).min() < 0
+
+
+def test_rows_that_lack_the_only_useful_view_are_covered():
+    random = np.random.default_rng(0)
+    A, B = random.normal(size=(2, 2500, 2))
+    costs = np.exp(0.7 * A[:, 0]) * random.gamma(2, 0.5, len(A))
+    model = RKMRegressor(kernel="learned").fit([A[:500], B[:500]], costs[:500])
+    assert covered(model.predict_interval([None, B[500:]]), costs[500:]).mean() == pytest.approx(
+        0.9, abs=0.04
+    )

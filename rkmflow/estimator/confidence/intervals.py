@@ -27,6 +27,7 @@ ENOUGH_ALIKE = 100
 """So many held-out rows with just a pattern's views calibrate it alone."""
 ENOUGH_WITH_MORE = 30
 """With fewer held-out rows that have all of a pattern's views, rows that lack some count too."""
+GAP_REMOVED = 0.5
 MOST_CACHED_BANDS = 256
 
 Predictor = Callable[[Queries], np.ndarray]
@@ -69,11 +70,13 @@ class Intervals:
         predicted = as_columns(held_out.values)[places]
         return cls(
             predicted=predicted,
-            errors=np.reshape(data.target.take(rows).y, predicted.shape) - predicted,
+            errors=as_columns(np.asarray(data.target.take(rows).y)) - predicted,
             weights=data.weights[rows],
             distances=distances(queries),
             present=present,
-            changes=None if layout.imputed is None else _changes(predict, queries, present, layout),
+            changes=None
+            if layout.imputed is None
+            else _changes(predict, predicted, queries, present, layout),
             floor=floor_of(np.asarray(data.target.y)),
             ranges=ColumnRanges.fit(data, precomputed),
         )
@@ -150,8 +153,10 @@ def _by_pattern(present: np.ndarray | None, n_views: int) -> list[tuple[np.ndarr
     return [(pattern, places.ravel() == place) for place, pattern in enumerate(patterns)]
 
 
-def _changes(predict: Predictor, queries: Queries, present: np.ndarray, layout: TrainingLayout) -> np.ndarray:
-    """Shape (rows, views, targets): each row's prediction without each view, less that with it."""
+def _changes(
+    predict: Predictor, held_out: np.ndarray, queries: Queries, present: np.ndarray, layout: TrainingLayout
+) -> np.ndarray:
+    """Shape (rows, views, targets): how each row's ``held_out`` value would move without each view."""
     whole = as_columns(predict(queries))
     changes = np.zeros((len(whole), len(layout.widths), whole.shape[1]))
     for view in range(len(layout.widths)):
@@ -159,7 +164,11 @@ def _changes(predict: Predictor, queries: Queries, present: np.ndarray, layout: 
         rows = _with_view_imputed(queries, layout, view)
         without = as_columns(predict(Queries(rows, queries.workspace, remaining)))
         changes[present[:, view], view] = (without - whole)[present[:, view]]
-    return changes
+    # A held-out value differs from the fit's own, and some of that gap goes with the view. All of the view's
+    # share would be too much, as the remaining views' values are still those of a fit that saw the row.
+    spreads = changes.std(axis=0)
+    shares = spreads / np.maximum(spreads.sum(axis=0), np.finfo(float).tiny)
+    return changes + GAP_REMOVED * shares * (whole - held_out)[:, None] * present[..., None]
 
 
 def _with_view_imputed(queries: Queries, layout: TrainingLayout, view: int) -> RowStore:

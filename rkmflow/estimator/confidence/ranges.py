@@ -50,7 +50,7 @@ class ColumnRanges:
         count = np.clip(min(SAMPLE_BYTES, data.memory / 32) // row_bytes, FEWEST_ROWS, SAMPLE_ROWS)
         rows = sample_rows(len(data), int(count), data.seed)
         numbers = _numbers(data.rows.take(rows), columns)
-        outcomes = np.reshape(data.target.take(rows).y, (len(rows), -1))
+        outcomes = np.asarray(data.target.take(rows).y).reshape(len(rows), -1)
 
         low, high = numbers.min(axis=0), numbers.max(axis=0)
         correlations = _standardised(numbers).T @ _standardised(outcomes) / len(rows)

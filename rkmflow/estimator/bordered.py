@@ -15,7 +15,7 @@ from rkmflow.estimator.inputs.precomputed import shortened
 from rkmflow.estimator.inputs.reading import read_queries
 from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.kernel import KernelClassifier, KernelModel, KernelRegressor
-from rkmflow.estimator.solving.adaptive import centres_needed
+from rkmflow.estimator.solving.adaptive import cheapest_operator
 from rkmflow.estimator.solving.expansion import Expansion, ViewShares
 from rkmflow.estimator.solving.left_out import left_out
 from rkmflow.estimator.solving.parts import Solving, alpha_by_row
@@ -183,9 +183,7 @@ class BorderedModel(KernelModel):
             return linear
         exact = exact_operator(*given)
         if self.solver == "adaptive" and is_worth_a_trial(exact):
-            centres = centres_needed(exact, self._trial(data), data)
-            if centres is not None:
-                return nystrom_operator(*given, centres, data.seed, strata)
+            return cheapest_operator(exact, self._trial(data), data)
         return exact
 
     def learn(self, data: TrainingData) -> None:

@@ -37,8 +37,9 @@ FEWEST_BLOCK_ROWS = 1536
 """With fewer, laying out a block's rows costs too much beside its tiles."""
 ONE_TASK = 1e7
 """Nanoseconds of a whole product under which it is not shared out."""
-SHARED_BLOCK_ROWS, FEWEST_BLOCKS, MOST_BLOCKS = 2000, 4, 32
-"""A product is shared out in blocks of about this size, so that many threads finish together."""
+SHARED_BLOCK_ROWS, FEWEST_BLOCKS, MOST_BLOCKS = 2800, 4, 32
+"""A product is shared out in blocks of about this size, or down to half of it for many threads."""
+PAIRS_PER_THREAD = 4
 SHOWN_WORK = 8e9
 """Nanoseconds of a pass from which it shows its progress."""
 
@@ -64,7 +65,11 @@ def _block_count(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> 
     if n**2 * product_cost(kernel) < ONE_TASK:
         return count
     if not engine.remote:
-        # The blocks do not follow the threads, so neither does the rounding of the sums over them.
+        # On a few threads the blocks do not follow their number, so neither does the rounding of the sums.
+        if engine.crowding > 1:
+            count = max(
+                count, min(ceil(sqrt(2 * PAIRS_PER_THREAD * engine.threads)), 2 * n // SHARED_BLOCK_ROWS)
+            )
         return max(count, FEWEST_BLOCKS, min(n // SHARED_BLOCK_ROWS, MOST_BLOCKS))
     # Enough pairs to keep every slot busy to the end, and blocks that divide among the slots.
     count = max(count, ceil(sqrt(2 * engine.slots))) if engine.slots > 1 else count

@@ -6,6 +6,7 @@ their neighbours' residuals explain. That share grows with the rows' density, so
 of them. It falls about in inverse proportion to the centres.
 """
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -50,9 +51,9 @@ class Trial(NamedTuple):
 
 
 class Approximation(NamedTuple):
-    """The centres, or None for the exact fit, and the share of the squared error that Nystrom adds."""
+    """The operator to fit with, and the share of the squared error that the best Nystrom fit would add."""
 
-    centres: int | None
+    operator: RowOperator
     loss: float
 
 
@@ -99,19 +100,21 @@ def choose_approximation(
     n = exact.n
     wanted = int(np.clip(n // ROWS_PER_TRIAL_CENTRE, *TRIAL_CENTRES))
     tried = max(1, most_centres(wanted, exact.rows, exact.budget))
-    trial = nystrom_operator(exact.rows, exact.kernel, exact.workspace, tried, seed, strata)
+    with_centres = partial(
+        nystrom_operator, exact.rows, exact.kernel, exact.workspace, seed=seed, strata=strata
+    )
+    trial = with_centres(tried)
     trial_weights = np.where(left_out, LEFT_OUT_WEIGHT * weights, weights)
     fitted = Attempt(Solver("nystrom", TRIAL_TOL, seed=seed), trial, system, trial_weights).fitted()
-    del trial
     if has_link:
         fitted = _calibrated(fitted, system.targets)
     near = most_similar(exact, tested, ~left_out, RINGS[-1])
     loss = _explained_share(system.targets - fitted, weights, tested, near)
 
     most = min(n // ROWS_PER_CENTRE, MOST_CENTRES, int(LONGEST_PASS * exact.speedup / (n * exact.cost)))
-    needed = 100 * round(tried * loss / NEGLIGIBLE_LOSS / 100)
+    needed = tried * round(loss / NEGLIGIBLE_LOSS)
     centres = max(tried, most_centres(min(needed, most), exact.rows, exact.budget))
     loss *= tried / centres
     if needed > centres and loss * PRICE_OF_LOSS > _exact_cost(exact):
-        return Approximation(None, loss)
-    return Approximation(centres, loss)
+        return Approximation(exact, loss)
+    return Approximation(trial if centres == tried else with_centres(centres), loss)

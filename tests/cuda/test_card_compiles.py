@@ -14,6 +14,6 @@ def test_every_program_compiles(capability, tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    sizes = {tuple(line.split()[:2]): int(line.split()[2]) for line in done.stdout.splitlines()}
-    assert set(sizes) == {(name, dtype) for name in ("fill", "multiply") for dtype in ("fp32", "fp64")}
-    assert min(sizes.values()) > 1000
+    names, dtypes, sizes = zip(*map(str.split, done.stdout.splitlines()), strict=True)
+    assert names == ("fill", "multiply", "fill", "multiply", "multiply", "multiply")
+    assert set(dtypes) == {"torch.float32", "torch.float64"} and min(map(int, sizes)) > 1000

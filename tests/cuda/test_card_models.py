@@ -59,7 +59,7 @@ class Plugin(BorderedClassifier):
 def test_a_model_fits_and_predicts_as_on_the_processor(model, classes, products):
     views, y = rows(classes=classes)
     weights = np.random.default_rng(1).uniform(0.5, 2, N)
-    queries = rows(100, seed=2)[0]
+    queries = rows(200, seed=2)[0]
     method = "predict" if isinstance(model, RKMRegressor) else "decision_function"
     expected = getattr(clone(model).fit(views, y, weights), method)(queries)
     assert not products

@@ -117,6 +117,13 @@ def test_products_match_the_dense_matrix(name):
     assert_allclose(operator.multiply_rows(rows, vectors[:, :1]), K[rows] @ vectors[:, :1], atol=1e-11 * size)
 
 
+def test_tiles_narrower_than_they_are_high_count_each_value_once(monkeypatch):
+    monkeypatch.setattr(panels, "INTERPRETING", panels.Shape(128, 64, 1))
+    X = np.random.default_rng(0).normal(size=(N, 1))
+    operator = exact_operator(RowStore.of([X]), summed([X], [RBF()]), Workspace.open().on("cuda"))
+    assert_allclose(operator @ X, 0.5 * np.exp(-((X - X.T) ** 2) / 2) @ X, atol=1e-10)
+
+
 def residual_of(attempt, K):
     system, solution = attempt.system, attempt.solution
     assert solution.report.converged

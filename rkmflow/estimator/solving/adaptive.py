@@ -15,22 +15,22 @@ LARGEST_SHARE = 0.2
 """Of the rows, to be left out of the trial."""
 
 
-def centres_needed(exact: RowOperator, stated: Trial, data: TrainingData) -> int | None:
-    """The centres with which Nystrom is as good as the exact fit or the best affordable. None is exact."""
+def cheapest_operator(exact: RowOperator, stated: Trial, data: TrainingData) -> RowOperator:
+    """The exact operator, or Nystrom's where that is as good or all that can be afforded. It says which."""
     try:
         left_out = data.hold_out(min(LARGEST_SHARE, TESTED_ROWS / len(data)))
     except InputError:  # the groups leave no rows to test on
-        return None
+        return exact
     rows = np.flatnonzero(left_out)
     tested = rows[sample_rows(len(rows), TESTED_ROWS, data.seed)]
     strata = data.target.strata if data.target.needs_every_stratum else None
-    centres, loss = choose_approximation(exact, stated, left_out, tested, data.seed, strata)
+    chosen, loss = choose_approximation(exact, stated, left_out, tested, data.seed, strata)
     if not (inside_task.get() or trial.get()):
-        if centres is None:
+        if chosen is exact:
             log.info(f"Solving exactly: Nystrom would add about {loss:.1%} to the squared error.")
         else:
             log.info(
-                f"Nystrom with {centres:,} centres adds about {loss:.1%} to the squared error, by a trial on "
+                f"Nystrom with {len(chosen.support):,} centres adds about {loss:.1%} to the squared error, by a trial on "
                 f"{len(tested):,} rows, and is used. {setting('solver', 'cg')} is exact."
             )
-    return centres
+    return chosen

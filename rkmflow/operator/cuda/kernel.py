@@ -30,7 +30,8 @@ TILES_AT_ONCE = 12
 """A profile in PyTorch holds each of its steps, and other work needs room too."""
 PLACING_COPIES = 4
 """Dense rows are held this many times while they are laid out."""
-SAMPLE_ROWS = 48
+SAMPLE_ROWS = 160
+"""More than a program holds, so that the check covers the mirror images too."""
 AGREEMENT = {torch.float64: 1e-9, torch.float32: 1e-4}
 """By how much of the largest kernel value the card may differ from the processor."""
 

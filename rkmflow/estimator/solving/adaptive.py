@@ -30,7 +30,8 @@ def cheapest_operator(exact: RowOperator, stated: Trial, data: TrainingData) -> 
             log.info(f"Solving exactly: Nystrom would add about {loss:.1%} to the squared error.")
         else:
             log.info(
-                f"Nystrom with {len(chosen.support):,} centres adds about {loss:.1%} to the squared error, by a trial on "
-                f"{len(tested):,} rows, and is used. {setting('solver', 'cg')} is exact."
+                f"Nystrom with {len(chosen.support):,} centres adds about {loss:.1%} to the squared "
+                f"error, by a trial on {len(tested):,} rows, and is used. "
+                f"{setting('solver', 'cg')} is exact."
             )
     return chosen

@@ -57,6 +57,7 @@ nav:
       - reference/api.md
   - Methods:
       - reference/models.md
+      - reference/outcomes.md
       - reference/unsupervised.md
       - reference/kernels.md
       - reference/tuning.md

@@ -14,6 +14,8 @@ import pandas as pd
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
+from rkmflow.report.survival_chart import survival_charts
+
 DOCS = Path(__file__).resolve().parents[1]
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "", "axes.spines.top": False, "axes.spines.right": False}
 COLUMNS_SHOWN = 7
@@ -56,8 +58,19 @@ def draw_importance(results: dict) -> None:
     save("importance")
 
 
+def draw_survival(predictions: pd.DataFrame) -> None:
+    [chart] = survival_charts({}, {name: column.to_numpy() for name, column in predictions.items()})
+    _, axes = plt.subplots(figsize=(5, 2.8))
+    for curve in chart.series:
+        axes.plot(curve.x, curve.y, color=curve.colour, label=curve.name.partition(":")[0])
+    axes.set(xlabel="months", ylabel="share without a relapse", ylim=(0, 1.02))
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    save("survival")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), plt.rc_context(STYLE):
         run_study()
         draw_curves(pd.read_csv("study/predictions.csv"))
         draw_importance(json.loads(Path("study/results.json").read_text("utf-8")))
+        draw_survival(pd.read_csv("survival/predictions.csv"))

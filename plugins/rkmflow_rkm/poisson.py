@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
 from rkmflow import CountTarget, Likelihood, ReweightedRegressor
 
@@ -61,3 +62,8 @@ class PoissonRKM(ReweightedRegressor):
 
     def decisions(self, margins: np.ndarray) -> np.ndarray:
         return np.exp(margins.clip(-LARGEST_LOG, LARGEST_LOG))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from rkmflow.estimator.confidence.calibration import fit_link, known_link, through
+from rkmflow.estimator.confidence.calibration import Link, fit_link, known_link, through
 from rkmflow.estimator.confidence.held_out import HeldOutValues
 from rkmflow.estimator.confidence.threshold import THRESHOLD, accuracy_is_no_guide, best_cut, is_uneven
 from rkmflow.estimator.inputs.data import TrainingData
@@ -70,7 +70,7 @@ class MultiLabelClassifier(Model):
     def fit_calibration(self, data: TrainingData, held_out: HeldOutValues) -> None:
         count = data.target.n_columns
         self.links_ = [tuple(known_link("log_odds", 2))] * count
-        self.cuts_ = np.full(count, logit(self.threshold) if isinstance(self.threshold, Real) else 0.0)
+        self.cuts_ = np.zeros(count)
         if not self._has_probabilities():
             return
         found = held_out.get(demanded=self.probability is True or self.threshold not in (None, "auto"))
@@ -80,17 +80,22 @@ class MultiLabelClassifier(Model):
         for label, (values, truth) in enumerate(zip(found.values.T, outcomes.T, strict=True)):
             if truth.all() or not truth.any():  # Laplace's rule gives the odds of what was never seen
                 log_odds = logit((truth.sum() + 1) / (len(truth) + 2))
-                self.links_[label] = (values.mean() + np.arange(2), log_odds + np.arange(2))
-                continue
-            self.links_[label] = tuple(fit_link(values, truth, weights, may_move=True))
-            if isinstance(self.threshold, str | Mapping):
-                self.cuts_[label] = self._tuned_cut(through(values, *self.links_[label]), truth, weights)
+                link = Link(values.mean() + np.arange(2), log_odds + np.arange(2))
+            else:
+                link = fit_link(values, truth, weights, may_move=True)
+            cut = self._cut(through(values, *link), truth, weights)
+            self.links_[label], self.cuts_[label] = tuple(link), through(cut, link.log_odds, link.knots)
 
     def _has_probabilities(self) -> bool:
         model = self._machine() if self.__sklearn_is_fitted__() else self
         return bool(model.probability) or model.threshold is not None
 
-    def _tuned_cut(self, log_odds: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
+    def _cut(self, log_odds: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
+        """The log odds above which one label is predicted, given its held-out log odds."""
+        if isinstance(self.threshold, Real):
+            return float(logit(self.threshold))
+        if self.threshold is None or truth.all() or not truth.any():
+            return 0.0
         if self.threshold != "auto":
             return best_cut(log_odds, truth == 1, weights, self.threshold)  # type: ignore[arg-type]
         is_rare = is_uneven(truth, weights) and truth.mean() < 0.5
@@ -98,13 +103,12 @@ class MultiLabelClassifier(Model):
         return best_cut(log_odds, truth == 1, weights, "f1") if is_missed else 0.0
 
     def apply_calibration(self, values: np.ndarray) -> np.ndarray:
-        log_odds = [through(own, *link) for own, link in zip(values.T, self.links_, strict=True)]
-        return np.column_stack(log_odds) - self.cuts_
+        return values - self.cuts_
 
     @property
     def thresholds_(self) -> np.ndarray:
         """The probability above which each label is predicted."""
-        return expit(self.cuts_)
+        return self.probabilities_of(np.zeros((1, len(self.cuts_))))[0]
 
     def decision_function(self, X: ViewsLike) -> np.ndarray:
         """Shape (n, labels), and positive where a label is predicted."""
@@ -121,7 +125,8 @@ class MultiLabelClassifier(Model):
 
     def probabilities_of(self, decisions: np.ndarray) -> np.ndarray:
         """What :meth:`predict_proba` gives for the rows that have these decision values."""
-        return expit(decisions + self.cuts_)
+        each = zip((decisions + self.cuts_).T, self.links_, strict=True)
+        return expit(np.column_stack([through(values, *link) for values, link in each]))
 
     def score(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The mean of the labels' AUCs. Rows that have an index are matched by it."""

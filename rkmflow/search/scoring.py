@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from rkmflow.errors import InputError
 from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.target import ClassTarget, Target, winners
+from rkmflow.estimator.target import ClassTarget, LabelsTarget, Target, winners
 from rkmflow.registry import choices
 from rkmflow.runtime.progress import inside_task
 
@@ -48,6 +48,16 @@ class _Answers(BaseEstimator):
 class _NumberAnswers(RegressorMixin, _Answers):
     def predict(self, X: np.ndarray) -> np.ndarray:
         return X
+
+
+class _LabelAnswers(ClassifierMixin, _Answers):
+    classes_ = np.eye(2, dtype=int)  # by which scikit-learn knows a model of several labels
+
+    def decision_function(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return (X > 0).astype(np.int8)
 
 
 class _ClassAnswers(ClassifierMixin, _Answers):
@@ -98,7 +108,7 @@ class Scoring:
         rows: Callable[[], ViewsLike] | None = None,
     ) -> list[float]:
         """The scores of a model's values for some test rows. Only a user's own scorer reads the ``rows``."""
-        answers: _Answers = _NumberAnswers()
+        answers: _Answers = _LabelAnswers() if isinstance(target, LabelsTarget) else _NumberAnswers()
         if self.has_classes:
             probabilities = model.probabilities_of(values) if self.needs_probabilities else None
             answers = _ClassAnswers(model.classes_, probabilities)

@@ -30,13 +30,15 @@ BUILT_IN = [
 def small(plugin):
     """Ensembles conform, or do not, at any size."""
     parameters = plugin().get_params()
+    if plugin.__name__ == "PoissonRKM":  # the regressor's checks cover intervals, which take many fits
+        return plugin(intervals=False)
     if "n_estimators" in parameters:
         return plugin(n_estimators=10)
     return plugin(max_iter=10, learning_rate=0.3) if plugin.__name__.startswith("Boosting") else plugin
 
 
 def test_every_built_in_is_covered():
-    assert len(BUILT_IN) == 22 + 4 + 8
+    assert len(BUILT_IN) == 30 + 4 + 8
 
 
 # A precomputed kernel takes no columns of features, and has tests of its own.

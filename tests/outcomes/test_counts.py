@@ -6,6 +6,7 @@ import pytest
 from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import mean_poisson_deviance
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.utils.estimator_checks import check_estimator
 
 import rkmflow
 from rkmflow import InputError, PoissonRKM
@@ -88,3 +89,13 @@ def test_a_skewed_amount_gets_the_machine_that_held_out_rows_favour():
     results = rkmflow.train(X, 100 * np.exp(X.sum(axis=1) / 2) + random.random(200), evaluate="none").results
     assert results["machines"]["PoissonRKM"] < results["machines"]["RKMRegressor"]
     assert results["model"] == "poisson_rkm"
+
+
+def test_scikit_learns_estimator_checks():
+    check_estimator(
+        PoissonRKM(intervals=False),
+        on_skip=None,
+        expected_failed_checks={
+            "check_regressor_multioutput": "it gives negative targets, whatever the tags say"
+        },
+    )

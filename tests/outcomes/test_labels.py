@@ -84,3 +84,12 @@ def test_a_run_scores_each_label_and_their_mean(tmp_path):
     assert "<th>rash</th>" in (tmp_path / "report.html").read_text("utf-8")
     saved = rkmflow.load(tmp_path / "model.rkm").predict_proba(table.iloc[columns.row, :4])
     np.testing.assert_allclose(saved, chances, atol=1e-9)
+
+
+@pytest.mark.parametrize(("metric", "least"), [("auto", 0.7), ("f1", 0.45)])
+def test_a_comparison_aims_at_its_metric(metric, least):
+    X, Y, _ = tagged()
+    table = pd.DataFrame(X, columns=list("abcd")).assign(p=Y[:, 0], q=Y[:, 1])
+    search = {"lam": [1, 10]}
+    found = rkmflow.compare("auto", [table], label=["p", "q"], metric=metric, splits=1, search=search)
+    assert found.table.model.tolist() == ["multilabel_rkm"] and found.table["mean"][0] > least

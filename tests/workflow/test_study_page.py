@@ -33,3 +33,6 @@ def test_the_study_runs_and_finds_the_truth(tmp_path, monkeypatch):
     assert pd.read_csv("answers/predictions.csv").reason_1.mode()[0] in ("age", "gene0", "gene1")
     assert names["model"].predict(names["sample"]) == ["yes"]
     assert Path("holdout/report.html").exists()
+    survival = json.loads(Path("survival/results.json").read_text("utf-8"))
+    assert survival["model"] == "cox_rkm" and survival["intervals"]["concordance"][0] > 0.6
+    assert set(list(survival["importance"])[:3]) == {"age", "gene0", "gene1"}

@@ -16,7 +16,7 @@ from rkmflow.data.labels import class_counts
 from rkmflow.data.splitting import folds_of, split
 from rkmflow.errors import BudgetError, ClusterError, RKMFlowError
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.target import Target
+from rkmflow.estimator.target import ClassTarget, Target
 from rkmflow.experiments.comparison.contenders import Contender
 from rkmflow.experiments.comparison.noise import flip_labels
 from rkmflow.experiments.comparison.plan import Method
@@ -182,7 +182,8 @@ def _calibration_for(metric: str, train: Dataset) -> dict[str, Any]:
 
 
 def _n_classes(train: Dataset) -> int:
-    return len(class_counts(np.asarray(train.labels))[0])
+    """The number of classes, or 0 for another kind of target."""
+    return len(class_counts(np.asarray(train.labels))[0]) if train.target == ClassTarget.kind else 0
 
 
 def _needs_probabilities(metric: str | None) -> bool:

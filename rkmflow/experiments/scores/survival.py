@@ -89,7 +89,8 @@ class SurvivalPredictions(Predictions):
             return None
         value = float((weights * event) @ later_right / pairs)
         influence = event * (later_right - value * later) + (earlier_right - value * earlier)
-        return Estimate(value, weights * influence / pairs, effective_count(event, weights))
+        # Each event is set against other rows, as a rare class is in AUC, and so counts as two trials.
+        return Estimate(value, weights * influence / pairs, 2 * effective_count(event, weights))
 
     def integrated_brier(self, truth: np.ndarray) -> Estimate | None:
         """The squared error of the survival curves, averaged over time.

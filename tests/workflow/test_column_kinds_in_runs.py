@@ -112,10 +112,10 @@ def orders(rows=300):
     return table.assign(day=day, shop=[f"shop {i}" for i in shop], y=y)
 
 
-@pytest.mark.parametrize(("kernel", "least_r2"), [("learned", 0.95), ("rbf", 0.75)])
-def test_importance_and_reasons_name_the_original_columns(kernel, least_r2, tmp_path):
+@pytest.mark.parametrize(("kernel", "lam", "least_r2"), [("learned", 1, 0.95), ("rbf", 0.02, 0.75)])
+def test_importance_and_reasons_name_the_original_columns(kernel, lam, least_r2, tmp_path):
     table = orders()
-    run = trained(table, importance=True, model=rkmflow.RKMRegressor(kernel=kernel))
+    run = trained(table, importance=True, model=rkmflow.RKMRegressor(kernel=kernel, lam=lam), search="none")
     assert run.results["r2"] > least_r2
     assert list(run.results["importance"]) == ["day", "shop", "review", "x0"]
     assert run.results["column_alone"]["day"] > 0.4 > run.results["column_alone"]["review"]

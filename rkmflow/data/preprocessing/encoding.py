@@ -55,7 +55,9 @@ def fit_encoding(
     empty_cells, counts = table.census()
     filled = table.shape[0] - empty_cells
     blanks = dict(zip(table.columns, (empty_cells - n_absent).tolist(), strict=True))
-    numbers, parts_of_dates, flagged = [], [], []
+    numbers: list[tuple[float, Kind]] = []
+    parts_of_dates: list[tuple[float, Kind]] = []
+    flagged = []
     dates, categories, texts = {}, {}, {}
     for j, values in enumerate(_present_values(table, filled, workspace)):
         name, kind, levels, *_ = table.schema.columns[j]

@@ -91,7 +91,9 @@ def test_several_targets_and_sparse_rows(model):
 
 
 def test_counterparts_take_the_same_parameters_and_the_other_kind_of_label():
-    for name, model in rkmflow_models().items():
+    models = rkmflow_models()
+    assert models.pop("ridge_cox").counterpart is None
+    for name, model in models.items():
         other = plugins().get("model", model.counterpart)
         assert other.counterpart == name and other.target_kind != model.target_kind
         assert model().search_space("auto", ()) == other().search_space("auto", ())

@@ -24,7 +24,7 @@ class Term(NamedTuple):
 class Backend:
     """A sum of terms between two blocks of prepared rows. This one asks each kernel for its ``tile``.
 
-    Another processor or library joins as a subclass, which :class:`SummedKernel` then chooses.
+    The compiled loop is a subclass, which :class:`SummedKernel` chooses for larger work.
     """
 
     def __init__(self, terms: list[Term], left: Block, right: Block, dtype: np.dtype) -> None:

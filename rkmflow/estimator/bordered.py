@@ -30,7 +30,7 @@ from rkmflow.parameters import POSITIVE, Rule, integer, one_of
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.device import DEVICES
 from rkmflow.runtime.workspace import Workspace
-from rkmflow.solvers.approximation import Trial, is_worth_a_trial
+from rkmflow.solvers.approximation import FEWEST_ROWS, Trial, is_worth_a_trial
 from rkmflow.solvers.cg import BLOCK_COLUMNS
 from rkmflow.solvers.plan import announce
 from rkmflow.solvers.solve import DIRECT_ROWS, Solver
@@ -170,6 +170,9 @@ class BorderedModel(KernelModel):
         """The system on which "adaptive" tries Nystrom."""
         system = BorderedSystem(data.target.matrix(), self.rho)
         return Trial(system, data.weights, has_link=not isinstance(data.target, NumberTarget))
+
+    def solves_exactly(self, n_rows: int) -> bool:
+        return self.solver != "nystrom" and (self.solver != "adaptive" or n_rows < FEWEST_ROWS)
 
     def _operator(self, data: TrainingData) -> RowOperator:
         """The training rows' kernel matrix, in the form that suits the solver."""

@@ -184,6 +184,10 @@ class KernelModel(Model):
         """The likelihood under which a kernel is learned. None is squared loss."""
         return None
 
+    def solves_exactly(self, n_rows: int) -> bool:
+        """Whether a fit on so many rows is sure to use the whole kernel matrix."""
+        return True
+
     def learns_kernel(self) -> bool:
         """Whether fitting learns the views' weights and the regularisation, and perhaps the kernels."""
         asked = isinstance(self.view_weights, str) and self.view_weights == "learned"

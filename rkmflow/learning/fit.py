@@ -1,15 +1,18 @@
 """Learning the views' kernels, their weights and the regularisation from training rows."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from rkmflow.kernels.base import Kernel
 from rkmflow.learning.batches import batches_of_steps
+from rkmflow.learning.copies import with_copy_term
 from rkmflow.learning.evidence import LEAST_RHO, GaussianEvidence, Objective
 from rkmflow.learning.left_out import LeftOutError
 from rkmflow.learning.likelihood import Likelihood
+from rkmflow.learning.many_classes import smoothest_good_rho
 from rkmflow.learning.propagation import PropagatedEvidence
 from rkmflow.learning.sample import Grouping, Sample, step_bytes
 from rkmflow.learning.view_sum import ViewSum
@@ -37,19 +40,44 @@ class LearnedSum(NamedTuple):
     rho: float
 
 
+@dataclass(frozen=True)
+class Purpose:
+    """What the learning needs to know of the fit that will use its kernel.
+
+    Attributes
+    ----------
+    likelihood : Likelihood or None
+        That of all the training rows. None is the squared error of the targets.
+    squared_loss : bool
+        Whether the fit has squared loss, whatever the likelihood that its kernel is learned under.
+    has_classes : bool
+        Whether the targets' columns are classes against the rest.
+    heavy_tails : bool
+        Whether the targets are measurements, which may have outliers.
+    may_join : bool
+        Whether the kernel may have a term on all the views.
+    is_exact : bool
+        Whether the fit uses the whole kernel matrix. Only then can it recall a training row.
+    """
+
+    likelihood: Likelihood | None = None
+    squared_loss: bool = True
+    has_classes: bool = False
+    heavy_tails: bool = False
+    may_join: bool = False
+    is_exact: bool = False
+
+
 @one_blas_thread()
 def learn_kernels(
     kernels: Sequence[Kernel],
     schemas: Sequence[Schema],
     sample: Sample,
+    purpose: Purpose,
     *,
     engine: Engine,
     seed: int,
     view_weights: Sequence[float] | None = None,
-    likelihood: Likelihood | None = None,
-    squared_loss: bool = True,
-    heavy_tails: bool = False,
-    may_join: bool = False,
 ) -> LearnedSum:
     """Learn each :class:`Learned` kernel, every view's weight and rho.
 
@@ -59,41 +87,34 @@ def learn_kernels(
         One for each view. Kernels of other classes must be adapted to the rows, and are left as they are.
     view_weights : list of float, optional
         Proportions to keep, in place of learning them.
-    likelihood : Likelihood, optional
-        That of all the training rows. By default the loss is the squared error of the targets.
-    squared_loss : bool
-        Whether rho is for a fit with squared loss, rather than with the likelihood.
-    heavy_tails : bool
-        Whether the targets are measurements, which may have outliers.
-    may_join : bool
-        Whether the kernel may have a term on all the views.
     """
-    views = ViewSum(kernels, schemas, sample, view_weights, may_join)
-    likelihood = likelihood and likelihood.take(sample.places)
-    objective = _objective(views, sample, likelihood, heavy_tails)
+    views = ViewSum(kernels, schemas, sample, view_weights, purpose.may_join)
+    likelihood = purpose.likelihood and purpose.likelihood.take(sample.places)
+    objective = _objective(views, sample, likelihood, purpose.heavy_tails)
 
-    fewest = FEWEST_LIKELIHOOD_STEPS if isinstance(objective, PropagatedEvidence) else FEWEST_SQUARED_STEPS
-    steps = round(np.interp(sample.evidence, [FEW_ROWS, MANY_ROWS], [fewest, MOST_STEPS]))
-    rates = np.linspace(FIRST_RATE, LAST_RATE, steps)
     batches = _batches(views, sample, seed)
     expect_reuse(step_bytes(len(kernels), len(sample.places), sample.batch_rows))
-    for step, rate in enumerate(progress("learning the kernel", rates)):
+    for step, rate in enumerate(progress("learning the kernel", _rates(objective, sample.evidence))):
         if step == JOINT_TRIAL_STEPS:
             views.drop_weak_joint_term()
         objective.descend(next(batches), rate, sample.evidence, engine)
 
-    if squared_loss and isinstance(objective, PropagatedEvidence):
+    if purpose.squared_loss and isinstance(objective, PropagatedEvidence):
         objective = _with_squared_loss(objective, sample, batches, engine)
     rho = objective.noise
-    if not squared_loss and likelihood is not None:
+    if likelihood is not None and not purpose.squared_loss:
         rho = _rho_of_likelihood(objective, likelihood, sample.weights)
+    elif purpose.has_classes and _has_many_small_classes(sample):
+        matrix = views.terms.values(np.arange(len(sample.places))).matrix
+        rho = smoothest_good_rho(matrix, sample.targets, rho)
 
     learned, found = views.finish(objective.noise)
+    if sample.grouping is Grouping.ONE_ROW_EACH:
+        rho *= sample.group_size  # the fit has all of a group's rows
+        if purpose.is_exact:
+            learned, rho = with_copy_term(learned, rho, objective.noise, sample)
     shares = found if view_weights is None else np.array(view_weights, dtype=np.float64)
-    # The final fit has all of a group's rows, and the weights as they were given.
-    repeats = sample.group_size if sample.grouping is Grouping.ONE_ROW_EACH else 1
-    rho *= repeats * sample.typical_weight / found.sum()
-    return LearnedSum(learned, (shares / shares.sum()).tolist(), rho)
+    return LearnedSum(learned, (shares / shares.sum()).tolist(), rho * sample.typical_weight / found.sum())
 
 
 def _objective(views: ViewSum, sample: Sample, likelihood: Likelihood | None, heavy_tails: bool) -> Objective:
@@ -103,6 +124,20 @@ def _objective(views: ViewSum, sample: Sample, likelihood: Likelihood | None, he
     if likelihood is None or likelihood.shape[1] > MOST_LATENT_FUNCTIONS:
         return GaussianEvidence(views.terms, sample.targets, sample.weights, shared_noise, heavy_tails)
     return PropagatedEvidence(views.terms, likelihood, sample.weights, shared_noise, FIRST_AMPLITUDE)
+
+
+def _rates(objective: Objective, evidence: float) -> np.ndarray:
+    """The length of each of Adam's steps."""
+    fewest = FEWEST_LIKELIHOOD_STEPS if isinstance(objective, PropagatedEvidence) else FEWEST_SQUARED_STEPS
+    steps = round(np.interp(evidence, [FEW_ROWS, MANY_ROWS], [fewest, MOST_STEPS]))
+    return np.linspace(FIRST_RATE, LAST_RATE, steps)
+
+
+def _has_many_small_classes(sample: Sample) -> bool:
+    """Whether there are many classes, and so few rows that one batch holds them, each a group of its own."""
+    n_rows, n_classes = sample.targets.shape
+    is_one_batch = round(n_rows / sample.batch_rows) <= 1
+    return n_classes > MOST_LATENT_FUNCTIONS and is_one_batch and sample.grouping is Grouping.NONE
 
 
 def _with_squared_loss(

@@ -44,6 +44,16 @@ def _sizes(rows: RowStore, n_targets: int, budget: Budget) -> tuple[int, int]:
     return sample, max(batch, LEAST_BATCH_ROWS)
 
 
+def variances_within(columns: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's variance within the groups, and over all the rows. Some group must have two rows."""
+    columns = np.asarray(columns, np.float64)
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(sizes), columns.shape[1]))
+    np.add.at(sums, codes, columns)
+    deviations = columns - (sums / sizes[:, None])[codes]
+    return np.square(deviations).sum(axis=0) / (len(columns) - len(sizes)), column_variances(columns)
+
+
 class Grouping(Enum):
     """How the learning treats the groups, so that recognising one earns the kernel nothing."""
 
@@ -111,7 +121,7 @@ class Sample:
             return Grouping.NONE
         # Keeping large groups apart costs more rows, so it takes more of a likeness.
         limit = INNER_SHARE_OF_SMALL if self.group_size <= SMALL_GROUP else INNER_SHARE_OF_LARGE
-        inner, whole = self._variances(self.targets)
+        inner, whole = variances_within(self.targets, self.groups)
         if inner.sum() > limit * whole.sum():
             return Grouping.SHARED_NOISE
         are_few = 0 < self.groups.max() < FEW_GROUPS and self.group_size >= LARGE_GROUP
@@ -119,18 +129,9 @@ class Sample:
             return Grouping.LEFT_OUT
         return Grouping.ONE_ROW_EACH
 
-    def _variances(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each column's variance within the groups, and over all the rows."""
-        columns = np.asarray(columns, np.float64)
-        sizes = np.bincount(self.groups)
-        sums = np.zeros((len(sizes), columns.shape[1]))
-        np.add.at(sums, self.groups, columns)
-        deviations = columns - (sums / sizes[:, None])[self.groups]
-        return np.square(deviations).sum(axis=0) / (len(columns) - len(sizes)), column_variances(columns)
-
     def _inner_spread(self) -> float:
         """The share of a column's variance that lies within the groups, averaged over some columns."""
         some = [dense(view[:, :: max(view.shape[1] // 64, 1)]) for view in self.views]
-        inner, whole = self._variances(np.hstack(some))
+        inner, whole = variances_within(np.hstack(some), self.groups)
         varying = whole > 0
         return float(np.mean(inner[varying] / whole[varying]).clip(max=1)) if varying.any() else 0.0

@@ -114,6 +114,31 @@ def test_a_heavy_tailed_cost_is_never_clearly_worse_than_its_mean(seed):
     assert model.score(X[500:], y[500:]) > -0.02
 
 
+@pytest.mark.parametrize("kind", [LogisticRKM, MvRKM])
+def test_rows_that_recur_are_recalled_and_new_rows_lose_nothing(kind):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2300, 4))
+    y = X[:, 0] + random.normal(size=2300) > 0
+    recurring = np.concatenate([np.arange(300), np.arange(100)])
+    with_copies, plain = (
+        kind(kernel="learned", probability=False).fit(X[rows], y[rows])
+        for rows in (recurring, np.arange(300))
+    )
+    assert with_copies.score(X[100:300], y[100:300]) > 0.97
+    assert with_copies.score(X[300:], y[300:]) > plain.score(X[300:], y[300:]) - 0.015
+
+
+def test_fifty_classes_of_six_rows_are_within_reach_of_a_grid():
+    random = np.random.default_rng(1)
+    y = np.arange(3300) % 50
+    X = random.normal(0, 0.6, (50, 20))[y] + random.normal(size=(3300, 20))
+    learned, grid = (
+        model.fit(X[:300], y[:300]).score(X[300:], y[300:])
+        for model in (MvRKM(kernel="learned"), rkmflow.RKMSearchCV(MvRKM(), "grid"))
+    )
+    assert learned > grid - 0.02
+
+
 # Generated problems. Each gives a table and a latent value of about unit variance.
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.inputs.data import TrainingData
-from rkmflow.estimator.target import NumberTarget
+from rkmflow.estimator.target import ClassTarget, NumberTarget
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.learning.fit import learn_kernels
+from rkmflow.learning.fit import Purpose, learn_kernels
 from rkmflow.learning.sample import MOST_ROWS, Sample
 from rkmflow.rows.folds import stratified_sample
 
@@ -93,10 +93,19 @@ def with_learned_kernels(
     then has the learned one, and needs to know nothing of it.
     """
     schemas = data.schema
+    is_exact = model.solves_exactly(len(data))
     if data.reserved is not None:
         free = np.flatnonzero(~data.reserved)
         data = data.subset(free[stratified_sample(data.target.strata[free], MOST_ROWS, data.seed)])
     target, workspace = data.target, data.workspace
+    purpose = Purpose(
+        likelihood=model.likelihood(target),
+        squared_loss=model.squared_loss,
+        has_classes=isinstance(target, ClassTarget),
+        heavy_tails=isinstance(target, NumberTarget),
+        may_join=model.takes_joint_term,
+        is_exact=is_exact,
+    )
     sample = Sample(
         data.rows, target.matrix(), target.strata, data.weights, data.groups, workspace.budget, data.seed
     )
@@ -104,12 +113,9 @@ def with_learned_kernels(
         summed.kernels,
         schemas,
         sample,
+        purpose,
         engine=workspace.local,
         seed=data.seed,
         view_weights=proportions,
-        likelihood=model.likelihood(target),
-        squared_loss=model.squared_loss,
-        heavy_tails=isinstance(target, NumberTarget),
-        may_join=model.takes_joint_term,
     )
     return replace(summed, kernels=found.kernels, weights=[share / found.rho for share in found.view_weights])

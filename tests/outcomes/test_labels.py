@@ -81,6 +81,7 @@ def test_a_run_scores_each_label_and_their_mean(tmp_path):
         metrics.brier_score_loss(columns.label_cough, columns.probability_cough)
     )
     assert set(list(results["importance"])[:2]) == {"a", "b"}
+    assert results["effects"][0]["measure"] == "mean probability"
     assert "<th>rash</th>" in (tmp_path / "report.html").read_text("utf-8")
     saved = rkmflow.load(tmp_path / "model.rkm").predict_proba(table.iloc[columns.row, :4])
     np.testing.assert_allclose(saved, chances, atol=1e-9)

@@ -12,7 +12,7 @@ from rkmflow.estimator.target import LabelsTarget
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.classes import ClassPredictions, mean_area
 from rkmflow.experiments.scores.estimates import Estimate, average
-from rkmflow.experiments.scores.predictions import Columns, Predictions
+from rkmflow.experiments.scores.predictions import Columns, Predictions, numbered_columns
 from rkmflow.rows.blocks import Block
 
 _OneLabel = Callable[[ClassPredictions, np.ndarray], Estimate | None]
@@ -48,6 +48,12 @@ class LabelPredictions(Predictions):
     @classmethod
     def score_alone(cls, model: MultiLabelClassifier, values: np.ndarray, labels: np.ndarray) -> float:
         return mean_area(values, labels)
+
+    @classmethod
+    def effect_values(cls, model: MultiLabelClassifier, values: np.ndarray) -> tuple[str, Columns]:
+        if hasattr(model, "predict_proba"):
+            return "mean probability", numbered_columns("label", model.probabilities_of(values))
+        return "mean decision value", numbered_columns("label", values)
 
     def trivial(self, training_labels: np.ndarray, training_weights: np.ndarray | None = None) -> Self:
         shares = np.broadcast_to(

@@ -54,6 +54,10 @@ class SurvivalPredictions(Predictions):
     def score_alone(cls, model: SurvivalModel, values: np.ndarray, labels: np.ndarray) -> float:
         return SurvivalTarget.read(labels).score(values, np.ones(len(labels)))
 
+    @classmethod
+    def effect_values(cls, model: SurvivalModel, values: np.ndarray) -> tuple[str, Columns]:
+        return "mean risk (log hazard ratio)", {"": values[:, 0]}
+
     def trivial(self, training_labels: np.ndarray, training_weights: np.ndarray | None = None) -> Self:
         target = SurvivalTarget.read(training_labels)
         hazard = target.baseline_hazard(np.zeros(len(target)), or_ones(training_weights, len(target)))
@@ -105,7 +109,8 @@ class SurvivalPredictions(Predictions):
         censoring = kaplan_meier(order, 1 - event, or_ones(self.weights, len(self)))
         uncensored = censoring.just_before(order)  # each row's chance at its own time
         errors = np.zeros(len(self))
-        for moment in np.linspace(*np.quantile(time, BRIER_SPAN), BRIER_TIMES):
+        first, last = np.quantile(time, BRIER_SPAN)
+        for moment in np.linspace(first, last, BRIER_TIMES):
             survival, still_free = self.survival(moment), time > moment
             errors += np.where(still_free, 0, event * survival**2 / uncensored)
             if still_free.any():

@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Collection
-from functools import cache
 from typing import Any, ClassVar, Self, dataclass_transform
 
 from sklearn.base import BaseEstimator
@@ -70,7 +69,6 @@ def chosen_parameters(configured: Configurable) -> set[str]:
     }
 
 
-@cache
 def still_holds(kind: type, promise: str, about: tuple[str, ...]) -> bool:
     """Whether a class is bound by the attribute ``promise``, which a parent made ``about`` some methods.
 
@@ -132,7 +130,7 @@ def _constructor(kind: type[Configurable]) -> Callable[..., None]:
         except TypeError as error:
             raise TypeError(f"{class_name}() {error}. Its parameters are given by keyword.") from None
         del given["self"]
-        vars(self).update(given)
+        self.__dict__.update(given)
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]
     return __init__

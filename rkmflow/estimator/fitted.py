@@ -51,7 +51,7 @@ def new_machine(model: "Model", data: TrainingData) -> "Model":
     """An unfitted copy of the model for ``learn`` to run on, which knows the data's shape and target."""
     machine = object.__new__(type(model))
     settings = {name: value for name, value in vars(model).items() if not name.endswith("_")}
-    vars(machine).update(model.get_params(deep=False) | settings)
+    machine.__dict__.update(model.get_params(deep=False) | settings)
 
     layout = data.layout or TrainingLayout.of(data.rows)
     machine.layout_ = layout

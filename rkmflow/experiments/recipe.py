@@ -14,10 +14,11 @@ from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.inputs.labels import class_place, usual_positive
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.reweighted import ReweightedModel
+from rkmflow.estimator.target import Target
 from rkmflow.experiments.machines import auto_machines
 from rkmflow.parameters import BOOLEAN, Rule, integer, one_of
 from rkmflow.search import learned
-from rkmflow.search.auto import Auto
+from rkmflow.search.auto import MACHINES, Auto
 from rkmflow.search.estimator import RKMSearchCV
 from rkmflow.search.scoring import Scoring
 
@@ -81,6 +82,8 @@ class Recipe:
         """None if there is nothing to tune. Settings that are not valid are refused here."""
         if self.search == "none" or self.model.target_kind == "none":
             return None
+        if isinstance(self.model, Auto) and self.scoring in {Target.named(kind).scorer for kind in MACHINES}:
+            return replace(self, scoring=None).searcher()  # whether it suits the label is not known yet
         model = clone(self.model)
         unset = isinstance(model, Classifier) and "probability" not in {
             *self.fixed,

@@ -15,6 +15,7 @@ import numpy as np
 from sklearn.base import clone
 
 from rkmflow.errors import InputError
+from rkmflow.estimator.adapter import from_sklearn, is_estimator
 from rkmflow.estimator.bordered import BorderedModel
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.confidence.calibration import fit_link, log_odds_of
@@ -43,7 +44,11 @@ LEAST_WEIGHT = 0.02
 PASSED_ON = ("solver", "n_centres", "device")
 _MODELS = Rule(
     "a list of models or their names",
-    lambda x: is_list(x) and len(x) > 0 and all(isinstance(model, str | Model) for model in x),
+    lambda x: (
+        is_list(x)
+        and len(x) > 0
+        and all(isinstance(model, str | Model) or is_estimator(model) for model in x)
+    ),
 )
 
 
@@ -52,7 +57,7 @@ class BlendModel(Model):
 
     Parameters
     ----------
-    models : list of Model or str, default=None
+    models : list of Model, str or estimator, default=None
         The members, which are not changed. One that is given by name learns its kernel, if it has one. By
         default they are the kernel machines for this kind of target, and ``boosting`` with deep and with
         shallow trees. Beside a learned kernel, the other members get their columns standardised.
@@ -87,7 +92,7 @@ class BlendModel(Model):
                 names = list(dict.fromkeys([*machines_for(target), names[-1]]))
             trees = [self._named("boosting"), self._named("boosting").set_params(**SHALLOW_TREES)]
             return [*map(self._named, names), *trees]
-        return [self._named(model) if isinstance(model, str) else clone(model) for model in self.models]
+        return [self._named(model) if isinstance(model, str) else _as_model(model) for model in self.models]
 
     def _named(self, name: str) -> Model:
         model = plugins().get("model", name)()
@@ -127,25 +132,40 @@ class BlendModel(Model):
 
     def learn(self, data: TrainingData) -> None:
         data = replace(data, sample_weight=data.weights, present=None, layout=None)
-        splits = relearning_splits(data, max(self.most_trial_rows, RELEARNED_ROWS))
-        rows = np.concatenate([test for _, test in splits])
-        target, weights = data.target.take(rows), data.weights[rows]
-        members, conversions, links, held_out = [], [], [], []
+        self.members_: list[Model] = []
+        self.conversions_: list[list[Conversion | None]] = []
+        try:
+            splits = relearning_splits(data, max(self.most_trial_rows, RELEARNED_ROWS))
+        except InputError:
+            splits = []
+        values = []
         for member in progress("fitting the blend's members", self.members(data.target)):
-            conversions.append(self._conversions(member, data))
-            own = _member_data(member, conversions[-1], data)
-            members.append(member.for_trial().set_params(views=None).fit_data(own))
-            values = _held_out_values(members[-1], own, splits)
-            links.append(self._fit_link(values, target, weights))
-            held_out.append(self._on_common_scale(values, links[-1]))
+            conversions = self._conversions(member, data)
+            own = _member_data(member, conversions, data)
+            fitted = member.for_trial().set_params(views=None).fit_data(own)
+            self.members_.append(fitted)
+            self.conversions_.append(conversions)
+            if splits:
+                values.append(_held_out_values(fitted, own, splits))
 
-        shares = _best_weights(np.array(held_out), target, weights)
+        count = len(self.members_)
+        self.member_weights_ = np.full(count, 1 / count)
+        self.links_: list[Any] = [None] * count
+        if splits:  # or else no row can be held out, and the members' own values count alike
+            self._weigh(np.concatenate([test for _, test in splits]), values, data)
+
+    def _weigh(self, rows: np.ndarray, values: list[np.ndarray], data: TrainingData) -> None:
+        """Weigh the members by their held-out values for these rows, and drop those that hardly count."""
+        target, weights = data.target.take(rows), data.weights[rows]
+        links = [self._fit_link(own, target, weights) for own in values]
+        values = list(map(_on_common_scale, values, links))
+        shares = _best_weights(np.array(values), target, weights)
         kept = np.flatnonzero(shares >= min(LEAST_WEIGHT, shares.max()))
-        self.members_ = [members[m] for m in kept]
-        self.member_weights_ = shares[kept] / shares[kept].sum()
-        self.conversions_ = [conversions[m] for m in kept]
+        self.members_ = [self.members_[m] for m in kept]
+        self.conversions_ = [self.conversions_[m] for m in kept]
         self.links_ = [links[m] for m in kept]
-        self.held_out_ = HeldOut(rows, self._averaged([held_out[m] for m in kept]))
+        self.member_weights_ = shares[kept] / shares[kept].sum()
+        self.held_out_ = HeldOut(rows, self._averaged([values[m] for m in kept]))
 
     @cached_property
     def held_out_(self) -> HeldOut | None:
@@ -166,11 +186,8 @@ class BlendModel(Model):
         ]
 
     def _fit_link(self, values: np.ndarray, target: Target, weights: np.ndarray) -> Any:
-        """What :meth:`_on_common_scale` needs to know of a member with these held-out values."""
+        """The calibration of a member with these held-out values, if its kind of value needs one."""
         return None
-
-    def _on_common_scale(self, values: np.ndarray, link: Any) -> np.ndarray:
-        return values
 
     def _averaged(self, each: Sequence[np.ndarray]) -> np.ndarray:
         return np.tensordot(self.member_weights_, np.array(each), axes=1)
@@ -183,7 +200,7 @@ class BlendModel(Model):
             machine = member.fitted_.machine
             own = _member_rows(machine, conversions, rows, workspace)
             blocks = machine.decide_rows(own, workspace, absent if machine.multiview else ())
-            each.append(self._on_common_scale(machine.shape_values(np.concatenate(list(blocks))), link))
+            each.append(_on_common_scale(machine.shape_values(np.concatenate(list(blocks))), link))
         yield self._averaged(each)
 
     @property
@@ -207,15 +224,13 @@ class Blend(BlendModel, Classifier):
     counterpart = "blend_regressor"
 
     def __new__(cls, models: Sequence[str | Model] | None = None, **parameters: Any) -> Any:
-        if cls is Blend and is_list(models) and any(isinstance(model, Regressor) for model in models or ()):
+        given = models if models is not None and is_list(models) else ()
+        if cls is Blend and any(is_estimator(own) and isinstance(_as_model(own), Regressor) for own in given):
             return BlendRegressor(models=models, **parameters)
         return super().__new__(cls)
 
     def _fit_link(self, values: np.ndarray, target: Target, weights: np.ndarray) -> Any:
         return tuple(fit_link(values, target.strata, weights, may_move=True))
-
-    def _on_common_scale(self, values: np.ndarray, link: Any) -> np.ndarray:
-        return log_odds_of(values, *link)
 
     def decision_scale(self) -> str:
         return "log_odds"
@@ -236,6 +251,15 @@ class BlendRegressor(BlendModel, Regressor):
     """
 
     counterpart = "blend"
+
+
+def _as_model(model: Any) -> Model:
+    """An unfitted copy of one of our models, or of any estimator with scikit-learn's methods."""
+    return clone(model) if isinstance(model, Model) else from_sklearn(model)()
+
+
+def _on_common_scale(values: np.ndarray, link: Any) -> np.ndarray:
+    return values if link is None else log_odds_of(values, *link)
 
 
 def _member_rows(

@@ -83,7 +83,7 @@ def with_params(model: SomeModel, params: Params) -> SomeModel:
         direct = {name: value for name, value in params.items() if "__" not in name}
     else:
         direct = {}  # its own set_params may do more than assign
-    vars(copy).update(vars(model) | direct)
+    copy.__dict__.update(vars(model) | direct)
     if len(direct) == len(params):
         return copy
     rest = {name: clone(value, safe=False) for name, value in params.items() if name not in direct}

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone, is_regressor
+from sklearn.neighbors import KNeighborsClassifier
 
 import dense_reference as ref
 import rkmflow
@@ -68,7 +69,16 @@ def test_a_run_is_scored_explained_and_saved_with_categories_and_text(label, tmp
             label: stay if label == "stay" else np.where(stay > 2, "yes", "no"),
         }
     )
-    run = rkmflow.train(table, label=label, text=["note"], model="blend", reasons=1, folder=tmp_path)
+    run = rkmflow.train(
+        table,
+        label=label,
+        text=["note"],
+        model="blend",
+        models=["mvrkm", "logistic"] if label == "stay" else None,
+        importance=False,
+        reasons=1,
+        folder=tmp_path,
+    )
     assert run.results["model"].startswith("blend") and run.results[run.results["metric"]] > 0.7
     assert set(run.predictions["reason_1"].dropna()) == {"dose", "ward", "note"}
     assert sum(weight for _, weight in run.results["members"]) == pytest.approx(1) and "blend of" in str(run)
@@ -84,3 +94,8 @@ def test_a_run_is_scored_explained_and_saved_with_categories_and_text(label, tmp
 def test_bad_members_are_refused(models, message):
     with pytest.raises(InputError, match=message):
         Blend(models).fit(*ref.blobs(30))
+
+
+def test_with_no_row_to_hold_out_the_members_count_alike():
+    model = Blend([MvRKM(), KNeighborsClassifier(1)]).fit(np.eye(3), list("abc"))
+    assert model.member_weights_.tolist() == [0.5, 0.5] and model.predict(np.eye(3)).tolist() == list("abc")

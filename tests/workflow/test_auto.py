@@ -71,3 +71,9 @@ def test_it_can_be_compared_but_not_fitted_alone():
     assert (found.table["mean"] > 0.7).all() and len(found.table) == 2
     with pytest.raises(InputError, match="only names a choice"):
         Auto().fit(views, y)
+
+
+def test_a_targets_own_scorer_is_known_before_the_label_is():
+    (X, _), _ = ref.blobs(60)
+    run = train(X, np.c_[np.exp(X[:, 0]), np.arange(60) % 4 > 0], target="survival", scoring="concordance")
+    assert run.results["model"] == "cox_rkm" and run.results["validation_score"] > 0.7

@@ -22,7 +22,7 @@ def upgrade(saved: Saved) -> None:
     if saved.group != "model":
         return
     kind = plugins().get_saved("model", saved.name)
-    state = dict.fromkeys(optional(kind), UNSET) | saved.state
+    state: State = dict.fromkeys(optional(kind), UNSET) | saved.state
     fitted_with = state.pop("replaced_parameters_")
     view_models = _view_models(state)
     state["layout_"] = _layout(state)

@@ -87,7 +87,11 @@ class Scoring:
         self.scorers = {name: _scorer(given, target) for name, given in self.given.items()}
         self.weighted = weighted
         self.has_classes = has_classes = issubclass(target, ClassTarget)
-        self.needs_probabilities = any(map(_needs_probabilities, self.scorers.values()))
+        self.needs_probabilities = any(
+            _needs_probabilities(scorer)
+            for name, scorer in self.scorers.items()
+            if self.given[name] != target.scorer
+        )
         is_the_users = [
             not _is_sklearn(scorer) and scorer is not _own_score for scorer in self.scorers.values()
         ]

@@ -10,9 +10,14 @@ import numpy as np
 
 from rkmflow.rows.blocks import Block, cut, dense
 
-BATCHES_PER_STEP = 4
+ROWS_PER_STEP = 2048
+MOST_BATCHES_PER_STEP = 4
 STEPS_PER_SPLIT = 3
 """Neighbourhoods follow the scales that are being learned, so they are not kept for longer than this."""
+
+
+def batches_per_step(batch_rows: int) -> int:
+    return min(ROWS_PER_STEP // batch_rows, MOST_BATCHES_PER_STEP)
 
 
 def _along_a_long_axis(points: Block, random: np.random.Generator) -> np.ndarray:
@@ -47,7 +52,8 @@ def batches_of_steps(
     """
     random, n_groups = np.random.default_rng(seed), int(groups.max()) + 1
     count = max(1, round(n_groups / batch_rows))
-    draws = max(1, min(BATCHES_PER_STEP // count, len(groups) // n_groups))
+    per_step = batches_per_step(batch_rows)
+    draws = max(1, min(per_step // count, len(groups) // n_groups))
     while True:
         cells, coordinates = [], points() if count > 1 else []
         for _ in range(draws):
@@ -56,5 +62,5 @@ def batches_of_steps(
             cells += neighbourhoods(coordinates, rows, count, random)
         del coordinates
         waiting = iter([cells[c] for c in random.permutation(len(cells))])
-        for _ in range(np.clip(count // BATCHES_PER_STEP, 1, STEPS_PER_SPLIT)):
-            yield list(islice(waiting, BATCHES_PER_STEP))
+        for _ in range(np.clip(count // per_step, 1, STEPS_PER_SPLIT)):
+            yield list(islice(waiting, per_step))

@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from rkmflow.learning.batches import BATCHES_PER_STEP
+from rkmflow.learning.batches import ROWS_PER_STEP, batches_per_step
 from rkmflow.learning.columns import column_variances
 from rkmflow.rows.blocks import Block, dense
 from rkmflow.rows.folds import stratified_sample
@@ -14,7 +14,9 @@ from rkmflow.runtime.budget import MATRICES, TASKS, Budget
 MOST_ROWS = 20_000
 MOST_BYTES = 40e6
 """Wide rows make the sample smaller, though not smaller than one step takes."""
-BATCH_ROWS = 512
+BATCH_ROWS, LARGE_BATCH_ROWS = 512, 1024
+ROWS_FOR_LARGE_BATCHES = 2560
+"""Larger batches show finer detail, at more cost. They pay from here on, for a target of one column."""
 LEAST_ROWS, LEAST_BATCH_ROWS = 256, 64
 """A budget that holds fewer is refused, as the kernel would be little better than chance."""
 PRECISION = np.float32
@@ -26,21 +28,23 @@ LEAST_INNER_SPREAD = 0.3
 """With less of the columns' variance within groups, one row of a group tells nearly as much as all."""
 
 
-def step_bytes(n_views: int, sample_rows: int, batch_rows: int = BATCH_ROWS) -> float:
+def step_bytes(n_views: int, sample_rows: int, batch_rows: int = LARGE_BATCH_ROWS) -> float:
     """The memory for one step's matrices: four for each view and three more, for each batch."""
     largest = min(1.5 * batch_rows, sample_rows)  # the rows are cut into a whole number of batches
-    return 4 * (4 * n_views + 3) * largest * min(sample_rows, BATCHES_PER_STEP * batch_rows)
+    return 4 * (4 * n_views + 3) * largest * min(sample_rows, batches_per_step(batch_rows) * batch_rows)
 
 
 def _sizes(rows: RowStore, n_targets: int, budget: Budget) -> tuple[int, int]:
     """The rows of the sample and of a batch. They fall only where the budget cannot hold them."""
-    wanted = int(np.clip(MOST_BYTES / max(rows.row_bytes, 1), BATCHES_PER_STEP * BATCH_ROWS, MOST_ROWS))
+    wanted = int(np.clip(MOST_BYTES / max(rows.row_bytes, 1), ROWS_PER_STEP, MOST_ROWS))
     # Each half of the room holds one of the two, hence the doubling.
     row_bytes = 2 * (5 * rows.row_bytes + 16 * n_targets)
     needed = min(LEAST_ROWS, len(rows)) * row_bytes / (TASKS + MATRICES)
     budget.require(needed + 1, "Learning the kernel", "choose a kernel, such as 'rbf'")
     sample = budget.largest(min(wanted, len(rows)), lambda count: count * row_bytes)
-    batch = budget.largest(BATCH_ROWS, lambda size: 2 * step_bytes(len(rows.views), sample, size))
+    is_large = sample >= ROWS_FOR_LARGE_BATCHES and n_targets == 1
+    wanted = LARGE_BATCH_ROWS if is_large else BATCH_ROWS
+    batch = budget.largest(wanted, lambda size: 2 * step_bytes(len(rows.views), sample, size))
     return sample, max(batch, LEAST_BATCH_ROWS)
 
 

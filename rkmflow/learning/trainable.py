@@ -20,7 +20,7 @@ WIDTH_PRIOR = 2.0
 SCALE_PACE = 1.5
 LEVEL_FREEDOM = 0.5
 """A table has many levels, each seen in few rows, so their prior is firmer than that of the columns."""
-SLOPE_PRIOR, SLOPE_PACE = 0.7, 1.0
+SLOPE_FREEDOM = 1.6
 REFERENCE_ROWS = 200
 
 
@@ -168,7 +168,7 @@ class TrainableRanks(TrainableScales):
 
     def __init__(self, term: RankTerm, numbers: Matrix, levels: np.ndarray, scale_prior: float) -> None:
         super().__init__(term, numbers, levels, scale_prior)
-        self.log_slopes = Parameter(np.zeros(term.slopes.shape), SLOPE_PRIOR, SLOPE_PACE)
+        self.log_slopes = Parameter(np.zeros(term.slopes.shape), SLOPE_FREEDOM * scale_prior, SCALE_PACE)
 
     def kernel(self) -> DistanceTerm:
         return replace(super().kernel(), slopes=np.exp(self.log_slopes.value))  # type: ignore[call-arg]

@@ -12,7 +12,7 @@ from rkmflow.errors import ModelFileError, PluginError
 from rkmflow.modelfile import version1, version2
 from rkmflow.modelfile.archive import Archive
 from rkmflow.modelfile.narrow import Group, widened
-from rkmflow.modelfile.records import UNSET, Saved, State, build, framework_class, optional
+from rkmflow.modelfile.records import UNSET, Saved, State, build, framework_class, optional, take_new_names
 from rkmflow.modelfile.skops_entry import SkopsEntry
 from rkmflow.modelfile.trusted import load_estimator
 from rkmflow.registry import SAVED_KINDS, plugins
@@ -115,6 +115,8 @@ class Reader:
         if group == "model" and isinstance(encoded.get("memory"), str | int | float):
             self.budget.total = memory_bytes(encoded["memory"])
         saved = Saved(group, name, {key: self.decode(item) for key, item in encoded.items()}, own)
+        if group != "framework":
+            take_new_names(saved, self._plugin(group, name))
         if self.version == 1:
             version1.upgrade(saved)
         if self.version < 3:

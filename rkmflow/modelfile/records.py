@@ -86,6 +86,18 @@ def state_of(value: object) -> State:
     return state
 
 
+def take_new_names(saved: Saved, kind: type) -> None:
+    """Rename what an earlier file holds, as its class lists in ``renamed``, from old name to new."""
+    for old, new in getattr(kind, "renamed", {}).items():
+        if old not in saved.state or new in saved.state:
+            continue
+        saved.state[new] = saved.state.pop(old)
+        if old in inspect.signature(kind).parameters:  # the name now belongs to a base
+            saved.state[old] = getattr(kind, old)
+        if saved.own is not None:
+            saved.own = [new if name == old else name for name in saved.own]
+
+
 def build(kind: type, state: State, own: Collection[str] = ()) -> Any:
     """The object with exactly these attributes, of which ``own`` are beyond its class's record."""
     for name in state:

@@ -23,7 +23,10 @@ def upgrade(saved: Saved) -> None:
         return
     kind = plugins().get_saved("model", saved.name)
     state: State = dict.fromkeys(optional(kind), UNSET) | saved.state
-    fitted_with = state.pop("replaced_parameters_")
+    renamed = getattr(kind, "renamed", {})
+    fitted_with = {
+        renamed.get(name, name): value for name, value in state.pop("replaced_parameters_").items()
+    }
     view_models = _view_models(state)
     state["layout_"] = _layout(state)
     if "eigenvalues_" in state:

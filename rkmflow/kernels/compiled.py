@@ -60,7 +60,8 @@ class _Sweep:
     def __init__(self, members: list[Member], dtype: np.dtype) -> None:
         from rkmflow.kernels import lanes, loop
 
-        self.members, self.dtype, self.lanes = members, dtype, lanes.LANE_BYTES // dtype.itemsize
+        self.dtype, self.lanes = dtype, lanes.LANE_BYTES // dtype.itemsize
+        self.shared = members[0] if members[0][2].rows is not None else None
         formulas = sorted({*STANDARD_FORMULAS.values(), *(formula for _, formula, _ in members)})
         self.loop = loop.tile_loop("\n".join(formulas), dtype.name)
         packs = [packed for *_, packed in members]
@@ -84,9 +85,10 @@ class _Sweep:
     def _shared(self, rows: slice, padded_rows: int) -> np.ndarray:
         from rkmflow.kernels.loop import add_shared
 
-        term, _, packed = self.members[0]
-        if packed.rows is None:
+        if self.shared is None:
             return self.nothing
+        term, _, packed = self.shared
+        assert packed.rows is not None
         left, right = packed.rows
         left = left if rows == slice(0, self.count) else left[rows]
         shared = aligned((padded_rows, self.padded_columns), self.dtype, zeroed=sparse.issparse(left))
@@ -153,7 +155,8 @@ class Compiled(Backend):
 
     @cached_property
     def sweeps(self) -> list[_Sweep]:
-        return [_Sweep(members, self.dtype) for members in self.groups]
+        groups, self.groups = self.groups, []  # a sweep has its own copy of the rows
+        return [_Sweep(members, self.dtype) for members in groups]
 
     def fill(self, rows: slice, out: np.ndarray, add: bool = False) -> None:
         for sweep in self.sweeps:

@@ -128,7 +128,7 @@ class SummedKernel:
                 saving += self._size(term)[0] * kernel.column_cost
         return Compiled if saving and (in_float32 or rows * columns * saving > WORTH_COMPILING) else Backend
 
-    def _whole(self, left: Block, right: Block, in_float32: bool) -> Backend | None:
+    def laid_out(self, left: Block, right: Block, in_float32: bool) -> Backend | None:
         """A back end for the blocks as they are, unless they are better taken a tile at a time."""
         if any(issparse(rows) or rows.shape[-1] > WIDE for rows in left):
             return None
@@ -170,7 +170,7 @@ class SummedKernel:
         values = np.empty(shape, dtype) if out is None else out
         if values.shape != shape or values.dtype != dtype:
             raise ValueError(f"out must be a {dtype} array of shape {shape}.")
-        if values.flags.carray and (backend := self._whole(left, right, in_float32)):
+        if values.flags.carray and (backend := self.laid_out(left, right, in_float32)):
             backend.fill(slice(0, len(values)), values)
             return values
         for i, j, tile in self.tiles(left, right, symmetric, in_float32):
@@ -184,7 +184,7 @@ class SummedKernel:
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """K(left, right), some whole rows at a time. A strip lasts until the next one is asked for."""
         buffer = np.empty((min(rows, _count(left)), _count(right)), _precision(in_float32))
-        backend = self._whole(left, right, in_float32)
+        backend = self.laid_out(left, right, in_float32)
         for i in spans(_count(left), rows):
             strip = buffer[: i.stop - i.start]
             if backend:
@@ -206,7 +206,7 @@ class SummedKernel:
         rows, width = _count(left), by_right.shape[1]
         if len(by_right) != _count(right) or (by_left is not None and by_left.shape != (rows, width)):
             raise ValueError("The vectors' shapes do not match the blocks of rows.")
-        if backend := self._whole(left, right, in_float32):
+        if backend := self.laid_out(left, right, in_float32):
             return backend.multiply(by_right, by_left, symmetric)
         tiles = self.tiles(left, right, symmetric, in_float32)
         return multiply_tiles(tiles, rows, by_right, by_left, symmetric)
@@ -224,7 +224,7 @@ class SummedKernel:
         """K' diag(weights) (K by_right + offsets) for K(left, right), whose values are computed once."""
         if len(by_right) != _count(right) or weights.shape != (_count(left),):
             raise ValueError("The vectors' shapes do not match the blocks of rows.")
-        if by_right.shape[1] <= FEW_VECTORS and (backend := self._whole(left, right, in_float32)):
+        if by_right.shape[1] <= FEW_VECTORS and (backend := self.laid_out(left, right, in_float32)):
             return backend.normal(by_right, offsets, weights)
         return normal_of_strips(self.strips(left, right, strip_rows, in_float32), by_right, offsets, weights)
 

@@ -22,7 +22,7 @@ from rkmflow.operator.caching import ROOM_SHARE, CachePlan, plan_cache
 from rkmflow.operator.features import Basis, BlockedFeatures
 from rkmflow.operator.offloaded import product_cost
 from rkmflow.operator.on_rows import RowOperator
-from rkmflow.operator.pairs import Pair, combine, length
+from rkmflow.operator.pairs import Layout, Pair, combine, length
 from rkmflow.operator.prepared import ready
 from rkmflow.rows.blocks import Block, cut, spans
 from rkmflow.rows.store import RowStore
@@ -39,7 +39,9 @@ ONE_TASK = 1e7
 """Nanoseconds of a whole product under which it is not shared out."""
 SHARED_BLOCK_ROWS, FEWEST_BLOCKS, MOST_BLOCKS = 2800, 4, 32
 """A product is shared out in blocks of about this size, or down to half of it for many threads."""
-PAIRS_PER_THREAD = 4
+PAIRS_PER_THREAD = 3
+FEWEST_TO_LAY_OUT, LAYOUT_SHARE = 3, 0.4
+"""From so many products the pairs' layouts are held, in up to this share of the budget's room."""
 SHOWN_WORK = 8e9
 """Nanoseconds of a pass from which it shows its progress."""
 
@@ -93,6 +95,8 @@ class KernelOperator(RowOperator):
         self.rounded = False
         """Whether tiles are in float32."""
         self.cached: dict[tuple[int, int], Held] = {}
+        self._layouts: dict[tuple[int, int], Layout] = {}
+        """By a pair's first row and first column."""
 
     @cached_property
     def blocks(self) -> list[Ref]:
@@ -104,6 +108,7 @@ class KernelOperator(RowOperator):
         twin = copy.copy(self)
         twin.rounded = True
         twin.cached = {}
+        twin._layouts = {}
         twin.blocks = self.blocks
         return twin
 
@@ -168,7 +173,18 @@ class KernelOperator(RowOperator):
         return share * reading + (1 - share) * self.cache_plan(count, columns).cost
 
     def cache(self, count: float = 20, columns: int = 1) -> None:
-        """Store the tiles that are more expensive to compute than to read, ahead of so many products."""
+        """Ahead of so many products, store the tiles that are worth it, and lay out the others' rows once."""
+        self._cache_tiles(count, columns)
+        if count < FEWEST_TO_LAY_OUT or self._layouts or self.workspace.engine.remote:
+            return
+        room = LAYOUT_SHARE * self.budget.room
+        for key, pair in self._pairs():
+            if key not in self.cached and pair.layout_bytes < room:
+                layout = self._layouts[pair.rows.start, pair.columns.start] = Layout()
+                self.budget.claim(layout, pair.layout_bytes, force=True)
+                room -= pair.layout_bytes
+
+    def _cache_tiles(self, count: float, columns: int) -> None:
         in_memory, on_disk, _ = self.cache_plan(count, columns)
         if self.cached or not in_memory + on_disk:
             return
@@ -191,9 +207,11 @@ class KernelOperator(RowOperator):
         for wave in progress("kernel tiles", spans(len(refs), 32 * self.workspace.engine.slots)):
             self.workspace.engine.hold(refs[wave])
         self.cached = cached
+        self._layouts = {}
 
     def release(self) -> None:
         self.cached = {}
+        self._layouts = {}
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         product = np.zeros(vectors.shape)
@@ -203,10 +221,14 @@ class KernelOperator(RowOperator):
         return product
 
     def _add_product(self, vectors: np.ndarray, product: np.ndarray) -> None:
-        for pair, (onto_rows, onto_columns) in self._each_pair(
-            lambda pair: partial(pair.multiply, by_left=vectors[pair.rows], by_right=vectors[pair.columns]),
-            2 * vectors[self.spans[-1]].nbytes + 1,
-        ):
+        def task(pair: Pair) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
+            by_left, by_right = vectors[pair.rows], vectors[pair.columns]
+            layout = self._layouts.get((pair.rows.start, pair.columns.start))
+            if layout is None:
+                return partial(pair.multiply, by_left=by_left, by_right=by_right)
+            return partial(pair.multiply_again, by_left=by_left, by_right=by_right, layout=layout)
+
+        for pair, (onto_rows, onto_columns) in self._each_pair(task, 2 * vectors[self.spans[-1]].nbytes + 1):
             product[pair.rows] += onto_rows
             product[pair.columns] += onto_columns
 

@@ -81,7 +81,7 @@ def _budget_for(count: int, rows: RowStore, budget: Budget) -> float:
 def most_centres(wanted: int, rows: RowStore, budget: Budget) -> int:
     """``wanted``, or as many centres as the budget can hold."""
     return bisect_right(
-        range(1, wanted + 1), budget.total, key=lambda count: _budget_for(count, rows, budget)
+        range(1, wanted + 1), float(budget.total), key=lambda count: _budget_for(count, rows, budget)
     )
 
 

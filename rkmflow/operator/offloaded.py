@@ -15,7 +15,7 @@ from rkmflow.rows.blocks import Block
 from rkmflow.runtime.device import has_card, refusal
 from rkmflow.runtime.workspace import Workspace
 
-CARD_SPEEDUP = 300
+CARD_SPEEDUP = 200
 """About how many cores it takes to match one card's float64 kernel values."""
 WORTH_SENDING = 2e7
 """Nanoseconds of one core from which a product repays the trip to the card."""

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rkmflow.kernels.backend import Backend
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import REDUCERS, Reduction, TileFunction, slices
-from rkmflow.operator.prepared import ready
+from rkmflow.operator.prepared import prepared_bytes, ready
 from rkmflow.rows.blocks import Block, cut
 
 STRIP, SMALL_PRODUCT, SHORT_SUM = 32, 1e6, 64
 EXPENSIVE_VALUE = 20.0
 """Nanoseconds per kernel value from which float32 products are made as exact as they can be."""
+LAYOUT_EXTRA, LAYOUT_BUFFERS = 64, 2**17
+"""Bytes for each row's norms, and for the loop's strips."""
 
 Tile = tuple[slice, slice, np.ndarray]
 PairData = Block | np.ndarray
@@ -48,6 +51,14 @@ def combine(totals: dict[int, np.ndarray], start: int, result: np.ndarray, how: 
     totals[start] = REDUCERS[how](totals[start], result) if start in totals else result
 
 
+@dataclass(eq=False)
+class Layout:
+    """A pair's rows as the compiled loop reads them. Making them holds the GIL, and the loop does not."""
+
+    backend: Backend | None = None
+    tried: bool = False
+
+
 @dataclass
 class Pair:
     """``K[rows, columns]``, which stands for its mirror image too."""
@@ -68,9 +79,15 @@ class Pair:
 
     @property
     def packed_bytes(self) -> int:
-        return (4 if self.in_float32 else 8) * sum(length(i) * length(j) for i, j in self._layout())
+        return (4 if self.in_float32 else 8) * sum(length(i) * length(j) for i, j in self._tile_places())
 
-    def _layout(self) -> list[tuple[slice, slice]]:
+    @property
+    def layout_bytes(self) -> float:
+        """About the size of a :class:`Layout`."""
+        row_bytes = (prepared_bytes(self.kernel) + LAYOUT_EXTRA) / (2 if self.in_float32 else 1)
+        return row_bytes * (length(self.rows) + length(self.columns)) + LAYOUT_BUFFERS
+
+    def _tile_places(self) -> list[tuple[slice, slice]]:
         return self.kernel.layout(length(self.rows), length(self.columns), self.symmetric)
 
     def _sides(self, data: Sequence[PairData]) -> tuple[Block, Block]:
@@ -84,7 +101,7 @@ class Pair:
 
     def _unpack(self, packed: np.ndarray) -> Iterator[Tile]:
         start = 0
-        for i, j in self._layout():
+        for i, j in self._tile_places():
             stop = start + length(i) * length(j)
             yield i, j, packed[start:stop].reshape(length(i), -1)
             start = stop
@@ -105,6 +122,17 @@ class Pair:
         if isinstance(data[0], np.ndarray):
             return self._multiply_cached(data[0], by_left, by_right)
         return self.kernel.multiply(*self._sides(data), by_right, by_left, self.symmetric, self.in_float32)
+
+    def multiply_again(
+        self, *data: PairData, by_left: np.ndarray, by_right: np.ndarray, layout: Layout
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As :meth:`multiply`, from rows that the first call lays out for the compiled loop."""
+        if not layout.tried:
+            layout.backend = self.kernel.laid_out(*self._sides(data), self.in_float32)
+            layout.tried = True
+        if layout.backend is None:
+            return self.multiply(*data, by_left=by_left, by_right=by_right)
+        return layout.backend.multiply(by_right, by_left, self.symmetric)
 
     def _multiply_cached(
         self, packed: np.ndarray, by_left: np.ndarray, by_right: np.ndarray

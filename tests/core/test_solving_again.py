@@ -62,3 +62,21 @@ def test_a_small_change_takes_fewer_steps_than_a_fresh_solve(method):
     fresh = attempt.solution.report.iterations
     attempt.solve_again(system, random.lognormal(sigma=1e-4, size=N))
     assert 0 < attempt.solution.report.iterations < 0.6 * fresh
+
+
+@pytest.mark.parametrize("in_float32", [False, True])
+def test_rows_that_are_laid_out_once_give_the_same_digits(in_float32, monkeypatch):
+    random = np.random.default_rng(2)
+    rows, kernel = RowStore.of([random.normal(size=(4800, 4))]), SummedKernel([RBF()], [1.0], [4], [False])
+    operator = KernelOperator(rows, kernel, Workspace.open())
+    operator = operator.in_float32() if in_float32 else operator
+    vectors = [random.normal(size=(4800, width)) for width in (1, 3, 1)]
+    expected = [operator @ own for own in vectors]
+    operator.cache(5)
+    assert not operator.cached and np.array_equal(operator @ vectors[0], expected[0])
+    monkeypatch.setattr(SummedKernel, "laid_out", None)
+    assert all(
+        np.array_equal(operator @ own, product) for own, product in zip(vectors, expected, strict=True)
+    )
+    operator.release()
+    assert operator.budget.claimed < 200_000

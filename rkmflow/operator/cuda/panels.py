@@ -31,8 +31,8 @@ class Shape(NamedTuple):
     warps: int
 
 
-MULTIPLYING = {torch.float32: Shape(128, 16, 1), torch.float64: Shape(64, 4, 1)}
-"""One warp to a program, so that sums need no shared memory, and as many values as its registers hold."""
+MULTIPLYING = {torch.float32: Shape(128, 8, 1), torch.float64: Shape(64, 4, 1)}
+"""One warp to a program, so that sums need no shared memory, with few enough registers for many at once."""
 FILLING = {torch.float32: Shape(32, 64, 4), torch.float64: Shape(16, 64, 4)}
 INTERPRETING = Shape(PANEL, PANEL, 1)
 """The interpreter takes about as long for a large tile as for a small one."""

@@ -9,6 +9,9 @@ which is compiled in. Its columns are half the squared norm, the ordinary ones, 
 each category. ``FACTORS`` holds two numbers for each term: its weight, and that times log(2).
 """
 
+# Triton reads annotations as part of a program, and only constants have one.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 import triton
 import triton.language as tl
 

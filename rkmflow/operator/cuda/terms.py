@@ -46,7 +46,8 @@ class SparseRows:
     def to(self, dtype: torch.dtype) -> Tensor:
         rows = torch.repeat_interleave(card.tensor(np.diff(self.starts), torch.int64))
         entries = torch.stack([rows, self.columns]), self.values.to(dtype), (len(self), self.width)
-        return torch.sparse_coo_tensor(*entries, is_coalesced=True, check_invariants=False)
+        with torch.sparse.check_sparse_tensor_invariants(False):  # SciPy has sorted them
+            return torch.sparse_coo_tensor(*entries, is_coalesced=True)
 
 
 @dataclass

@@ -74,7 +74,7 @@ class Linear(Kernel):
 
     has_width = False
     origin: np.ndarray | None = None
-    record = ("origin?",)
+    record: ClassVar[tuple[str, ...]] = ("origin?",)
 
     def adapt(self, view: ViewSummary) -> None:
         # A huge offset would swamp x'z. Removing it only moves the bias of a bordered model.

@@ -99,7 +99,7 @@ class Objective:
 
 def mean_gradients(each: Sequence[Gradients], mass: float) -> Gradients:
     """The sum of the batches' gradients, for each unit of their rows' weight."""
-    return {key: sum(own[key] for own in each) / mass for key in each[0]}
+    return {key: np.sum([own[key] for own in each], axis=0) / mass for key in each[0]}
 
 
 @dataclass(eq=False)

@@ -230,7 +230,15 @@ def test_built_in_models_declare_all_that_a_run_saves(name, missing, tmp_path):
     views, y = ref.blobs(60)
     tables = [pd.DataFrame(view).add_prefix(f"view{v}_") for v, view in enumerate(views)]
     tables[0]["site"] = np.resize(["north", "south", "east"], len(y))
-    tables[0]["label"] = views[0][:, 0] + y if plugins().get("model", name).target_kind == "numbers" else y
+    amounts = np.exp(views[0][:, 0] + y)
+    labels = {
+        "numbers": {"label": views[0][:, 0] + y},
+        "counts": {"label": amounts},
+        "survival": {"months": amounts, "event": y},
+        "labels": {"fever": y, "cough": views[0][:, 0] > 0},
+    }.get(plugins().get("model", name).target_kind, {"label": y})
+    tables[0] = tables[0].assign(**labels)
+    label = list(labels) if len(labels) > 1 else "label"
     if missing:
         tables[1][:10] = np.nan
     model = plugins().get("model", name)()
@@ -238,7 +246,7 @@ def test_built_in_models_declare_all_that_a_run_saves(name, missing, tmp_path):
     model.set_params(**{key: value for key, value in small.items() if key in model.get_params()})
     if name in ("mvrkm", "regressor"):
         model.set_params(kernel="learned")
-    run = train(tables, label="label", model=model, search="none", importance=False)
+    run = train(tables, label=label, model=model, search="none", importance=False)
     run.model.save(tmp_path / "m.rkm")
     with zipfile.ZipFile(tmp_path / "m.rkm") as archive:
         assert not list(undeclared_in(json.loads(archive.read("manifest.json"))))

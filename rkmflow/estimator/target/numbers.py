@@ -1,7 +1,7 @@
 """The target of numbers."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,7 +28,7 @@ class NumberTarget(Target):
 
     kind = "numbers"
     task = "regression"
-    metrics = ("r2", "rmse", "mae", "coverage")
+    metrics: ClassVar[tuple[str, ...]] = ("r2", "rmse", "mae", "coverage")
     baseline = "always answering the mean"
     scorer = "r2"
 

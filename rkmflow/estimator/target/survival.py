@@ -41,7 +41,7 @@ class SurvivalTarget(Target):
 
     @classmethod
     def read(cls, y: ArrayLike | None) -> Self:
-        return cls(*survival_array(y).T)
+        return cls(*survival_array(np.asarray(y)).T)
 
     def __len__(self) -> int:
         return len(self.time)

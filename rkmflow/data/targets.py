@@ -24,9 +24,12 @@ _EVENT = re.compile(
     rf"(overall )?({_ENDPOINT})? ?(status|event)|(is )?(death|dead|died|deceased|relapse|recurrence|cens\w*)|"
     "os|fu?stat"
 )
-_COUNT = re.compile(r"^(n|no|num|number) \w|\b(counts?|cnt|visits|claims|admissions|accidents|children)\b")
+_COUNT = re.compile(
+    r"^(n(?! stage)|no of|num|number) \w|\b(counts?|cnt|visits|claims|admissions|accidents|children)\b"
+)
 _CLASS = re.compile(
-    r"\b(class(es)?|label|category|type|group|grade|stage|rating|quality|level|code|diagnosis)\b"
+    r"\b(class(es)?|label|category|type|group|grade|stage|rating|quality|level|code|diagnosis|"
+    r"stars|severity|priority|status|cluster|segment|species|topic)\b"
 )
 _MOST_STATES = 3  # of an event, as in R's 1 and 2, or with a competing risk
 _FEWEST_COUNTS, _FEWEST_BELL_SHAPED = 5, 8

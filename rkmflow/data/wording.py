@@ -91,4 +91,6 @@ def match_categories(texts: Iterable[str], known: Sequence[str]) -> list[str | N
 
 def _loose(text: str) -> str:
     text = fold(text).strip("'\"").removesuffix(".")
+    if text.isdigit():  # a spreadsheet, or pandas, drops the zeros of a code such as 02134
+        return text.lstrip("0") or "0"
     return as_text(float(text)) if _DECIMAL.fullmatch(text) else _TRUTH_VALUES.get(text, text)

@@ -21,6 +21,7 @@ from rkmflow.data.labels import match_labels
 from rkmflow.data.layout import Layout
 from rkmflow.data.preprocessing import Preprocessor
 from rkmflow.data.readers import read_dataset
+from rkmflow.data.targets import NUMERIC_TARGETS
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.views import Views, as_views
 from rkmflow.estimator.model import Model
@@ -283,6 +284,6 @@ def _needs_reading(X: RawRows) -> bool:
 
 
 def _read(X: RawRows, y: ArrayLike | None, schema: Layout) -> Dataset:
-    if y is not None:
+    if y is not None and schema.target not in NUMERIC_TARGETS:
         schema = replace(schema, text_labels=isinstance(np.asarray(y).flat[0], str))
     return read_dataset(X, labels=y, schema=schema)

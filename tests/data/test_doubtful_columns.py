@@ -51,6 +51,13 @@ def test_it_groups_the_rows_if_it_names_a_person_or_settles_the_label(name, labe
     assert (features(data), data.group_name) == (["x"], name)
 
 
+def test_an_id_of_many_values_is_a_category_if_new_rows_will_share_it():
+    table = {"MGR_ID": np.arange(N) % 70, "product_id": np.arange(N) % 60, "x": X, "label": BITS}
+    data = read(table | {"customer_id": np.arange(N) // 6}, label="label")
+    assert (features(data), data.group_name) == (["MGR_ID", "product_id", "x"], "customer_id")
+    assert read(table, label="label", drop="product_id").groups is None
+
+
 def test_a_rare_class_does_not_make_the_label_constant_within_stores():
     assert read({"store_id": STORE, "x": X, "label": np.arange(N) < 4}).groups is None
 
@@ -66,6 +73,7 @@ PRICE = np.exp(RNG.normal(size=N))
         (np.array(list("abcdefgh"))[STORE], np.where(X > 1, np.nan, 10 * STORE)),
         (PRICE, 100 * PRICE),
         (PRICE, np.log(PRICE)),
+        (PRICE, -np.log(PRICE).round(1)),
     ],
 )
 def test_a_recoded_label_is_no_feature(label, copy):
@@ -76,6 +84,18 @@ def test_a_recoded_label_is_no_feature(label, copy):
     assert features(read(table, label="price", views=[["x", "price_again"]])) == ["x", "price_again"]
 
 
+@pytest.mark.parametrize("filled", ["yes", PRICE, "2024-01-31"])
+def test_a_column_that_is_filled_in_one_class_is_no_feature(filled):
+    data = read({"x": X, "left": np.where(BITS, filled, None), "label": BITS})
+    assert data.left_out == {"left": "its blanks repeat the label"}
+
+
+def test_a_copy_of_one_of_several_label_columns_is_no_feature():
+    table = {"x": X, "os_days": (30 * PRICE).round(), "alive": np.where(BITS, "n", "y")}
+    data = read(table | {"os_months": PRICE, "os_status": BITS}, label=["os_months", "os_status"])
+    assert features(data) == ["x"]
+
+
 def test_a_copy_is_found_in_a_file_of_another_order():
     first = pd.DataFrame({"id": np.arange(N) + 500, "x": X, "label": BITS})
     second = first.assign(alive=np.where(BITS, "y", "n"), z=X**2)[["id", "alive", "z"]][:9:-1]
@@ -83,7 +103,7 @@ def test_a_copy_is_found_in_a_file_of_another_order():
 
 
 def test_columns_that_only_predict_the_label_well_are_features():
-    table = {"x": X, "nearly": BITS ^ (np.arange(N) == 200), "ticked": np.where(BITS, "yes", None)}
+    table = {"x": X, "nearly": BITS ^ (np.arange(N) == 200), "ticked": np.where(BITS | (X > 2), "yes", None)}
     assert features(read(table | {"label": BITS})) == list(table)
     assert features(read({"x": X, "z": BITS, "target": np.exp(X)})) == ["x", "z"]
 
@@ -127,6 +147,30 @@ def test_truth_values_may_be_words_or_digits(trained, given):
     fitted = Preprocessor().fit(data := read_dataset(table))
     new = read_dataset(table.astype({"flag": given}), schema=fitted.schema)
     assert_array_equal(fitted.transform(new)[0], fitted.transform(data)[0])
+
+
+@pytest.mark.parametrize(
+    ("spellings", "n_levels"),
+    [
+        (["Bath", "BATH", "bath", "St Ives", "st ives", "Oz", "OZ"], 3),
+        (["AA", "Aa", "aa"], 3),
+        (["AABB", "AaBb", "aabb"], 3),
+    ],
+)
+def test_levels_that_differ_in_case_are_one_unless_case_has_a_meaning(spellings, n_levels):
+    [view] = Preprocessor().fit_transform(pd.DataFrame({"town": spellings * 3}))
+    assert view.shape[1] == len(np.unique(view, axis=0)) == n_levels
+
+
+def test_a_code_is_known_without_its_leading_zeros():
+    fitted = Preprocessor().fit(pd.DataFrame({"zip": ["02134", "10001"] * 2}))
+    assert fitted.transform(pd.DataFrame({"zip": [2134]}))[0].tolist() == [[1, 0]]
+
+
+def test_amounts_are_scored_as_they_were_written():
+    table = pd.DataFrame({"x": X, "price": [f"${value:,.2f}" for value in 1000 + 100 * X + BITS]})[:60]
+    model = train(table, label="price", search="none", evaluate="none", importance=False).model
+    assert model.score(table[:9], table.price[:9]) > 0.5
 
 
 def test_calls_between_the_samples_are_no_samples():

@@ -68,6 +68,11 @@ def test_a_follow_up_time_is_no_feature_without_asking(time, event):
     assert read_dataset(table.rename(columns={event: "bought"}), label="bought").widths == [3]
 
 
+def test_the_status_of_a_loan_is_no_event():
+    table = X.assign(duration=TIME, status=np.where(EVENT, "good", "bad"))
+    assert read_dataset(table, label="status").widths == [3]
+
+
 POISSON = RNG.poisson(1.1, N)
 
 
@@ -79,6 +84,9 @@ POISSON = RNG.poisson(1.1, N)
         ({"weeks": TIME, "arrest": EVENT}, "survival"),
         ({"p": TIME, "q": POISSON}, "numbers"),
         ({"hospital": POISSON}, "counts"),
+        ({"N_stage": POISSON}, "classes"),
+        ({"severity": POISSON}, "classes"),
+        ({"no_show": POISSON % 3}, "classes"),
         ({"y": RNG.poisson(4, N)}, "counts"),
         ({"n_rooms": RNG.integers(1, 6, N)}, "counts"),
         ({"class": POISSON}, "classes"),

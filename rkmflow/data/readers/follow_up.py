@@ -5,8 +5,9 @@ from rkmflow.data.readers.file_labels import read_labels
 from rkmflow.data.readers.opening import DataFile, with_role
 from rkmflow.data.readers.options import Options
 from rkmflow.data.targets import names_event, names_follow_up
-from rkmflow.data.wording import option
+from rkmflow.data.wording import option, words
 from rkmflow.errors import InputError
+from rkmflow.rows.events import as_flags
 from rkmflow.rows.schema import Kind
 
 
@@ -16,7 +17,7 @@ def check_follow_up(files: list[DataFile], options: Options) -> None:
     if labelled is None or options.target not in ("auto", "classes"):
         return
     event = str(labelled.layout.label)
-    if not names_event(event.removeprefix("obs/")) or not _has_two_values(labelled):
+    if not names_event(event.removeprefix("obs/")) or not _holds_events(labelled, event):
         return
     for file in with_role(files, "views"):
         for name, kind, *_ in (column for view in file.layout.views for column in view.schema or ()):
@@ -36,6 +37,11 @@ def check_follow_up(files: list[DataFile], options: Options) -> None:
             file.notes.append(f"{danger} ({survival} predicts survival)")
 
 
-def _has_two_values(file: DataFile) -> bool:
+def _holds_events(file: DataFile, name: str) -> bool:
+    """Whether the labels take two values. A plain "status" in other words, such as a loan's, is no event."""
     labels = read_labels(file)
-    return labels is not None and labels.ndim == 1 and len(class_counts(labels[~unlabelled(labels)])[0]) == 2
+    if labels is None or labels.ndim > 1:
+        return False
+    values = class_counts(labels[~unlabelled(labels)])[0]
+    are_other_words = values.dtype.kind == "U" and all(as_flags([value]) is None for value in values)
+    return len(values) == 2 and not (words(name) == "status" and are_other_words)

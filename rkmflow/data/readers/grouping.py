@@ -18,20 +18,32 @@ _NEARLY_CONSTANT = 0.05  # how often labels differ within an id, as a share of h
 
 
 def settle_repeating_ids(files: list[DataFile], labels: np.ndarray | None, *, find_groups: bool) -> None:
-    """Make categories of ids such as a store's. Of the rest, a person's groups the rows, or the finest."""
+    """Make categories of ids such as a store's. Of the rest, a person's groups the rows, or the finest.
+
+    Once the rows are grouped, further ids are categories too, as the products are that customers buy.
+    """
     candidates = []
     for file, table in with_tables(files):
         for name in _repeating_ids(file, table):
             count = table.levels(name).distinct
-            if _is_category(file, table, name, labels):
-                del file.left_out[name]
-                table.kinds[name] = Kind.CATEGORY
+            is_lasting = table.declares_categories(name) or names.is_place(name) or names.is_partner(name)
+            if _is_category(file, table, name, labels, may_be_many=is_lasting):
+                _make_category(file, table, name)
             elif count >= _FEWEST_GROUPS:
-                candidates.append((names.identifies_person(name), count, file, name))
+                candidates.append((names.identifies_person(name), count, file, table, name))
+    candidates.sort(key=lambda candidate: candidate[:2], reverse=True)
     if candidates and find_groups:
-        *_, file, name = max(candidates, key=lambda candidate: candidate[:2])
+        *_, file, _, name = candidates.pop(0)
         file.layout.groups = name
         file.left_out[name] = GROUPS
+    for *_, file, table, name in candidates:
+        if _is_category(file, table, name, labels, may_be_many=True):
+            _make_category(file, table, name)
+
+
+def _make_category(file: DataFile, table: RawTable, name: str) -> None:
+    del file.left_out[name]
+    table.kinds[name] = Kind.CATEGORY
 
 
 def _repeating_ids(file: DataFile, table: RawTable) -> list[str]:
@@ -42,14 +54,15 @@ def _repeating_ids(file: DataFile, table: RawTable) -> list[str]:
     return [name for name in ids if table.levels(name).distinct < len(table.levels(name).present)]
 
 
-def _is_category(file: DataFile, table: RawTable, name: str, labels: np.ndarray | None) -> bool:
+def _is_category(
+    file: DataFile, table: RawTable, name: str, labels: np.ndarray | None, *, may_be_many: bool
+) -> bool:
     """Whether new rows will have the same ids, and the model may therefore learn about each."""
     if file.role != "views" or name == file.layout.id or names.identifies_person(name):
         return False
     column = table.levels(name)
     n_rows = len(column.present)
-    declared = table.declares_categories(name) or names.is_place(name)
-    if column.distinct > (n_rows / 2 if declared else _FEW_VALUES * math.sqrt(n_rows)):
+    if column.distinct > (n_rows / 2 if may_be_many else _FEW_VALUES * math.sqrt(n_rows)):
         return False
     own_labels = file.in_own_order(labels)
     return own_labels is None or not _constant_within(column.values, own_labels)

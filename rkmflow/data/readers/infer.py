@@ -92,7 +92,7 @@ def _compare_with_labels(files: list[DataFile], options: Options) -> int | None:
     if labelled is None or own_labels is None:
         return None
     for file, table in with_tables(with_role(files, "views")):
-        set_aside_copies(file, table, labels, str(labelled.layout.label))
+        set_aside_copies(file, table, labels, list(map(str, as_list(labelled.layout.label))))
     return len(own_labels)
 
 

@@ -1,8 +1,11 @@
 """Columns that are the label over again, perhaps recoded. As features they would give the answer away."""
 
+from collections.abc import Sequence
+from itertools import cycle
+
 import numpy as np
 
-from rkmflow.data.labels import same_classes, same_labels, unlabelled
+from rkmflow.data.labels import FEW_CLASSES, same_classes, same_labels, unlabelled
 from rkmflow.data.readers import names
 from rkmflow.data.readers.label_columns import classes_of, repeats
 from rkmflow.data.readers.opening import DataFile
@@ -10,15 +13,38 @@ from rkmflow.data.readers.table import RawTable
 
 _ENOUGH_ROWS = 30  # in fewer, a true feature can agree with the label throughout
 _FIRST_ROWS = 100  # these rule out nearly every column, at little cost
+_FEWEST_IN_CLASS = 5  # fewer can be the blank rows by chance
+_REPEATS = "it repeats the label"
 _LINEAR = 1 - 1e-9  # the correlation of a column with itself in other units
 
 
-def set_aside_copies(file: DataFile, table: RawTable, labels: np.ndarray | None, label_name: str) -> None:
-    """Leave out the copies. In a table with no label yet, the first one is taken as its label."""
+def set_aside_copies(
+    file: DataFile, table: RawTable, labels: np.ndarray | None, label_names: Sequence[str]
+) -> None:
+    """Leave out the copies of each label column. A table with no label yet takes the first as its own."""
     labels = file.in_own_order(labels)
-    if labels is None or labels.ndim > 1:
+    if labels is None:
         return
-    features = [name for name in file.features if not table.is_nested(name)]
+    if labels.ndim == 1:
+        _set_aside_expected(file, table, labels)
+    if table.n_rows < _ENOUGH_ROWS:
+        return
+    columns = labels.reshape(len(labels), -1).T
+    for own, label_name in zip(columns, cycle(label_names)):
+        for name in _plain_features(file, table):
+            if _is_recoded(table, name, own) or _follows_in_order(table, name, own, label_name):
+                file.left_out[name] = _REPEATS
+            elif _is_blank_in_one_class(table, name, own):
+                file.left_out[name] = "its blanks repeat the label"
+
+
+def _plain_features(file: DataFile, table: RawTable) -> list[str]:
+    return [name for name in file.features if not table.is_nested(name)]
+
+
+def _set_aside_expected(file: DataFile, table: RawTable, labels: np.ndarray) -> None:
+    """The copies that are named like a label, or stand where one would. They need no minimum of rows."""
+    features = _plain_features(file, table)
     expected = {name for name in features if names.suggests_label(name) or name == f"{file.layout.label}.1"}
     ends = set() if file.layout.label else {*features[:1], *features[-1:]}
     for name in features:
@@ -28,37 +54,71 @@ def set_aside_copies(file: DataFile, table: RawTable, labels: np.ndarray | None,
             is_its_label = name in ends and same_labels(table.column(name).as_array(), labels)
         if is_its_label and not file.layout.label:
             file.layout.label = name
-        elif is_its_label or _is_recoded(table, name, labels, label_name):
-            file.left_out[name] = "it repeats the label"
+        elif is_its_label:
+            file.left_out[name] = _REPEATS
 
 
-def _is_recoded(table: RawTable, name: str, labels: np.ndarray, label_name: str) -> bool:
+def _is_recoded(table: RawTable, name: str, labels: np.ndarray) -> bool:
     """Whether a column has the label's classes under other names, or its numbers on another scale."""
-    first_values = table.sample(name).values[:_FIRST_ROWS]
-    if table.n_rows < _ENOUGH_ROWS or not _may_be_copy(first_values, labels[: len(first_values)]):
+    if not _may_be_copy(*_first_rows(table, name, labels)):
         return False
     column = table.column(name)
-    known = ~np.isnan(column.values) & ~unlabelled(labels)
-    values, labels = column.values[known], labels[known]
+    values, labels = _known(column.values, labels)
     if len(values) < _ENOUGH_ROWS or len(np.unique(values)) < 2 or not same_classes(values, labels):
         return False
     if classes_of(table, name):
         return True
     if column.is_text or labels.dtype.kind not in "iuf":
         return False
-    if names.share_a_word(name, label_name):  # as log_price and price do: then the same order is enough
-        values, labels = (np.unique(each, return_inverse=True)[1] for each in (values, labels))
     return bool(abs(np.corrcoef(values, labels)[0, 1]) > _LINEAR)
 
 
 def _may_be_copy(values: np.ndarray, labels: np.ndarray) -> bool:
     """Whether these few rows leave it possible that the values are the labels recoded."""
-    known = ~np.isnan(values) & ~unlabelled(labels)
-    values, labels = values[known], labels[known]
     n_values = len(set(values.tolist()))
     if n_values != len(set(labels.tolist())):
         return False
     if n_values <= max(len(values) / 2, 2):
         return True
-    steps = np.sign(np.diff(values[np.argsort(labels)]))  # measurements must rise or fall with the label
-    return labels.dtype.kind == "U" or not ((steps > 0).any() and (steps < 0).any())
+    return labels.dtype.kind == "U" or _is_monotonic(values, labels)  # as measurements must be
+
+
+def _follows_in_order(table: RawTable, name: str, labels: np.ndarray, label_name: str) -> bool:
+    """Whether a column of a related name only rises or only falls with a numeric label, as log_price does.
+
+    Ties are allowed, since either may have been rounded.
+    """
+    if labels.dtype.kind not in "iuf" or not names.share_a_word(name, label_name):
+        return False
+    if table.sample(name).is_text or not _is_monotonic(*_first_rows(table, name, labels)):
+        return False
+    values, labels = _known(table.column(name).values, labels)
+    if len(values) < _ENOUGH_ROWS or np.ptp(values) == 0:
+        return False
+    # An honest measurement may well put a few classes in order.
+    return len(np.unique(labels)) > FEW_CLASSES and _is_monotonic(values, labels)
+
+
+def _is_monotonic(values: np.ndarray, labels: np.ndarray) -> bool:
+    return any((np.diff(each[np.lexsort((each, labels))]) >= 0).all() for each in (values, -values))
+
+
+def _is_blank_in_one_class(table: RawTable, name: str, labels: np.ndarray) -> bool:
+    """Whether a column is filled for just one of two classes, as a date of death is."""
+    first_blanks = np.isnan(table.sample(name).values[:_FIRST_ROWS])
+    if not same_classes(first_blanks, labels[: len(first_blanks)]):
+        return False
+    blanks = np.isnan(table.column(name).values)
+    sizes = np.bincount(blanks[~unlabelled(labels)], minlength=2)
+    return sizes.min() >= _FEWEST_IN_CLASS and same_classes(blanks, labels)
+
+
+def _first_rows(table: RawTable, name: str, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values = table.sample(name).values[:_FIRST_ROWS]
+    return _known(values, labels[: len(values)])
+
+
+def _known(values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have both."""
+    known = ~np.isnan(values) & ~unlabelled(labels)
+    return values[known], labels[known]

@@ -31,6 +31,7 @@ _PERSON_ID = re.compile(
     rf"\b({_PERSON}|{_OTHER_PERSON}) ?(id|identifier|uuid|guid)$|^id ({_PERSON})$|^[ug]*id$"
 )
 _PLACE = re.compile(f"(store|shop|branch|outlet|warehouse|depot|dept|department){_SUFFIX}")
+_PARTNER = re.compile(f"(manager|mgr|supervisor|seller|vendor|supplier|merchant|brand){_SUFFIX}")
 _POSTAL_CODE = re.compile(r"\b(zip|(zip|post|postal|pin) ?code|plz)5?$")
 _PERSONAL = re.compile(
     f"(sur|first|last|full|given|family|{_PERSON}|employee|student|passenger)name|"
@@ -101,6 +102,11 @@ def identifies_person(name: str) -> bool:
 def is_place(name: str) -> bool:
     """A name for a store or a branch, whose number is a category."""
     return bool(_PLACE.fullmatch(letters(name)))
+
+
+def is_partner(name: str) -> bool:
+    """A name for a supplier, a manager or the like, whom new rows will share with the old."""
+    return bool(_PARTNER.fullmatch(letters(name)))
 
 
 def is_postal_code(name: str) -> bool:

@@ -14,6 +14,7 @@ from rkmflow.rows.schema import Kind
 
 _FEWEST_GROUPS = 4
 _FEW_VALUES = 2  # times the square root of the number of rows: 20 in 100 rows, 200 in 10,000
+_FEWEST_ROWS = 4  # for each value, on average
 _NEARLY_CONSTANT = 0.05  # how often labels differ within an id, as a share of how often any two do
 
 
@@ -27,7 +28,8 @@ def settle_repeating_ids(files: list[DataFile], labels: np.ndarray | None, *, fi
         for name in _repeating_ids(file, table):
             count = table.levels(name).distinct
             is_lasting = table.declares_categories(name) or names.is_place(name) or names.is_partner(name)
-            if _is_category(file, table, name, labels, may_be_many=is_lasting):
+            most = table.n_rows / 2 if is_lasting else _FEW_VALUES * math.sqrt(table.n_rows)
+            if count <= most and _may_be_category(file, table, name, labels):
                 _make_category(file, table, name)
             elif count >= _FEWEST_GROUPS:
                 candidates.append((names.identifies_person(name), count, file, table, name))
@@ -36,8 +38,8 @@ def settle_repeating_ids(files: list[DataFile], labels: np.ndarray | None, *, fi
         *_, file, _, name = candidates.pop(0)
         file.layout.groups = name
         file.left_out[name] = GROUPS
-    for *_, file, table, name in candidates:
-        if _is_category(file, table, name, labels, may_be_many=True):
+    for _, count, file, table, name in candidates:
+        if count * _FEWEST_ROWS <= table.n_rows and _may_be_category(file, table, name, labels):
             _make_category(file, table, name)
 
 
@@ -54,18 +56,12 @@ def _repeating_ids(file: DataFile, table: RawTable) -> list[str]:
     return [name for name in ids if table.levels(name).distinct < len(table.levels(name).present)]
 
 
-def _is_category(
-    file: DataFile, table: RawTable, name: str, labels: np.ndarray | None, *, may_be_many: bool
-) -> bool:
-    """Whether new rows will have the same ids, and the model may therefore learn about each."""
+def _may_be_category(file: DataFile, table: RawTable, name: str, labels: np.ndarray | None) -> bool:
+    """Whether a model may learn about each id: it is no person's, and does not settle the label."""
     if file.role != "views" or name == file.layout.id or names.identifies_person(name):
         return False
-    column = table.levels(name)
-    n_rows = len(column.present)
-    if column.distinct > (n_rows / 2 if may_be_many else _FEW_VALUES * math.sqrt(n_rows)):
-        return False
     own_labels = file.in_own_order(labels)
-    return own_labels is None or not _constant_within(column.values, own_labels)
+    return own_labels is None or not _constant_within(table.levels(name).values, own_labels)
 
 
 def _constant_within(ids: np.ndarray, labels: np.ndarray) -> bool:

@@ -172,8 +172,12 @@ class BlendModel(Model):
         """The blend's own held-out values, which ``learn`` sets and a model file leaves out."""
         return None
 
-    def leave_one_out(self, data: TrainingData) -> HeldOut | None:
-        return self._machine().held_out_
+    def held_out_decisions(self, data: TrainingData) -> HeldOut:
+        """Those that weighed the members. Their splits keep time order, so they serve for any data."""
+        found = self._machine().held_out_
+        if found is None:
+            return super().held_out_decisions(data)
+        return HeldOut(found.rows, self.shape_values(found.values))
 
     def _conversions(self, member: Model, data: TrainingData) -> list[Conversion | None]:
         """For each view, how this member gets plain numbers, if another one is given raw columns."""

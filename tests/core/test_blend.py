@@ -99,3 +99,12 @@ def test_bad_members_are_refused(models, message):
 def test_with_no_row_to_hold_out_the_members_count_alike():
     model = Blend([MvRKM(), KNeighborsClassifier(1)]).fit(np.eye(3), list("abc"))
     assert model.member_weights_.tolist() == [0.5, 0.5] and model.predict(np.eye(3)).tolist() == list("abc")
+
+
+def test_in_time_order_it_is_not_fitted_again_for_its_intervals(monkeypatch):
+    fits, learn = [], blend.BlendModel.learn
+    monkeypatch.setattr(blend.BlendModel, "learn", lambda *given: fits.append(learn(*given)))
+    table = pd.DataFrame({"day": np.arange(90.0) / 2, "x": X[:90, 0], "y": X[:90].sum(axis=1)})
+    options = {"time": "day", "search": "none", "evaluate": "none", "importance": False}
+    model = rkmflow.train(table, label="y", model=Blend([LinearRegressor()]), **options).model
+    assert len(fits) == 1 and np.isfinite(model.predict_interval(table[:2])).all()

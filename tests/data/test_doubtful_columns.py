@@ -84,10 +84,9 @@ def test_a_recoded_label_is_no_feature(label, copy):
     assert features(read(table, label="price", views=[["x", "price_again"]])) == ["x", "price_again"]
 
 
-@pytest.mark.parametrize("filled", ["yes", PRICE, "2024-01-31"])
-def test_a_column_that_is_filled_in_one_class_is_no_feature(filled):
-    data = read({"x": X, "left": np.where(BITS, filled, None), "label": BITS})
-    assert data.left_out == {"left": "its blanks repeat the label"}
+def test_a_date_that_only_one_class_has_is_no_feature():
+    data = read({"x": X, "left": np.where(BITS, "2024-01-31", None), "label": BITS})
+    assert data.left_out == {"left": "it is the date of the outcome"}
 
 
 def test_a_copy_of_one_of_several_label_columns_is_no_feature():
@@ -103,7 +102,7 @@ def test_a_copy_is_found_in_a_file_of_another_order():
 
 
 def test_columns_that_only_predict_the_label_well_are_features():
-    table = {"x": X, "nearly": BITS ^ (np.arange(N) == 200), "ticked": np.where(BITS | (X > 2), "yes", None)}
+    table = {"x": X, "nearly": BITS ^ (np.arange(N) == 200), "ticked": np.where(BITS, "yes", None)}
     assert features(read(table | {"label": BITS})) == list(table)
     assert features(read({"x": X, "z": BITS, "target": np.exp(X)})) == ["x", "z"]
 

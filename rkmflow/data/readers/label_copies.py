@@ -10,6 +10,7 @@ from rkmflow.data.readers import names
 from rkmflow.data.readers.label_columns import classes_of, repeats
 from rkmflow.data.readers.opening import DataFile
 from rkmflow.data.readers.table import RawTable
+from rkmflow.rows.schema import Kind
 
 _ENOUGH_ROWS = 30  # in fewer, a true feature can agree with the label throughout
 _FIRST_ROWS = 100  # these rule out nearly every column, at little cost
@@ -34,8 +35,8 @@ def set_aside_copies(
         for name in _plain_features(file, table):
             if _is_recoded(table, name, own) or _follows_in_order(table, name, own, label_name):
                 file.left_out[name] = _REPEATS
-            elif _is_blank_in_one_class(table, name, own):
-                file.left_out[name] = "its blanks repeat the label"
+            elif _dates_one_class(table, name, own):
+                file.left_out[name] = "it is the date of the outcome"
 
 
 def _plain_features(file: DataFile, table: RawTable) -> list[str]:
@@ -103,10 +104,9 @@ def _is_monotonic(values: np.ndarray, labels: np.ndarray) -> bool:
     return any((np.diff(each[np.lexsort((each, labels))]) >= 0).all() for each in (values, -values))
 
 
-def _is_blank_in_one_class(table: RawTable, name: str, labels: np.ndarray) -> bool:
-    """Whether a column is filled for just one of two classes, as a date of death is."""
-    first_blanks = np.isnan(table.sample(name).values[:_FIRST_ROWS])
-    if not same_classes(first_blanks, labels[: len(first_blanks)]):
+def _dates_one_class(table: RawTable, name: str, labels: np.ndarray) -> bool:
+    """Whether a column has a date for just one of two classes, as a date of death does."""
+    if table.sample(name).kind is not Kind.DATE:
         return False
     blanks = np.isnan(table.column(name).values)
     sizes = np.bincount(blanks[~unlabelled(labels)], minlength=2)

@@ -13,11 +13,11 @@ from rkmflow.kernels.base import Kernel
 from rkmflow.learning.kernel import Learned
 from rkmflow.learning.sample import Sample, variances_within
 from rkmflow.learning.terms import RankTerm
-from rkmflow.rows.hashes import block_hashes
+from rkmflow.rows.hashes import block_hashes, joined_hashes
 
 FEW_COPIES, MANY_COPIES = 0.02, 0.1
 """Between these shares of the rows the term fades in, so that folds and the final fit get alike ones."""
-MOST_AGREEMENT = 0.8
+MOST_AGREEMENT = 0.55
 """The largest share of the noise that copies are taken to have in common."""
 NARROW_SCALE = 1e3
 """With this scale on every column, rows that differ at all are unrelated."""
@@ -33,7 +33,9 @@ def with_copy_term(
     kernel = kernels[0]
     if len(kernels) > 1 or not isinstance(kernel, Learned) or not _ranks_every_column(kernel):
         return kernels, rho
-    _, codes, counts = np.unique(block_hashes(sample.views[0]), return_inverse=True, return_counts=True)
+    # Rows of different groups that are equal by chance were not kept apart, so the kernel already fits them.
+    hashes = joined_hashes([block_hashes(sample.views[0]), sample.groups.astype(np.uint64)])
+    _, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
     presence = np.interp(1 - len(counts) / len(codes), [FEW_COPIES, MANY_COPIES], [0, 1])
     if not presence:
         return kernels, rho

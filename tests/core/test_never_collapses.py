@@ -128,6 +128,14 @@ def test_rows_that_recur_are_recalled_and_new_rows_lose_nothing(kind):
     assert with_copies.score(X[300:], y[300:]) > plain.score(X[300:], y[300:]) - 0.015
 
 
+def test_rows_that_are_equal_by_chance_get_no_term_of_their_own():
+    random = np.random.default_rng(0)
+    X = random.integers(4, size=(300, 3)).astype(float)
+    X[1], groups = X[0], np.maximum(np.arange(300), 1)
+    model = LogisticRKM(kernel="learned", probability=False).fit(X, X[:, 0] > X[:, 1], groups=groups)
+    assert len(model.kernel_.kernels[0].learned_terms) == 2
+
+
 def test_fifty_classes_of_six_rows_are_within_reach_of_a_grid():
     random = np.random.default_rng(1)
     y = np.arange(3300) % 50

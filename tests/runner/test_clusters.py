@@ -21,7 +21,7 @@ from numpy.testing import assert_allclose
 
 import dense_reference as ref
 from command import refusal, succeed
-from rkmflow import CIRKM, ClusterError, Kernel, MvRKM, RKMSearchCV, TMvRKM, load
+from rkmflow import CIRKM, ClusterError, Kernel, LogisticRKM, MvRKM, RKMSearchCV, TMvRKM, load
 from rkmflow.cli.clusters import open_cluster
 from rkmflow.operator import blocked
 from rkmflow.runtime import cluster
@@ -68,6 +68,8 @@ def test_worker_processes_agree_with_the_dense_solve(client, processes, model, s
     [
         TMvRKM(solver="nystrom", n_centres=50, tol=1e-9),
         MvRKM(kernel="laplacian", solver="cg", tol=1e-9),
+        LogisticRKM(solver="cg", tol=1e-9, probability=False),
+        LogisticRKM(solver="nystrom", n_centres=50, tol=1e-9, probability=False),
         RKMSearchCV(TMvRKM(), {"lam": [0.1, 10], "sigma": [1, 3]}),
     ],
 )

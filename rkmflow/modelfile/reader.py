@@ -1,6 +1,7 @@
 """From a JSON tree and arrays back to a fitted model."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from rkmflow.errors import ModelFileError, PluginError
 from rkmflow.modelfile import version1, version2
 from rkmflow.modelfile.archive import Archive
 from rkmflow.modelfile.narrow import Group, widened
+from rkmflow.modelfile.parts import Whole, file_chunks
 from rkmflow.modelfile.records import UNSET, Saved, State, build, framework_class, optional, take_new_names
 from rkmflow.modelfile.skops_entry import SkopsEntry
 from rkmflow.modelfile.trusted import load_estimator
 from rkmflow.registry import SAVED_KINDS, plugins
-from rkmflow.rows.blocks import matrix_bytes
+from rkmflow.rows.blocks import Matrix, matrix_bytes
 from rkmflow.rows.schema import Schema
 from rkmflow.rows.store import RowStore
 from rkmflow.rows.view import StoredView, must_spill
@@ -29,6 +31,7 @@ class Reader:
         self.archive, self.manifest, self.memory = archive, manifest, memory
         self.version = manifest["version"]
         self.budget = Budget(archive.budget)
+        self._wholes: list[Whole] = []
         self._shared: dict[int, Any] = {}
         self._shared_ids: set[int] = set()
         """Shared values are never copied, or a small file could take a great deal of memory."""
@@ -92,7 +95,7 @@ class Reader:
             case "schema":
                 return Schema.from_plain(self.decode(body))
             case "rows":
-                return RowStore([self._view(chunks) for chunks in body])
+                return RowStore([self._view(view) for view in body])
             case "random_state":
                 generator = np.random.RandomState()
                 generator.set_state(self.decode(body))
@@ -103,9 +106,21 @@ class Reader:
                 return self._skops_entry(body)
         raise ValueError(f"it has the unknown tag {tag!r}")
 
-    def _view(self, chunks: list[Any]) -> StoredView:
-        view = StoredView("csr" in chunks[0])
-        for chunk in map(self.decode, chunks):
+    def _view(self, tree: Any) -> StoredView:
+        """From its chunks, or from the places of its rows in an earlier view."""
+        if isinstance(tree, list):
+            self._wholes.append(Whole(self._stored("csr" in tree[0], map(self.decode, tree))))
+            return self._wholes[-1].view
+        number, places = self.decode(tree["part"])
+        self._wholes[number].check_part(places)
+        whole, places = self._wholes[number].view, places.astype(np.intp)
+        return self._stored(
+            whole.sparse, (whole.take(places[rows]) for rows in file_chunks(whole, len(places)))
+        )
+
+    def _stored(self, is_sparse: bool, chunks: Iterable[Matrix]) -> StoredView:
+        view = StoredView(is_sparse)
+        for chunk in chunks:
             view.chunks.append(spill_if(chunk, must_spill(self, matrix_bytes(chunk), self.budget)))
         return view
 

@@ -12,13 +12,14 @@ from sklearn.base import BaseEstimator
 
 from rkmflow.errors import ModelFileError
 from rkmflow.modelfile.narrow import narrowed
+from rkmflow.modelfile.parts import Whole, file_chunks
 from rkmflow.modelfile.records import UNSET, state_of, undeclared
 from rkmflow.modelfile.trusted import FRAMEWORK, SKOPS_TYPES
 from rkmflow.registry import SAVED_KINDS, plugins
-from rkmflow.rows.blocks import Matrix, spans
+from rkmflow.rows.blocks import Matrix
 from rkmflow.rows.schema import Schema
 from rkmflow.rows.store import RowStore
-from rkmflow.rows.view import CHUNK_BYTES, StoredView
+from rkmflow.rows.view import StoredView
 
 SHARED_BYTES = 1024
 """An array or a list of texts from this size is stored once, however often the model holds it."""
@@ -30,6 +31,7 @@ class Writer:
         self.plugins: list[list[str]] = []
         self._entries = 0
         self._shared: dict[object, int] = {}
+        self._wholes: list[Whole] = []
 
     def _entry(self, suffix: str) -> tuple[str, Any]:
         self._entries += 1
@@ -97,11 +99,13 @@ class Writer:
             np.lib.format.write_array(file, array, allow_pickle=False)
         return {"array": name}
 
-    def _view(self, view: StoredView) -> list[Any]:
-        """In small chunks, so that the file can be opened within a small budget."""
-        count = view.shape[0]
-        size = max(1, int(CHUNK_BYTES / 4 * count // max(view.nbytes, 1)))
-        return [self._matrix(view.read(rows)) for rows in spans(count, size)]
+    def _view(self, view: StoredView) -> Any:
+        """Its chunks of rows, or their places in a view that was written before."""
+        for number, whole in enumerate(self._wholes):
+            if (places := whole.places_of(view)) is not None:
+                return {"part": [number, self._array(places.astype(np.min_scalar_type(places.max())))]}
+        self._wholes.append(Whole(view))
+        return [self._matrix(view.read(rows)) for rows in file_chunks(view, view.shape[0])]
 
     def _object(self, value: object, where: str) -> Any:
         kind = type(value)

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pickle
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -18,6 +19,7 @@ from rkmflow import CIRKM, RKM, ModelFileError, MvRKM, StorageError, TMvRKM, loa
 from rkmflow.modelfile import version1
 from rkmflow.modelfile.narrow import narrowed, widened
 from rkmflow.modelfile.writer import Writer
+from rkmflow.rows.blocks import matrix_bytes
 from rkmflow_weighting import ClassInformed
 
 VIEWS, Y = ref.blobs(classes=3)
@@ -289,3 +291,21 @@ def test_a_file_holds_each_column_in_its_own_type_and_nothing_twice(tmp_path):
     assert (tmp_path / "m.rkm").stat().st_size < size + values.nbytes + len(json.dumps(texts)) + 1000
     *_, again_values, again_texts = load(tmp_path / "m.rkm").notes
     assert (again_values.tolist(), again_texts) == (values.tolist(), texts)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_models_of_single_views_store_no_rows_again(form, tmp_path):
+    first, second = np.random.default_rng(0).normal(size=(2, 200, 60))
+    second[:20] = np.nan
+    views, path = [form(first), form(second)], tmp_path / "m.rkm"
+    model = MvRKM().fit(views, first[:, 0] + np.nan_to_num(second[:, 0]) > 0)
+    model.save(path)
+    assert path.stat().st_size < 1.3 * sum(map(matrix_bytes, views))
+    assert_array_equal(load(path).decision_function(views), model.decision_function(views))
+
+    places = io.BytesIO()
+    np.save(places, np.zeros(201, int))
+    text = zipfile.ZipFile(path).read("manifest.json").decode()
+    rewrite(path, entries={re.search(r'"part": \[\d+, {"array": "(.*?)"', text)[1]: places.getvalue()})
+    with pytest.raises(ModelFileError, match="too many rows"):
+        load(path)

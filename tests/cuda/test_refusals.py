@@ -22,10 +22,11 @@ def test_a_missing_extra_is_refused_before_the_data_is_read(monkeypatch):
         MvRKM(device="gpu").fit(ROWS, LABELS)
 
 
-def test_the_command_names_the_remedy(tmp_path, monkeypatch):
+@pytest.mark.parametrize("task", ["train", "compare"])
+def test_the_command_names_the_remedy(task, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("TRITON_INTERPRET", "0")
-    command = [sys.executable, "-m", "rkmflow", "device=cuda"]
+    command = [sys.executable, "-m", "rkmflow", "device=cuda", f"task={task}"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode and "device=cuda cannot be used" in done.stderr and "use device=cpu" in done.stderr
 

@@ -57,6 +57,7 @@ class FileLayout:
     columns: list[str] | None = None
     named: bool = False
     decimal: str = "."
+    word_lists: list[str] = field(default_factory=list)  # columns with a list of words in each cell
     padding: list[str] = field(default_factory=list)  # a kernel's columns of zeros, for samples it lacked
     # For matrices:
     matlab: bool = False

@@ -166,6 +166,15 @@ def test_a_code_is_known_without_its_leading_zeros():
     assert fitted.transform(pd.DataFrame({"zip": [2134]}))[0].tolist() == [[1, 0]]
 
 
+@pytest.mark.parametrize("row", range(3))
+def test_one_dict_is_one_row_with_lists_of_words_and_intervals(row):
+    tags = [["red", "big"][: i % 3] for i in range(N)]
+    table = pd.DataFrame({"x": X, "tags": tags, "band": pd.cut(PRICE, 3), "label": BITS})
+    fitted = Preprocessor().fit(data := read_dataset(table))
+    new = read_dataset(table.drop(columns="label").to_dict("records")[row], schema=fitted.schema)
+    assert_array_equal(fitted.transform(new)[0], fitted.transform(data)[0][[row]])
+
+
 def test_amounts_are_scored_as_they_were_written():
     table = pd.DataFrame({"x": X, "price": [f"${value:,.2f}" for value in 1000 + 100 * X + BITS]})[:60]
     model = train(table, label="price", search="none", evaluate="none", importance=False).model

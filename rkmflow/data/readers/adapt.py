@@ -27,6 +27,8 @@ from rkmflow.rows.schema import Column, Kind, Schema
 def as_in_training(options: Options, layout: Layout) -> Options:
     """The options with which to open new files."""
     known = {fold(name) for file in layout.files if file.named for name in file.columns or ()}
+    lists = [view.columns or [] for view in layout.views if view.of_lists]
+    lists += [file.word_lists for file in layout.files]
     return dataclasses.replace(
         options,
         target=layout.target,
@@ -35,7 +37,7 @@ def as_in_training(options: Options, layout: Layout) -> Options:
         known_columns=frozenset(name for name in known if not is_number(name) or len(known) > 8),
         known_decimal="," if any(file.decimal == "," for file in layout.files) else None,
         known_sheets=as_list(layout.sheet),
-        known_lists=frozenset(name for view in layout.views if view.of_lists for name in view.columns or ()),
+        known_lists=frozenset().union(*lists),
         date_order=options.date_order or layout.date_order,
     )
 

@@ -18,10 +18,20 @@ def flattened(names: Sequence[str], columns: Sequence[Cells]) -> Iterator[tuple[
     for name, cells in zip(names, columns, strict=True):
         if pa.types.is_struct(cells.type):
             yield from flattened([f"{name}.{field.name}" for field in cells.type], cells.flatten())
-        elif _is_list(cells.type) and is_string(cells.type.value_type):
+        elif _are_words(cells.type):
             yield name, pc.binary_join(cells.cast(pa.list_(pa.string())), ", ")
         else:
             yield name, cells
+
+
+def word_lists(names: Sequence[str], columns: Sequence[Cells]) -> set[str]:
+    """The columns that have a list of words in each cell."""
+    return {name for name, cells in zip(names, columns, strict=True) if _are_words(cells.type)}
+
+
+def _are_words(kind: pa.DataType) -> bool:
+    """A column of empty lists has values of no type."""
+    return _is_list(kind) and (is_string(kind.value_type) or pa.types.is_null(kind.value_type))
 
 
 def is_nested(kind: pa.DataType) -> bool:

@@ -200,7 +200,7 @@ def _frame(given: Any, lists: Collection[str] = ()) -> pd.DataFrame:
 def _is_cell(value: Any, of_lists: bool) -> bool:
     if isinstance(value, str | Mapping) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
         return True
-    return of_lists and all(isinstance(item, Real) for item in value)
+    return of_lists and all(isinstance(item, Real | str) for item in value)
 
 
 def _are_files(items: list[Any]) -> bool:

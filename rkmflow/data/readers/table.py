@@ -66,6 +66,7 @@ class RawTable:
     kinds: dict[str, Kind] = field(default_factory=dict)  # as the format or the user declares them
     label: str | list[str] | None = None  # where the format declares it
     id: str | None = None
+    word_lists: set[str] = field(default_factory=set)  # columns whose lists were joined into texts
     unused: dict[str, str] = field(default_factory=dict)  # columns that the format rules out, and why
     notes: list[str] = field(default_factory=list)
     unreadable: dict[str, Unreadable] = field(default_factory=dict)  # among the columns read so far

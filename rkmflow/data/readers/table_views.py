@@ -33,6 +33,7 @@ def find_views(file: DataFile, table: RawTable, options: Options) -> None:
             layout.views.append(ViewLayout(own_title, width, columns=[name], of_lists=True))
     layout.columns = [name for name in table.columns if name not in layout.padding]
     layout.named = table.named
+    layout.word_lists = sorted(table.word_lists)
     layout.decimal = table.notation.decimal
     if units := [f"{name} ({listing(own)})" for view in layout.views for name, own in view.units.items()]:
         file.notes.append(f"read as numbers, without their units: {listing(units)}")

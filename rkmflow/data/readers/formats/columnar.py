@@ -18,7 +18,7 @@ import pyarrow.dataset as ds
 from rkmflow.data.readers.cells import Cells, Notation, has_codes, is_numeric
 from rkmflow.data.readers.failures import reading
 from rkmflow.data.readers.locations import Location, format_of
-from rkmflow.data.readers.nested import flattened, is_nested
+from rkmflow.data.readers.nested import flattened, is_nested, word_lists
 from rkmflow.data.readers.options import Options
 from rkmflow.data.readers.stripes import Batch, Stripes, first_batches, gathered
 from rkmflow.data.readers.table import RawTable
@@ -52,17 +52,22 @@ def typed_table(
     """The table of a format that has its own types and names."""
     if not columns or not (cells.starts[-1] if isinstance(cells, Stripes) else len(cells[0])):
         raise InputError(f"{name} has no {'rows' if columns else 'columns'}.")
+    joined: set[str] = set()
     if not isinstance(cells, Stripes):
+        joined = word_lists(columns, cells)
         columns, cells = map(list, zip(*flattened(columns, cells), strict=True))
     check_distinct(columns, name)
-    return RawTable(name, columns, cells, notation, named=columns != [str(j) for j in range(len(columns))])
+    named = columns != [str(j) for j in range(len(columns))]
+    return RawTable(name, columns, cells, notation, named=named, word_lists=joined)
 
 
 def streamed_table(name: str, columns: list[str], batches: Iterator[Batch], notation: Notation) -> RawTable:
     """A table from batches of rows: in memory, or on scratch disk if it is large."""
     flat_names: list[str] = []
+    joined: set[str] = set()
 
     def flat(batch: Batch) -> Batch:
+        joined.update(word_lists(columns, batch))
         flat_columns = list(flattened(columns, batch))
         flat_names[:] = [name for name, _ in flat_columns]
         return [cells for _, cells in flat_columns]
@@ -72,7 +77,9 @@ def streamed_table(name: str, columns: list[str], batches: Iterator[Batch], nota
     if not held:
         raise InputError(f"{name} has no rows.")
     cells = gathered(held, None if complete else batches, notation)
-    return typed_table(name, flat_names, cells, notation)
+    table = typed_table(name, flat_names, cells, notation)
+    table.word_lists = joined
+    return table
 
 
 def read_feather(location: Location, options: Options) -> RawTable:

@@ -82,6 +82,8 @@ def _columns(frame: pd.DataFrame) -> list[pa.Array]:
 def _cells(values: pd.Series | pd.Index) -> Cells:
     if isinstance(values.dtype, pd.PeriodDtype):
         values = pd.PeriodIndex(values).to_timestamp()
+    if isinstance(values.dtype, pd.IntervalDtype):
+        values = values.astype("category")
     try:
         cells = pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError):  # numbers and words in one column, for example

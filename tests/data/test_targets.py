@@ -73,6 +73,11 @@ def test_the_status_of_a_loan_is_no_event():
     assert read_dataset(table, label="status").widths == [3]
 
 
+def test_new_rows_without_labels_keep_the_labels_names():
+    data = read_dataset(X.assign(p=EVENT, q=OTHER), label=["p", "q"])
+    assert read_dataset(X, schema=data.schema).label_names == ["p", "q"]
+
+
 POISSON = RNG.poisson(1.1, N)
 
 

@@ -16,6 +16,7 @@ from rkmflow.data.readers.cells import as_strings
 from rkmflow.data.readers.file_labels import join_labels, label_names, read_labels
 from rkmflow.data.readers.matching import pair_by_position
 from rkmflow.data.readers.opening import DataFile, with_role, with_tables
+from rkmflow.data.readers.options import as_list
 from rkmflow.data.readers.row_values import add_row_values
 from rkmflow.data.readers.table import Unreadable, with_gaps
 from rkmflow.data.readers.variables import shape_of
@@ -52,7 +53,7 @@ def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dat
     dataset = Dataset(views, None, listing((file.name for file in data), 3))
     dataset.view_names = [view.name for view in layout.views]
     dataset.labels, dataset.label_name = join_labels(found) if found else (None, None)
-    dataset.label_names = label_names(files)
+    dataset.label_names = label_names(files) or as_list(layout.first("label")) or None
     add_row_values(dataset, files, layout)
     if purpose == "predict" and dataset.weights is not None and np.isnan(dataset.weights).any():
         dataset.weights = None

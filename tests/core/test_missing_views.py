@@ -108,7 +108,8 @@ def test_the_blend_is_nonnegative_least_squares(monkeypatch):
     values = random.normal(size=(3, 50))
     y = 5 + values[0] + 2 * values[1] - values[2]
     data = RKMRegressor().read_training([np.zeros((50, 1))] * 2, y)
-    found, _ = blend.weigh_numbers(data, np.arange(50), [HeldOut(np.arange(50), own) for own in values])
+    members = [HeldOut(np.arange(50), own) for own in values]
+    found, _ = blend.weigh_numbers(data, np.arange(50), members, multiplies=False)
     expected = nnls((values - values.mean(axis=1, keepdims=True)).T, y - y.mean())[0]
     assert_allclose(blend.row_weights(found, np.ones((1, 2), bool))[0], expected, atol=1e-7)
 

@@ -5,14 +5,17 @@ import pytest
 from sklearn.base import ClusterMixin, TransformerMixin
 
 from rkmflow import (
+    Auto,
     BorderedClassifier,
     BorderedSystem,
     Classifier,
     InputError,
     Kernel,
     Model,
+    MvRKM,
     Precomputed,
     Regressor,
+    RKMRegressor,
     Weighting,
     plugins,
 )
@@ -32,6 +35,9 @@ def small(plugin):
     parameters = plugin().get_params()
     if plugin.__name__ == "PoissonRKM":  # the regressor's checks cover intervals, which take many fits
         return plugin(intervals=False)
+    if "models" in parameters:  # the blend is on trial, and not the learning of its default members
+        machine = MvRKM() if plugin.target_kind == "classes" else RKMRegressor()
+        return plugin([machine, "logistic"])
     if "n_estimators" in parameters:
         return plugin(n_estimators=10)
     return plugin(max_iter=10, learning_rate=0.3) if plugin.__name__.startswith("Boosting") else plugin
@@ -41,8 +47,11 @@ def test_every_built_in_is_covered():
     assert len(BUILT_IN) == 30 + 4 + 8
 
 
-# A precomputed kernel takes no columns of features, and has tests of its own.
-@pytest.mark.parametrize("check", checks(*(small(p) for p in BUILT_IN if p is not Precomputed)), ids=str)
+# These have tests of their own: a precomputed kernel takes no columns, and only a run can fit Auto.
+FITTED_ALONE = [plugin for plugin in BUILT_IN if plugin not in (Precomputed, Auto)]
+
+
+@pytest.mark.parametrize("check", checks(*map(small, FITTED_ALONE)), ids=str)
 def test_built_in(check):
     check()
 

@@ -30,12 +30,18 @@ def set_aside_copies(
         _set_aside_expected(file, table, labels)
     if table.n_rows < _ENOUGH_ROWS:
         return
-    columns = labels.reshape(len(labels), -1).T
-    for own, label_name in zip(columns, cycle(label_names)):
-        for name in _plain_features(file, table):
-            if _is_recoded(table, name, own) or _follows_in_order(table, name, own, label_name):
+    label_columns = list(zip(labels.reshape(len(labels), -1).T, cycle(label_names)))
+    for name in _plain_features(file, table):
+        sample = table.sample(name)
+        first_values = sample.values[:_FIRST_ROWS]
+        for own, label_name in label_columns:
+            first_rows = _known(first_values, own[: len(first_values)])
+            is_related = not sample.is_text and names.share_a_word(name, label_name)
+            is_recoded = _may_be_copy(*first_rows) and _is_recoded(table, name, own)
+            may_follow = is_related and _is_monotonic(*first_rows)
+            if is_recoded or (may_follow and _follows_in_order(table, name, own)):
                 file.left_out[name] = _REPEATS
-            elif _dates_one_class(table, name, own):
+            elif sample.kind is Kind.DATE and _dates_one_class(table, name, own):
                 file.left_out[name] = "it is the date of the outcome"
 
 
@@ -61,8 +67,6 @@ def _set_aside_expected(file: DataFile, table: RawTable, labels: np.ndarray) -> 
 
 def _is_recoded(table: RawTable, name: str, labels: np.ndarray) -> bool:
     """Whether a column has the label's classes under other names, or its numbers on another scale."""
-    if not _may_be_copy(*_first_rows(table, name, labels)):
-        return False
     column = table.column(name)
     values, labels = _known(column.values, labels)
     if len(values) < _ENOUGH_ROWS or len(np.unique(values)) < 2 or not same_classes(values, labels):
@@ -84,14 +88,12 @@ def _may_be_copy(values: np.ndarray, labels: np.ndarray) -> bool:
     return labels.dtype.kind == "U" or _is_monotonic(values, labels)  # as measurements must be
 
 
-def _follows_in_order(table: RawTable, name: str, labels: np.ndarray, label_name: str) -> bool:
-    """Whether a column of a related name only rises or only falls with a numeric label, as log_price does.
+def _follows_in_order(table: RawTable, name: str, labels: np.ndarray) -> bool:
+    """Whether a column only rises or only falls with a numeric label, as log_price does with price.
 
     Ties are allowed, since either may have been rounded.
     """
-    if labels.dtype.kind not in "iuf" or not names.share_a_word(name, label_name):
-        return False
-    if table.sample(name).is_text or not _is_monotonic(*_first_rows(table, name, labels)):
+    if labels.dtype.kind not in "iuf":
         return False
     values, labels = _known(table.column(name).values, labels)
     if len(values) < _ENOUGH_ROWS or np.ptp(values) == 0:
@@ -106,16 +108,9 @@ def _is_monotonic(values: np.ndarray, labels: np.ndarray) -> bool:
 
 def _dates_one_class(table: RawTable, name: str, labels: np.ndarray) -> bool:
     """Whether a column has a date for just one of two classes, as a date of death does."""
-    if table.sample(name).kind is not Kind.DATE:
-        return False
     blanks = np.isnan(table.column(name).values)
     sizes = np.bincount(blanks[~unlabelled(labels)], minlength=2)
     return sizes.min() >= _FEWEST_IN_CLASS and same_classes(blanks, labels)
-
-
-def _first_rows(table: RawTable, name: str, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values = table.sample(name).values[:_FIRST_ROWS]
-    return _known(values, labels[: len(values)])
 
 
 def _known(values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from rkmflow.estimator.model import Model
 from rkmflow.estimator.target import Target
 from rkmflow.experiments.machines import in_place_of
 from rkmflow.registry import choices, plugins
-from rkmflow.search.auto import Auto
+from rkmflow.search.auto import MACHINES, Auto
 
 DEFAULT_MODEL = "auto"
 Loader = Callable[..., Dataset]
@@ -82,11 +82,12 @@ def plugin_name(model: Model) -> str:
 def target_to_read(model: Model) -> str:
     """The kind of label to ask of the reader: "auto" where another model can take a continuous one.
 
-    Whoever names MvRKM, and could have left the choice to ``auto``, means that classifier.
+    Whoever names a classifier that ``auto`` could have chosen for them means classes.
     """
     if isinstance(model, Auto):
         return "auto"
-    gives_way = isinstance(model, Classifier) and model.counterpart and plugin_name(model) != "mvrkm"
+    means_classes = plugin_name(model) in MACHINES["classes"]
+    gives_way = isinstance(model, Classifier) and model.counterpart and not means_classes
     return "auto" if gives_way else model.target_kind
 
 

@@ -64,6 +64,13 @@ def test_a_default_run_on_overdispersed_counts():
     assert 0.87 < inside.mean() < 0.96 and inside[predicted > np.quantile(predicted, 0.9)].mean() > 0.83
 
 
+def test_naming_the_logistic_machine_takes_whole_numbers_as_classes():
+    X, y, _ = visits()
+    table = pd.DataFrame(X, columns=list("abc")).assign(visits=np.minimum(y, 2))
+    run = rkmflow.train(table, label="visits", model="logistic_rkm", search="none", evaluate="none")
+    assert run.model.classes_.tolist() == [0, 1, 2]
+
+
 def test_means_stay_positive_when_a_view_is_missing():
     X, y, mean = visits(2000)
     views = [X[:, :1].copy(), X[:, 1:].copy()]

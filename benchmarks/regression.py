@@ -24,7 +24,7 @@ def scores(suite: str, name: str, seed: int, cache: Path) -> dict[str, float]:
     split = load_split(suite, name, seed)
     train, test = frames(split)
     model = rkmflow.train(
-        train, split.y, model="regressor", evaluate="none", importance=False, seed=seed
+        train, split.y, target="numbers", evaluate="none", importance=False, seed=seed
     ).model
     low, high = model.predict_interval(test, level=0.9).T
     run_cell(cache, "catboost", suite, name, seed)

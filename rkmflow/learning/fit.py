@@ -16,6 +16,7 @@ from rkmflow.learning.many_classes import smoothest_good_rho
 from rkmflow.learning.propagation import PropagatedEvidence
 from rkmflow.learning.sample import Grouping, Sample, step_bytes
 from rkmflow.learning.view_sum import ViewSum
+from rkmflow.learning.views import RAMPS
 from rkmflow.rows.schema import Schema
 from rkmflow.runtime.allocator import expect_reuse
 from rkmflow.runtime.engine import Engine, one_blas_thread
@@ -88,9 +89,12 @@ def learn_kernels(
     view_weights : list of float, optional
         Proportions to keep, in place of learning them.
     """
-    views = ViewSum(kernels, schemas, sample, view_weights, purpose.may_join)
     likelihood = purpose.likelihood and purpose.likelihood.take(sample.places)
-    objective = _objective(views, sample, likelihood, purpose.heavy_tails)
+    propagated = likelihood if likelihood and likelihood.shape[1] <= MOST_LATENT_FUNCTIONS else None
+    # Under squared loss, ramps would learn to jump between single rows of different classes.
+    ramps = 1 if purpose.has_classes and not propagated else RAMPS
+    views = ViewSum(kernels, schemas, sample, view_weights, purpose.may_join, ramps)
+    objective = _objective(views, sample, propagated, purpose.heavy_tails)
 
     batches = _batches(views, sample, seed)
     expect_reuse(step_bytes(len(kernels), len(sample.places), sample.batch_rows))
@@ -121,7 +125,7 @@ def _objective(views: ViewSum, sample: Sample, likelihood: Likelihood | None, he
     if sample.grouping is Grouping.LEFT_OUT:
         return LeftOutError(views.terms, sample.targets, sample.weights, sample.groups)
     shared_noise = sample.groups if sample.grouping is Grouping.SHARED_NOISE else None
-    if likelihood is None or likelihood.shape[1] > MOST_LATENT_FUNCTIONS:
+    if likelihood is None:
         return GaussianEvidence(views.terms, sample.targets, sample.weights, shared_noise, heavy_tails)
     return PropagatedEvidence(views.terms, likelihood, sample.weights, shared_noise, FIRST_AMPLITUDE)
 

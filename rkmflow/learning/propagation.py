@@ -29,7 +29,11 @@ LEAST_AMPLITUDE, MOST_AMPLITUDE = 0.05, 150.0
 AMPLITUDE_PACE = 1.5
 DAMPING = 0.7
 """The share of a site that an update replaces."""
-UPDATES_OF_NEW_ROWS = 2
+DAMPINGS_OF_STALE_SITES = (1.0, 0.9, DAMPING)
+"""Sites from another batch and an older kernel look like noise, so they must settle before a gradient."""
+STALE_SHARE = 0.25
+SLIGHT_AMPLITUDE = 5.0
+"""Below this a site hardly depends on the other rows, and does not go stale."""
 LEAST_PRECISION = 1e-4
 MODE_STEPS, LONGEST_MODE_STEP = 8, 2.0
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
@@ -96,6 +100,7 @@ class PropagatedEvidence(Objective):
         """Each row's latent mean without its own outcome, when it was last in a batch."""
         self.likelihood = likelihood.given(self.offset + self.left_out, weights)
         self.sites = Sites(np.zeros(likelihood.shape), np.zeros(likelihood.shape))
+        self._in_last_step = np.zeros(len(weights), bool)
         self.dispersion = self._dispersion(np.arange(len(weights)))
         """The log-likelihood is divided by it."""
 
@@ -142,10 +147,11 @@ class PropagatedEvidence(Objective):
         if is_new.any():
             first = self._matched_sites(rows, np.zeros(is_new.shape), np.ones(is_new.shape))
             sites = Sites(*np.where(is_new, first, sites))
-        for _ in range(UPDATES_OF_NEW_ROWS if is_new.mean() > 0.25 else 1):
+        is_stale = np.mean(~self._in_last_step[rows]) > STALE_SHARE and 1 / self.rho > SLIGHT_AMPLITUDE
+        for damping in DAMPINGS_OF_STALE_SITES if is_stale else (DAMPING,):
             loss, by_prior, mean, variance = _regress(prior, sites)
             matched = self._matched_sites(rows, mean, variance)
-            sites = Sites(*(old + DAMPING * (new - old) for old, new in zip(sites, matched, strict=True)))
+            sites = Sites(*(old + damping * (new - old) for old, new in zip(sites, matched, strict=True)))
 
         gradients = {key: value / self.rho for key, value in values.gradients(by_prior).items()}
         gradients[self.log_rho] = -np.vdot(by_prior, kernel)
@@ -160,7 +166,9 @@ class PropagatedEvidence(Objective):
             self.sites.precision[rows], self.sites.pull[rows] = step.sites
             self.left_out[rows] = step.left_out
         self.likelihood = self.likelihood.given(self.offset + self.left_out, self.weights)
-        self.dispersion = self._dispersion(np.concatenate(batches))
+        seen = np.concatenate(batches)
+        self._in_last_step = np.bincount(seen, minlength=len(self.weights)) > 0
+        self.dispersion = self._dispersion(seen)
         mass = sum(self.weights[rows].sum() for rows in batches)
         return sum(step.loss for step in steps) / mass, mean_gradients(
             [step.gradients for step in steps], mass

@@ -28,6 +28,8 @@ class ViewSum:
         The views' weights, if they are given.
     may_join : bool
         Whether the model can take a term on all the views.
+    ramps : int
+        The ramps of each column in a rank term.
     """
 
     def __init__(
@@ -37,9 +39,10 @@ class ViewSum:
         sample: Sample,
         proportions: Sequence[float] | None,
         may_join: bool,
+        ramps: int,
     ) -> None:
         self.proportions = proportions
-        labelled = (sample.weighted_targets, sample.evidence)
+        labelled = (sample.weighted_targets, sample.evidence, ramps)
         self.views = [
             LearnedView(kernel, rows, schema, *labelled)
             if isinstance(kernel, Learned)

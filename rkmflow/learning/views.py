@@ -52,10 +52,16 @@ class LearnedView:
     has_rank_term: ClassVar[bool] = True
 
     def __init__(
-        self, kernel: Learned, sample: Matrix, schema: Schema, targets: np.ndarray, evidence: float
+        self,
+        kernel: Learned,
+        sample: Matrix,
+        schema: Schema,
+        targets: np.ndarray,
+        evidence: float,
+        ramps: int = RAMPS,
     ) -> None:
         self.kernel, self.sample, self.schema = kernel, sample, schema
-        self.targets, self.evidence = targets, evidence
+        self.targets, self.evidence, self.ramps = targets, evidence, ramps
         self.terms: list[Trainable] = []
         self.positions: list[np.ndarray] = []
         """For each term, the view's columns that it reads."""
@@ -96,7 +102,7 @@ class LearnedView:
         self._add(TrainableSmooth, smooth, positions, is_sparse)
         if self.has_rank_term and (len(measured) or len(categories)):
             ranks = RankColumns.fit(numbers, ranked, is_indicator, keeps_zero)
-            slopes = np.ones((len(ranked), RAMPS))
+            slopes = np.ones((len(ranked), self.ramps))
             rank = RankTerm(inputs, ranks, np.ones(len(ranked)), NO_COLUMNS, NO_MIXING, costs, slopes)
             self._add(TrainableRanks, rank, positions[ranked], is_sparse=False)
 

@@ -160,7 +160,8 @@ def test_the_metric_that_the_search_aims_at_leads(label, scoring, metric):
 
 def test_several_targets():
     views, value = three_views(150)
-    run = train(views["strong"].assign(y=value, z=1000 * views["strong"].a3), label=["y", "z"], search="none")
+    z = 1000 * views["strong"].a3 + np.random.default_rng(0).normal(0, 10, 150)  # an exact copy is left out
+    run = train(views["strong"].assign(y=value, z=z), label=["y", "z"], search="none")
     assert {"prediction_2", "label_2", "upper_2"} <= set(run.predictions)
     assert next(iter(run.results["importance"])) == "a3" and run.results["importance"]["a0"] > 0.03
 

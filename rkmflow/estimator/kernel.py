@@ -211,7 +211,7 @@ class KernelModel(Model):
         if self.learns_kernel() and data.reserved is None and data.present is None:
             if data.known_held_out is not None:
                 return HeldOut(*data.known_held_out)
-            return refitted(self, data, relearning_splits(data, max(self.most_trial_rows, RELEARNED_ROWS)))
+            return refitted(self, data, relearning_splits(data, self.most_trial_rows))
         return self.held_out_decisions(data)
 
     @property

@@ -23,12 +23,13 @@ def auto_machines(auto: Auto, search: object, fixed: Collection[str], dataset: D
             f"that needs none, such as {setting('model', 'kpca')}."
         )
     switches = learned.switches(auto, {*chosen_parameters(auto), *fixed}) if search == "auto" else {}
-    if learned.learns(with_params(auto, switches)):
+    learns = learned.learns(with_params(auto, switches))
+    if learns:
         names = machines_for(Target.named(dataset.target).read(dataset.labels))
     else:  # a given kernel is tuned on a grid, which is quick only where the search is fast
         names = list(MACHINES[dataset.target])
         names = [name for name in names if plugins().get("model", name).fast_search][:1] or names[:1]
-    return [with_quick_solver(in_place_of(auto, name, dataset)) for name in names]
+    return [with_quick_solver(in_place_of(auto, name, dataset), learns) for name in names]
 
 
 def in_place_of(model: Model, name: str, dataset: Dataset) -> Model:

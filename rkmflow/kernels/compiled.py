@@ -9,7 +9,7 @@ from scipy import sparse
 from rkmflow.kernels.backend import Backend, Products, Term
 from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.builtin import RBF, Matern
-from rkmflow.kernels.distance import DistanceKernel
+from rkmflow.kernels.distance import DistanceKernel, SquaredDistance
 from rkmflow.kernels.formula import formula_of
 from rkmflow.kernels.packing import (
     BY_DIFFERENCES,
@@ -30,7 +30,9 @@ STRIP_BYTES = 2048
 BAND_ROWS = 32
 """Whole rows of values that stay in cache until they are used again, in a whole number of strips.
 Only so many are added up in float32."""
-STANDARD_FORMULAS = {type(kernel).profile: str(formula_of(kernel.profile)) for kernel in (RBF(), Matern())}
+STANDARD_FORMULAS = {
+    type(kernel).profile: str(formula_of(kernel.profile)) for kernel in (RBF(), Matern(), SquaredDistance(0))
+}
 """Every loop has these, so that all built-in kernels share one compilation."""
 
 Member = tuple[Term, str, Packed]

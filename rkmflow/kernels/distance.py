@@ -85,3 +85,15 @@ class DistanceKernel(Kernel):
 
     def diagonal(self, rows: Matrix) -> np.ndarray:
         return self.from_distances(np.zeros(rows.shape[0]))
+
+
+class SquaredDistance(DistanceKernel):
+    """No kernel, but the squared distances themselves, for work that needs several functions of them."""
+
+    metric = "sqeuclidean"
+
+    def __init__(self, categories: int) -> None:
+        self.categories = categories
+
+    def profile(self, t: np.ndarray) -> np.ndarray:
+        return t

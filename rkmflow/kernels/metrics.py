@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 
 from rkmflow.rows.blocks import Matrix, dense, spans
 
@@ -41,7 +41,7 @@ def squared_euclidean(left: Matrix, right: Matrix) -> np.ndarray:
 
 def manhattan(left: Matrix, right: Matrix) -> np.ndarray:
     if not sparse.issparse(left):
-        return cdist(left, right, "cityblock")
+        return squareform(pdist(left, "cityblock")) if left is right else cdist(left, right, "cityblock")
     from sklearn.metrics.pairwise import manhattan_distances
 
     return manhattan_distances(_with_short_indices(left), _with_short_indices(right))
@@ -89,9 +89,11 @@ def category_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.einsum("cn,cn->n", codes != left.T[::2], costs + left.T[1::2])[None]
     distances = np.zeros((len(left), len(right)), np.result_type(left, np.float32))
     for code in range(0, left.shape[1], 2):
-        costs = np.add.outer(left[:, code + 1], right[:, code + 1])
-        costs *= np.not_equal.outer(left[:, code], right[:, code])
-        distances += costs
+        # The distances are found once for each level on the left, and copied to its rows.
+        levels, places = np.unique(left[:, code] + 1j * left[:, code + 1], return_inverse=True)
+        costs = np.add.outer(levels.imag, right[:, code + 1])
+        costs *= np.not_equal.outer(levels.real, right[:, code])
+        distances += costs[places]
     return distances
 
 

@@ -16,10 +16,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rkmflow.learning.descent import Gradients, Parameter
+from rkmflow.learning.inverse import Inverse
 from rkmflow.learning.term_sum import TermSum
 from rkmflow.learning.trainable import BatchValues
 from rkmflow.runtime.engine import Call, Engine
-from rkmflow.runtime.lapack import call_lapack
 
 FIRST_RHO = 0.15
 LEAST_RHO = 3e-4
@@ -28,17 +28,6 @@ NOISE_PRIOR = 3.0
 OUTLYING = 4.5
 """Standard deviations from its leave-one-out prediction, beyond which a target is an outlier."""
 ROWS_PER_OUTLIER = 8
-
-
-def invert(matrix: np.ndarray) -> tuple[np.ndarray, float]:
-    """The inverse of a positive definite matrix, which is overwritten, and the log of its determinant."""
-    n = len(matrix)
-    precision = "s" if matrix.dtype == np.float32 else "d"
-    if not call_lapack(f"{precision}potrf", b"L", n, matrix, n):
-        raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
-    log_determinant = 2 * float(np.log(matrix.diagonal(), dtype=np.float64).sum())
-    call_lapack(f"{precision}potri", b"L", n, matrix, n)
-    return np.where(np.tri(n, dtype=bool), matrix.T, matrix), log_determinant
 
 
 class Objective:
@@ -162,10 +151,10 @@ class GaussianEvidence(Objective):
     def _solve(self, rows: np.ndarray) -> _SolvedBatch:
         values = self.kernel.values(rows)
         covariance = values.matrix
-        covariance.flat[:: len(rows) + 1] += self.rho / self.weights[rows]
         if (same_group := self.same_group(rows)) is not None:
             covariance[same_group] += self.rho * self.kappa
-        inverse, log_determinant = invert(covariance)
+        factorised = Inverse(covariance, self.rho / self.weights[rows])
+        inverse, log_determinant = factorised.whole(), factorised.log_determinant
         given = self.targets[rows]
         targets = _pull_in_outliers(inverse, given) if self.heavy_tails else given
         solved = inverse @ targets

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rkmflow.learning.descent import Gradients
-from rkmflow.learning.evidence import Objective, invert, mean_gradients
+from rkmflow.learning.evidence import Objective, mean_gradients
+from rkmflow.learning.inverse import Inverse
 from rkmflow.learning.term_sum import TermSum
 from rkmflow.runtime.engine import Call, Engine
 
@@ -26,9 +27,7 @@ class LeftOutError(Objective):
 
     def _batch(self, rows: np.ndarray) -> tuple[float, Gradients]:
         values, weights, groups = self.kernel.values(rows), self.weights[rows], self.left_out_groups[rows]
-        covariance = values.matrix
-        covariance.flat[:: len(rows) + 1] += self.rho / weights
-        inverse = invert(covariance)[0].astype(np.float64)
+        inverse = Inverse(values.matrix, self.rho / weights).whole().astype(np.float64)
         alpha = inverse @ self.targets[rows]
 
         misfit, pulls, remainders = 1e-30, [], []
@@ -42,7 +41,7 @@ class LeftOutError(Objective):
             remainders.append(alpha - columns @ residuals)
         mass = weights.sum()
         half = np.hstack(pulls) @ np.hstack(remainders).T * (-mass / misfit)
-        by_covariance = (half + half.T).astype(covariance.dtype)
+        by_covariance = (half + half.T).astype(values.matrix.dtype)
         by_log_rho = self.rho * (by_covariance.diagonal() / weights).sum()
         return mass * np.log(misfit / mass), values.gradients(by_covariance) | {self.log_rho: by_log_rho}
 

@@ -27,6 +27,8 @@ LONGEST_MOVE = 10.0
 MOST_STEPS = 100
 ALLOWANCE = 30
 """The error that f may have, as a multiple of ``tol``."""
+LARGEST_ERROR = 0.05
+"""Of f, however loose ``tol`` is."""
 
 
 def working_values(likelihood: Likelihood, f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,7 +42,7 @@ def working_values(likelihood: Likelihood, f: np.ndarray) -> tuple[np.ndarray, n
 class Newton:
     """The iterate for a likelihood of one column. It starts from the best constant."""
 
-    first_tol = 1e-2
+    first_tol = 0.1
 
     def __init__(self, likelihood: Likelihood, weights: np.ndarray, rho: float) -> None:
         self.weights, self.rho = weights, rho
@@ -144,20 +146,20 @@ def solve_likelihood(
     rows_are_independent = type(likelihood).given is Likelihood.given
     newton = (Newton if rows_are_independent else ConjugateNewton)(likelihood, weights, rho)
     tol = max(newton.first_tol, solver.tol)
-    attempt = Attempt(replace(solver, tol=tol), operator, *newton.next_system(), alone=True)
+    attempt = Attempt(replace(solver, tol=tol), operator, *newton.next_system(), alone=True, again=True)
     iterations, last_size = 0, 0.0
     for _ in range(MOST_STEPS):
         iterations += max(attempt.solution.report.iterations, 1)
         size = newton.advance(attempt)
         ratio = min(size / last_size, 0.9) if last_size else 0.5
         next_size, last_size = newton.next_size(size, ratio), size
-        is_settled = next_size / (1 - ratio) <= ALLOWANCE * solver.tol
+        is_settled = next_size / (1 - ratio) <= min(ALLOWANCE * solver.tol, LARGEST_ERROR)
         # A solve that took no step found the last solution good enough for the new weights too.
         report = attempt.solution.report
         is_settled |= report.iterations == 0 and report.solver != "direct" and tol == solver.tol
         if (is_settled and tol == solver.tol) or not report.converged:
             break
-        tol = solver.tol if is_settled else max(min(0.1 * next_size**2, tol), solver.tol)
+        tol = solver.tol if is_settled else max(min(next_size**2 / 2, tol), solver.tol)
         attempt.solve_again(*newton.next_system(), tol)
     else:
         attempt.mark_inexact()

@@ -18,17 +18,6 @@ def add_signs(weights: np.ndarray, columns: np.ndarray, totals: np.ndarray) -> N
 
 
 @cached_loop
-def add_distances(codes: np.ndarray, costs: np.ndarray, distances: np.ndarray) -> None:
-    for i in range(len(distances)):
-        row = distances[i]
-        for c in range(len(codes)):
-            code, cost = codes[c], costs[c]
-            own_code, own_cost = code[i], cost[i]
-            for k in range(len(row)):
-                row[k] += (own_cost + cost[k]) * (own_code != code[k])
-
-
-@cached_loop
 def add_unequal(pulls: np.ndarray, codes: np.ndarray, totals: np.ndarray) -> None:
     """With a total for each k, the inner loop is vectorised without reordering any sum."""
     for i in range(len(pulls)):

@@ -1,4 +1,4 @@
-"""Sums over all pairs of rows in one batch: distances, and their gradients.
+"""Sums over all pairs of rows in one batch, for the gradients by their distances.
 
 Each has a compiled loop, and for a small batch a NumPy form that spares starting Numba.
 Two rows whose levels differ lie apart by the sum of those levels' costs, and by nothing if they agree.
@@ -26,20 +26,6 @@ def weighted_signs(weights: np.ndarray, points: np.ndarray) -> np.ndarray:
 
         add_signs(weights, columns, totals)
     return totals.T
-
-
-def level_distances(codes: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """The (n, n) distances, in the precision of ``costs``. Both arguments have shape (n, categories)."""
-    distances = np.zeros((len(codes), len(codes)), costs.dtype)
-    by_column = _by_column(codes, costs.dtype), _by_column(costs, costs.dtype)
-    if is_small(*codes.shape):
-        for code, cost in zip(*by_column, strict=True):
-            distances += (cost[:, None] + cost) * (code[:, None] != code)
-    else:
-        from rkmflow.learning.pair_loops import add_distances
-
-        add_distances(*by_column, distances)
-    return distances
 
 
 def level_gradients(pulls: np.ndarray, codes: np.ndarray) -> np.ndarray:

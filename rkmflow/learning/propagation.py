@@ -11,16 +11,19 @@ Once the sites have settled, the gradient of -2 log(likelihood) by C is Q - alph
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from rkmflow.learning.descent import Gradients, Parameter
-from rkmflow.learning.evidence import LEAST_RHO, NOISE_PRIOR, Objective, invert, mean_gradients
+from rkmflow.learning.evidence import LEAST_RHO, NOISE_PRIOR, Objective, mean_gradients
+from rkmflow.learning.inverse import Inverse
 from rkmflow.learning.likelihood import Likelihood
 from rkmflow.learning.term_sum import TermSum
 from rkmflow.runtime.engine import Call, Engine
+from rkmflow.runtime.lapack import add_gram, mirror_upper
 
 OFFSET_VARIANCE = 1.5
 """c: it lets a batch have an offset of its own."""
@@ -29,13 +32,15 @@ LEAST_AMPLITUDE, MOST_AMPLITUDE = 0.05, 150.0
 AMPLITUDE_PACE = 1.5
 DAMPING = 0.7
 """The share of a site that an update replaces."""
-DAMPINGS_OF_STALE_SITES = (1.0, 0.9, DAMPING)
-"""Sites from another batch and an older kernel look like noise, so they must settle before a gradient."""
 STALE_SHARE = 0.25
+"""Sites from another batch and an older kernel look like noise. A batch with more of them settles first."""
 SLIGHT_AMPLITUDE = 5.0
 """Below this a site hardly depends on the other rows, and does not go stale."""
 LEAST_PRECISION = 1e-4
+LEAST_VARIANCE = 1e-12
 MODE_STEPS, LONGEST_MODE_STEP = 8, 2.0
+NEAR_THE_MODE = 0.05
+"""In standard deviations."""
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
 
 
@@ -44,6 +49,13 @@ class Sites(NamedTuple):
 
     precision: np.ndarray
     pull: np.ndarray
+
+
+class Cavity(NamedTuple):
+    """The Gaussian of each row's latent value, without the row's own outcome."""
+
+    mean: np.ndarray
+    variance: np.ndarray
 
 
 def tilted_moments(
@@ -59,6 +71,8 @@ def tilted_moments(
         precision = weights * np.maximum(curvatures, 0) + 1 / variance
         step = (weights * slopes - (mode - mean) / variance) / precision
         mode = mode + step.clip(-LONGEST_MODE_STEP, LONGEST_MODE_STEP)
+        if np.max(step**2 * precision) < NEAR_THE_MODE**2:
+            break
     nodes = NODES[:, None, None]
     f = mode + nodes / np.sqrt(precision)
     with np.errstate(over="ignore"):
@@ -66,6 +80,29 @@ def tilted_moments(
     masses = softmax(log_product + nodes**2 / 2 + np.log(NODE_WEIGHTS)[:, None, None], axis=0)
     tilted_mean = (masses * f).sum(axis=0)
     return tilted_mean, (masses * (f - tilted_mean) ** 2).sum(axis=0)
+
+
+class _Regression:
+    """A batch's weighted regression on the sites of one column."""
+
+    def __init__(self, prior: np.ndarray, sites: Sites) -> None:
+        self.noise = 1 / sites.precision
+        self.inverse = Inverse(prior, self.noise[:, 0])
+        self.diagonal = self.inverse.diagonal()[:, None].astype(np.float64)
+        most = prior.diagonal()[:, None]
+        self.variance = np.clip(1 / self.diagonal - self.noise, LEAST_RHO * most, most)
+        self._solve(sites.pull * self.noise)
+
+    def _solve(self, targets: np.ndarray) -> None:
+        self.alpha = self.inverse.times(targets)
+        self.cavity = Cavity(targets - self.alpha / self.diagonal, self.variance)
+        self.loss = self.inverse.log_determinant + float(np.vdot(self.alpha, targets))
+
+    def follow(self, sites: Sites) -> None:
+        """Take the targets that pull each row as far as these sites would. That needs no new factor."""
+        mean, variance = self.cavity
+        alpha = (sites.pull - sites.precision * mean) / (1 + sites.precision * variance)
+        self._solve(mean + alpha * (variance + self.noise))
 
 
 class _Step(NamedTuple):
@@ -122,42 +159,67 @@ class PropagatedEvidence(Objective):
     def noise(self) -> float:
         return self.rho * (1 / self.mean_precision + self.kappa)
 
-    def _matched_sites(self, rows: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> Sites:
-        """The sites that match the likelihood, given each row's latent mean and variance without it."""
-        weights = self.weights[rows, None] / self.dispersion
-        moments = tilted_moments(self.likelihood.take(rows), weights, mean + self.offset, variance)
-        tilted_mean, tilted_variance = moments[0] - self.offset, np.maximum(moments[1], 1e-12)
+    def _matched_sites(self, outcomes: Likelihood, rows: np.ndarray, offset: float, cavity: Cavity) -> Sites:
+        """The sites that match the outcomes of these rows, in one column."""
+        mean, variance = cavity
+        weights = self.weights[rows, None]
+        moments = tilted_moments(outcomes, weights / self.dispersion, mean + offset, variance)
+        tilted_mean, tilted_variance = moments[0] - offset, np.maximum(moments[1], LEAST_VARIANCE)
         precision = np.clip(
-            1 / tilted_variance - 1 / variance,
-            LEAST_PRECISION * self.weights[rows, None],
-            self.rho / LEAST_RHO,
+            1 / tilted_variance - 1 / variance, LEAST_PRECISION * weights, self.rho / LEAST_RHO
         )
         return Sites(precision, tilted_mean * (precision + 1 / variance) - mean / variance)
 
+    def _update(self, prior: np.ndarray, rows: np.ndarray, column: int) -> tuple[_Regression, Sites]:
+        """The regression on one column's sites, and the sites that follow from it."""
+        outcomes = self.likelihood.take(rows).column(column)
+        match = partial(self._matched_sites, outcomes, rows, self.offset[column])
+        sites = Sites(*(part[rows, column, None] for part in self.sites))
+        is_new = sites.precision == 0
+        if is_new.any():
+            first = match(Cavity(np.zeros(is_new.shape), np.ones(is_new.shape)))
+            sites = Sites(*np.where(is_new, first, sites))
+
+        is_stale = np.mean(~self._in_last_step[rows]) > STALE_SHARE and 1 / self.rho > SLIGHT_AMPLITUDE
+        if is_stale:
+            regression = _Regression(prior, sites)
+            regression.follow(match(regression.cavity))
+            sites = match(regression.cavity)
+            del regression
+        regression = _Regression(prior, sites)
+        matched = match(regression.cavity)
+        if is_stale:
+            regression.follow(matched)
+        damped = (old + DAMPING * (new - old) for old, new in zip(sites, matched, strict=True))
+        return regression, Sites(*damped)
+
     def _step(self, rows: np.ndarray) -> _Step:
         values = self.kernel.values(rows)
-        kernel = values.matrix
-        kernel /= self.rho
-        prior = kernel + OFFSET_VARIANCE
+        prior = values.matrix
+        prior /= self.rho
+        prior += OFFSET_VARIANCE
         if (same_group := self.same_group(rows)) is not None:
             prior[same_group] += self.kappa
 
-        sites = Sites(self.sites.precision[rows], self.sites.pull[rows])
-        is_new = sites.precision == 0
-        if is_new.any():
-            first = self._matched_sites(rows, np.zeros(is_new.shape), np.ones(is_new.shape))
-            sites = Sites(*np.where(is_new, first, sites))
-        is_stale = np.mean(~self._in_last_step[rows]) > STALE_SHARE and 1 / self.rho > SLIGHT_AMPLITUDE
-        for damping in DAMPINGS_OF_STALE_SITES if is_stale else (DAMPING,):
-            loss, by_prior, mean, variance = _regress(prior, sites)
-            matched = self._matched_sites(rows, mean, variance)
-            sites = Sites(*(old + damping * (new - old) for old, new in zip(sites, matched, strict=True)))
+        loss, by_prior = 0.0, np.zeros_like(prior)
+        precision, pull, left_out = np.empty((3, len(rows), len(self.offset)))
+        for column in range(len(self.offset)):
+            regression, sites = self._update(prior, rows, column)
+            precision[:, [column]], pull[:, [column]] = sites
+            left_out[:, [column]] = regression.cavity.mean
+            loss += regression.loss
+            by_prior += regression.inverse.upper()
+            add_gram(regression.alpha.T, by_prior, factor=-1)
+            del regression
+        mirror_upper(by_prior)
 
         gradients = {key: value / self.rho for key, value in values.gradients(by_prior).items()}
-        gradients[self.log_rho] = -np.vdot(by_prior, kernel)
         if same_group is not None:
             gradients[self.log_kappa] = self.kappa * by_prior[same_group].sum()
-        return _Step(sites, mean, loss, gradients)
+            prior[same_group] -= self.kappa
+        prior -= OFFSET_VARIANCE
+        gradients[self.log_rho] = -np.vdot(by_prior, prior)
+        return _Step(Sites(precision, pull), left_out, loss, gradients)
 
     def evaluate(self, batches: Sequence[np.ndarray], engine: Engine) -> tuple[float, Gradients]:
         """The loss is that of the regression on the sites. The true one has the same gradient."""
@@ -173,21 +235,3 @@ class PropagatedEvidence(Objective):
         return sum(step.loss for step in steps) / mass, mean_gradients(
             [step.gradients for step in steps], mass
         )
-
-
-def _regress(prior: np.ndarray, sites: Sites) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """The loss of the regression on the sites, its gradient by the prior, and the left-out moments."""
-    noise, targets = 1 / sites.precision, sites.pull / sites.precision
-    loss, by_prior = 0.0, np.zeros_like(prior)
-    alpha, diagonal = np.empty((2, *targets.shape))
-    for column in range(targets.shape[1]):
-        covariance = prior.copy()
-        covariance.flat[:: len(prior) + 1] += noise[:, column]
-        inverse, log_determinant = invert(covariance)
-        alpha[:, column] = inverse @ targets[:, column].astype(prior.dtype)
-        diagonal[:, column] = inverse.diagonal()
-        by_prior += inverse
-        loss += log_determinant
-    by_prior -= np.dot(alpha.astype(prior.dtype), alpha.T.astype(prior.dtype))
-    variance = np.clip(1 / diagonal - noise, LEAST_RHO * prior.diagonal()[:, None], prior.diagonal()[:, None])
-    return loss + float(np.vdot(alpha, targets)), by_prior, targets - alpha / diagonal, variance

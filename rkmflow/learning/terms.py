@@ -8,15 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import pdist, squareform
 
 from rkmflow.kernels.builtin import Laplacian, Linear, Matern
-from rkmflow.kernels.distance import DistanceKernel
-from rkmflow.kernels.metrics import split_categories, squared_euclidean
+from rkmflow.kernels.distance import DistanceKernel, SquaredDistance
 from rkmflow.kernels.small import is_small
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.columns import ColumnMap, RankColumns, column_variances, scale_columns, with_values
-from rkmflow.learning.pairs import level_distances, weighted_signs
+from rkmflow.learning.pairs import weighted_signs
 from rkmflow.rows.blocks import Matrix, dense, spans
 
 
@@ -124,6 +122,14 @@ class DistanceTerm(DistanceKernel):
         raise NotImplementedError
 
 
+def _batch_matrix(kernel: DistanceKernel, points: Matrix) -> np.ndarray:
+    """The kernel's values among prepared rows, in their precision."""
+    if sparse.issparse(points) or is_small(*points.shape):
+        return kernel.tile(points, points).astype(points.dtype, copy=False)
+    compiled = SummedKernel([kernel], [1.0], [points.shape[1]], [False])
+    return compiled.matrix([points], in_float32=points.dtype == np.float32)
+
+
 class SmoothTerm(DistanceTerm, Matern):
     """Matern 3/2: (1 + r) exp(-r), with r = sqrt(3) |z - z'|."""
 
@@ -134,15 +140,11 @@ class SmoothTerm(DistanceTerm, Matern):
         return 2 * float(column_variances(numbers).sum())
 
     def values_and_slopes(self, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        if self.categories:
-            numbers, pairs = split_categories(points, self.categories)
-            r = level_distances(pairs[:, ::2], pairs[:, 1::2])
-            r += squared_euclidean(numbers, numbers)
-        else:
-            r = squared_euclidean(points, points)
+        r = _batch_matrix(SquaredDistance(self.categories), points)
         r *= 3
         np.sqrt(r, out=r)
-        slopes = np.exp(-r)
+        slopes = np.negative(r)
+        np.exp(slopes, out=slopes)
         r += 1
         values = np.multiply(r, slopes, out=r)
         slopes *= -1.5
@@ -227,14 +229,7 @@ class RankTerm(DistanceTerm, Laplacian):
         return 2 * float((pairs_below_less_above @ np.sort(numbers, axis=0)).sum()) / count**2
 
     def values_and_slopes(self, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        if is_small(*points.shape):
-            numbers, pairs = split_categories(points, self.categories)
-            distances = level_distances(pairs[:, ::2], pairs[:, 1::2])
-            distances += squareform(pdist(numbers, "cityblock").astype(points.dtype))
-            values = np.exp(-distances)
-        else:
-            compiled = SummedKernel([self], [1.0], [points.shape[1]], [False])
-            values = compiled.matrix([points], in_float32=points.dtype == np.float32)
+        values = _batch_matrix(self, points)
         return values, -values
 
     def point_gradients(self, points: Matrix, by_distance: np.ndarray) -> Matrix:

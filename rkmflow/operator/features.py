@@ -14,11 +14,12 @@ from scipy.linalg import blas, lapack
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator.base import Features
 from rkmflow.operator.caching import plan_cache
-from rkmflow.operator.panels import PanelTask, added, mirror_upper, solved, total
+from rkmflow.operator.panels import PanelTask, added, solved, total
 from rkmflow.operator.prepared import KernelRows, prepared_bytes
 from rkmflow.rows.blocks import Block, spans
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.engine import Call, Held, Ref, ship
+from rkmflow.runtime.lapack import mirror_upper
 from rkmflow.runtime.workspace import Workspace
 
 EPSILON = float(np.finfo(np.float64).eps)

@@ -34,13 +34,6 @@ def solved(factor: np.ndarray, whitener: np.ndarray | None, *terms: np.ndarray) 
     return u if whitener is None else whitener @ u
 
 
-def mirror_upper(square: np.ndarray) -> None:
-    """Copy the upper triangle into a lower one of zeros, in bands, so that no second square is held."""
-    for band in spans(len(square), 128):
-        square[band.stop :, band] = square[band, band.stop :].T
-        square[band, band] += np.triu(square[band, band], 1).T
-
-
 @dataclass
 class PanelTask:
     """Work on one block of rows, a strip at a time."""

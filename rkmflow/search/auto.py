@@ -13,7 +13,7 @@ from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.kernel import RELEARNED_ROWS
 from rkmflow.estimator.model import SWITCH, Model
-from rkmflow.estimator.reweighted import ReweightedModel
+from rkmflow.estimator.reweighted import ReweightedClassifier
 from rkmflow.estimator.target import ClassTarget, NumberTarget, Target
 from rkmflow.parameters import Rule
 from rkmflow.runtime.progress import progress, trial_fits
@@ -32,7 +32,8 @@ MOST_CLASSES = 8
 """The likelihood takes solves of its own for each class, so with more classes it is not tried."""
 LEAST_SKEW = 1.5
 """From this skewness on, a log link is tried on numbers that are never negative."""
-NEWTON_TOL = 1e-3
+QUICK_TOL, LOG_ODDS_TOL = 5e-4, 1e-2
+"""Tolerances that are far below a model's own error. Log odds are never known as closely as numbers can be."""
 
 
 class Auto(BorderedClassifier):
@@ -80,12 +81,17 @@ def _is_skewed_amount(values: np.ndarray) -> bool:
     return bool(np.mean((values - values.mean()) ** 3) > LEAST_SKEW * values.std() ** 3)
 
 
-def with_quick_solver(machine: Model) -> Model:
-    """The machine, set to spend on exactness only where its predictions show it, unless told otherwise."""
-    if isinstance(machine, BorderedModel) and machine.solver == "auto":
+def with_quick_solver(machine: Model, learns: bool) -> Model:
+    """The machine, set to spend on exactness only where its predictions show it, unless told otherwise.
+
+    One that neither ``learns`` its kernel nor has a likelihood keeps its ``tol``, for the fast search.
+    """
+    if not isinstance(machine, BorderedModel):
+        return machine
+    if machine.solver == "auto":
         machine.set_params(solver="adaptive")
-    if isinstance(machine, ReweightedModel) and "tol" not in chosen_parameters(machine):
-        machine.set_params(tol=NEWTON_TOL)
+    if (learns or not machine.fast_search) and "tol" not in chosen_parameters(machine):
+        machine.set_params(tol=LOG_ODDS_TOL if isinstance(machine, ReweightedClassifier) else QUICK_TOL)
     return machine
 
 
@@ -94,9 +100,9 @@ def least_loss(rivals: Sequence[Model], data: TrainingData) -> tuple[list[float]
 
     The losses are NaN if no row can be held out.
     """
-    most_trained = RELEARNED_ROWS
-    if data.reserved is None:  # the final model is then calibrated on the same values
-        most_trained = max(most_trained, rivals[0].most_trial_rows)
+    most_trained = rivals[0].most_trial_rows
+    if data.reserved is not None:  # the final model will be calibrated on other values
+        most_trained = min(most_trained, RELEARNED_ROWS)
     try:
         splits = relearning_splits(data, most_trained)
     except InputError:

@@ -73,12 +73,14 @@ class Attempt:
         system: BorderedSystem,
         weights: np.ndarray,
         alone: bool = False,
+        again: bool = False,
     ) -> None:
+        """``again`` announces calls of :meth:`solve_again`, so that what they share is stored at once."""
         self.solver = solver
         self.operator = operator
         self.system = system
         self.weights = weights
-        self._options = solver.options(alone)
+        self._options = solver.options(alone) | ({"again"} if again else set())
         self._form: LinearSystem | None = None
         form = self._formed()
         self._checkpoint = None if isinstance(form, Factorised) else self._checkpoint_for(form)

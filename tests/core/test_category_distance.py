@@ -8,8 +8,9 @@ from scipy import sparse
 from rkmflow.kernels import summed
 from rkmflow.kernels.builtin import Laplacian, Linear, Matern
 from rkmflow.kernels.compiled import Compiled
+from rkmflow.kernels.distance import SquaredDistance
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.learning.pairs import level_distances, level_gradients
+from rkmflow.learning.pairs import level_gradients
 
 
 def rows_both_ways(count, ordinary, density, power, random):
@@ -56,7 +57,9 @@ def test_the_distances_and_gradients_of_a_batch_match_their_formulas():
     )
     pulls += pulls.T
     unequal = codes[:, None] != codes
-    assert_allclose(level_distances(codes, costs), (unequal * (costs[:, None] + costs)).sum(axis=2))
+    pairs = np.stack([codes, costs], axis=2).reshape(37, -1)
+    distances = SummedKernel([SquaredDistance(3)], [1.0], [6], [False]).matrix([pairs], in_float32=True)
+    assert_allclose(distances, (unequal * (costs[:, None] + costs)).sum(axis=2), rtol=1e-6)
     assert_allclose(level_gradients(pulls, codes), (unequal * pulls[:, :, None]).sum(axis=1))
 
 

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from command import rkmflow
 from rkmflow import MvRKM
 from rkmflow.kernels import small
-from rkmflow.learning import pairs
+from rkmflow.kernels.distance import SquaredDistance
+from rkmflow.learning import pairs, terms
 
 
 def test_the_default_run_does_not_import_numba(tmp_path):
@@ -29,9 +30,8 @@ def test_sums_over_pairs_match_their_definitions(small_rows, monkeypatch):
     pulled = weights[:, :, None]
     assert_allclose(pairs.weighted_signs(weights, points), (pulled * np.sign(gaps)).sum(axis=1), atol=1e-4)
     assert_allclose(pairs.level_gradients(weights, points), (pulled * (gaps != 0)).sum(axis=1), atol=1e-4)
-    assert_allclose(
-        pairs.level_distances(points, costs), ((costs[:, None] + costs) * (gaps != 0)).sum(axis=2)
-    )
+    distances = terms._batch_matrix(SquaredDistance(3), np.stack([points, costs], axis=2).reshape(40, -1))
+    assert_allclose(distances, ((costs[:, None] + costs) * (gaps != 0)).sum(axis=2))
 
 
 def test_a_small_fit_decides_as_a_compiled_one(monkeypatch):

@@ -10,6 +10,7 @@ from rkmflow import BorderedSystem, InputError, Kernel, MvRKM, Operator, TMvRKM,
 from rkmflow.kernels.builtin import RBF
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.operator import features, panels
+from rkmflow.runtime.lapack import mirror_upper
 from rkmflow.solvers import nystrom, solve, strategy
 from rkmflow.solvers.checkpoint import Checkpoint
 
@@ -205,7 +206,7 @@ def test_a_gram_matrix_in_strips_matches_the_plain_one(stored):
     data, expected = (K,) if stored else ([rows], kernel.prepare([centres])), K.T * weights @ K
     for _ in range(2):  # a stored panel must be left as it was
         gram = panels.PanelTask(kernel, 25, False).gram(weights, *data)
-        panels.mirror_upper(gram)
+        mirror_upper(gram)
         assert_allclose(gram, expected, atol=1e-12)
 
 

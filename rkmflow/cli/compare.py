@@ -5,7 +5,6 @@ from typing import Any
 from rkmflow.cli.settings import Settings
 from rkmflow.errors import InputError
 from rkmflow.experiments.comparison.plan import DatasetSource
-from rkmflow.runtime.workspace import Workspace
 from rkmflow.workflow.comparison.compare import compare
 from rkmflow.workflow.comparison.sources import parse_sources
 from rkmflow.workflow.folder import RunFolder
@@ -25,7 +24,6 @@ def run_task(task: str, settings: Settings, folder: RunFolder, **options: Any) -
     search = settings.search
     own = settings.config[task]
     _refuse_what_has_no_effect(task, settings)
-    Workspace.open(config["memory"]).on(config["device"])  # a missing card would fail every cell in turn
     result = compare(
         [config["model"]["plugin"]] if own["models"] is None else own["models"],
         _datasets(settings, own),

@@ -10,12 +10,15 @@ from rkmflow.advice import setting
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.readers import read_dataset
 from rkmflow.errors import InputError
+from rkmflow.estimator.bordered import BorderedModel
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.target import Target
 from rkmflow.experiments.machines import in_place_of
 from rkmflow.registry import choices, plugins
+from rkmflow.runtime.workspace import Workspace
 from rkmflow.search.auto import MACHINES, Auto
+from rkmflow.search.blend import BlendModel
 
 DEFAULT_MODEL = "auto"
 Loader = Callable[..., Dataset]
@@ -72,6 +75,12 @@ def model_named(name: str, params: Mapping[str, Any], **offered: object) -> Mode
     model = kind(**{key: value for key, value in offered.items() if key in accepted} | dict(params))
     model.check_parameters()
     return model
+
+
+def require_device(model: Model) -> None:
+    """Refuse a model that asks for a card which is not there, before any data is read."""
+    if isinstance(model, BorderedModel | BlendModel) and model.device != "cpu":
+        Workspace.open(model.memory).on(model.device)
 
 
 def plugin_name(model: Model) -> str:

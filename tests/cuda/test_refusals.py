@@ -22,6 +22,21 @@ def test_a_missing_extra_is_refused_before_the_data_is_read(monkeypatch):
         MvRKM(device="gpu").fit(ROWS, LABELS)
 
 
+@pytest.mark.parametrize(
+    ("models", "params"),
+    [
+        (["logistic", "mvrkm"], {"device": "cuda"}),
+        ([MvRKM(device="cuda")], None),
+        (["blend"], {"device": "cuda"}),
+    ],
+)
+def test_a_comparison_is_refused_before_it_reads_or_writes(models, params, tmp_path, monkeypatch):
+    monkeypatch.setattr(device, "find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r"^device='cuda' cannot be used"):
+        rkmflow.compare(models, ["no such file.csv"], params=params, folder=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
 @pytest.mark.parametrize("task", ["train", "compare"])
 def test_the_command_names_the_remedy(task, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

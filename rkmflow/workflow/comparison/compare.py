@@ -16,6 +16,7 @@ from rkmflow.parameters import integer, one_of
 from rkmflow.workflow.comparison.result import ComparisonResult
 from rkmflow.workflow.comparison.sources import parse_sources
 from rkmflow.workflow.folder import RunFolder
+from rkmflow.workflow.inputs import require_device
 
 USUAL_MODELS = (
     "logistic_rkm",
@@ -172,6 +173,8 @@ def compare(
     ).only(only)
     if sensitivity is not None:
         plan = over_grid(plan, sensitivity)
+    for contender in plan.contenders:  # a missing card would fail each of its cells in turn
+        require_device(contender.build(seed, memory))
 
     config = config or _described(plan)
     opened = (

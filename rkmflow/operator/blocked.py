@@ -22,7 +22,7 @@ from rkmflow.operator.caching import ROOM_SHARE, CachePlan, plan_cache
 from rkmflow.operator.features import Basis, BlockedFeatures
 from rkmflow.operator.offloaded import product_cost
 from rkmflow.operator.on_rows import RowOperator
-from rkmflow.operator.pairs import Layout, Pair, combine, length
+from rkmflow.operator.pairs import LoopLayout, Pair, combine, length
 from rkmflow.operator.prepared import ready
 from rkmflow.rows.blocks import Block, cut, spans
 from rkmflow.rows.store import RowStore
@@ -31,24 +31,55 @@ from rkmflow.runtime.engine import Call, Held, Ref, together
 from rkmflow.runtime.progress import progress
 from rkmflow.runtime.workspace import Workspace
 
+# Blocks
 EXPENSIVE = 3.0
 """Nanoseconds per kernel value from which a block's tiles must fit in a task, to be cached."""
+TASK_BYTES_PER_VALUE = 48
+"""The memory that such a task is given for each value of its block."""
 FEWEST_BLOCK_ROWS = 1536
 """With fewer, laying out a block's rows costs too much beside its tiles."""
 ONE_TASK = 1e7
 """Nanoseconds of a whole product under which it is not shared out."""
-SHARED_BLOCK_ROWS, FEWEST_BLOCKS, MOST_BLOCKS = 2800, 4, 32
+SHARED_BLOCK_ROWS = 2800
 """A product is shared out in blocks of about this size, or down to half of it for many threads."""
+FEWEST_BLOCKS = 4
+MOST_BLOCKS = 32
 PAIRS_PER_THREAD = 3
-FEWEST_TO_LAY_OUT, LAYOUT_SHARE = 3, 0.4
-"""From so many products the pairs' layouts are held, in up to this share of the budget's room."""
+
+# Tasks
+THREAD_TASK = 4e7
+CLUSTER_TASK = 1e9
+"""The nanoseconds that a task must take to hide its scheduling, on threads and on a cluster."""
+TASKS_PER_SLOT = 8
+"""So many even out the finish."""
+NEARLY_A_SQUARE = 0.9
+"""The share of a block's values that fills a cluster's task, as blocks differ a little in size."""
+RESULTS_SHARE = 0.25
+"""Of a task's memory, for the results that wait to be added up."""
+LONGEST_WAVE = 256
+FEWEST_COLUMNS = 32
+VECTOR_BYTES = 96
+"""One pass multiplies as many columns as fit in a task, at so many bytes for each row of a block."""
 SHOWN_WORK = 8e9
 """Nanoseconds of a pass from which it shows its progress."""
 
+# Caching
+FETCH_FROM_MEMORY = 0.05
+FETCH_FROM_DISK = 0.5
+"""Rough nanoseconds to bring a task one byte of its rows."""
+FLOAT32_SPEEDUP = 2
+DISK_MARGIN = 1.5
+"""Cached tiles may take this many times the scratch space that was planned."""
+CACHING_WAVE = 32
+FEWEST_TO_LAY_OUT = 3
+LAYOUT_SHARE = 0.4
+"""From so many products the pairs' layouts are held, in up to this share of the budget's room."""
+WHITENING_TRACE = 1e8
+"""Beyond this trace of the weighted matrix, low-rank features are cached whitened."""
+
 
 def task_nanoseconds(workspace: Workspace) -> float:
-    """How long a task must be to hide its scheduling."""
-    return 1e9 if workspace.engine.remote else 4e7
+    return CLUSTER_TASK if workspace.engine.remote else THREAD_TASK
 
 
 def block_rows(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> int:
@@ -56,11 +87,12 @@ def block_rows(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> in
     cost = product_cost(kernel)
     size = max(FEWEST_BLOCK_ROWS, int(sqrt(task_nanoseconds(workspace) / cost)))
     if cost > EXPENSIVE:
-        size = min(size, isqrt(workspace.budget.per_task // 48))
+        size = min(size, isqrt(workspace.budget.per_task // TASK_BYTES_PER_VALUE))
     return min(size, rows.block_limit(workspace.budget))
 
 
 def _block_count(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> int:
+    """The number of blocks of rows. With b of them, there are about b^2 / 2 pairs."""
     n = len(rows)
     engine = workspace.engine
     count = ceil(n / block_rows(rows, kernel, workspace))
@@ -69,12 +101,12 @@ def _block_count(rows: RowStore, kernel: SummedKernel, workspace: Workspace) -> 
     if not engine.remote:
         # On a few threads the blocks do not follow their number, so neither does the rounding of the sums.
         if engine.crowding > 1:
-            count = max(
-                count, min(ceil(sqrt(2 * PAIRS_PER_THREAD * engine.threads)), 2 * n // SHARED_BLOCK_ROWS)
-            )
+            for_threads = ceil(sqrt(2 * PAIRS_PER_THREAD * engine.threads))
+            count = max(count, min(for_threads, 2 * n // SHARED_BLOCK_ROWS))
         return max(count, FEWEST_BLOCKS, min(n // SHARED_BLOCK_ROWS, MOST_BLOCKS))
     # Enough pairs to keep every slot busy to the end, and blocks that divide among the slots.
-    count = max(count, ceil(sqrt(2 * engine.slots))) if engine.slots > 1 else count
+    if engine.slots > 1:
+        count = max(count, ceil(sqrt(2 * engine.slots)))
     return count + -count % engine.slots if count >= engine.slots else count
 
 
@@ -95,7 +127,7 @@ class KernelOperator(RowOperator):
         self.rounded = False
         """Whether tiles are in float32."""
         self.cached: dict[tuple[int, int], Held] = {}
-        self._layouts: dict[tuple[int, int], Layout] = {}
+        self._layouts: dict[tuple[int, int], LoopLayout] = {}
         """By a pair's first row and first column."""
 
     @cached_property
@@ -112,22 +144,31 @@ class KernelOperator(RowOperator):
         twin.blocks = self.blocks
         return twin
 
+    @property
+    def _n_pairs(self) -> int:
+        return len(self.spans) * (len(self.spans) + 1) // 2
+
     def _pairs(self) -> Iterator[tuple[tuple[int, int], Pair]]:
+        """Each pair of blocks in the upper triangle, after its blocks' numbers."""
         # The diagonal blocks are half the work, so they go last, where they even out the finish.
         count = len(self.spans)
         order = ((i, i + gap) for gap in range(count - 1, -1, -1) for i in range(count - gap))
         return (((i, j), Pair(self.kernel, self.spans[i], self.spans[j], self.rounded)) for i, j in order)
 
     def _inputs(self, key: tuple[int, int]) -> list[Ref]:
+        """What a task on one pair reads: its cached tiles, or else its blocks of rows."""
         return [self.cached[key]] if key in self.cached else [self.blocks[i] for i in sorted(set(key))]
 
     def _work_per_task(self) -> float:
-        """In kernel values. A cluster deals out tasks by their number, so there two triangles go together
-        to match a square. Its cached tiles stay apart, as they may be on different workers."""
+        """The kernel values that one task should compute.
+
+        A cluster deals out tasks by their number, so there two triangles go together to match a square. Its
+        cached tiles stay apart, as they may be on different workers.
+        """
         engine = self.workspace.engine
         if engine.remote:
-            return 0 if self.cached else 0.9 * length(self.spans[0]) ** 2
-        even_share = self.n**2 / 2 / (8 * engine.slots)  # eight tasks to a slot even out the finish
+            return 0 if self.cached else NEARLY_A_SQUARE * length(self.spans[0]) ** 2
+        even_share = self.n**2 / 2 / (TASKS_PER_SLOT * engine.slots)
         return min(even_share, task_nanoseconds(self.workspace) / product_cost(self.kernel))
 
     def _each_pair(
@@ -136,7 +177,7 @@ class KernelOperator(RowOperator):
         """Run ``function(pair)`` on each pair's data, with small pairs put together into one task."""
         budget = self.budget
         wanted = self._work_per_task()
-        results_per_slot = max(1, int(budget.per_task / 4 / budget.workers // result_bytes))
+        results_per_slot = max(1, int(RESULTS_SHARE * budget.per_task / budget.workers // result_bytes))
         pairs_per_task = min(ceil(wanted / length(self.spans[0]) ** 2) + 1, results_per_slot)
 
         def tasks() -> Iterator[Call]:
@@ -152,23 +193,27 @@ class KernelOperator(RowOperator):
             if calls:
                 yield together(calls)
 
-        wave = min(results_per_slot // pairs_per_task, 256)
+        wave = min(results_per_slot // pairs_per_task, LONGEST_WAVE)
         each = chain.from_iterable(self.workspace.engine.run(tasks(), wave))
         results = zip((pair for _, pair in self._pairs()), each, strict=True)
-        count = len(self.spans) * (len(self.spans) + 1) // 2
         if self.n**2 * product_cost(self.kernel) > SHOWN_WORK:
-            return progress("kernel blocks", results, count)
+            return progress("kernel blocks", results, self._n_pairs)
         return results
+
+    @property
+    def _precision_speedup(self) -> int:
+        return FLOAT32_SPEEDUP if self.rounded else 1
 
     def cache_plan(self, count: float, columns: int = 1) -> CachePlan:
         """What :meth:`cache` would store for so many products."""
-        fetching = 2 * self.rows.row_bytes * len(self.spans) / self.n * (0.5 if self.rows.spilled else 0.05)
-        cost = product_cost(self.kernel) * (0.5 if self.rounded else 1) + fetching
+        byte_cost = FETCH_FROM_DISK if self.rows.spilled else FETCH_FROM_MEMORY
+        fetching = 2 * self.rows.row_bytes * len(self.spans) / self.n * byte_cost  # for each kernel value
+        cost = product_cost(self.kernel) / self._precision_speedup + fetching
         return plan_cache(self.n**2 / 2, cost, 4 if self.rounded else 8, count, columns, self.workspace)
 
     def products_cost(self, count: float, columns: int = 1) -> float:
-        share = len(self.cached) / (len(self.spans) * (len(self.spans) + 1) / 2)
-        reading = super().products_cost(count, columns) / (4 if self.rounded else 2)
+        share = len(self.cached) / self._n_pairs
+        reading = super().products_cost(count, columns) / 2 / self._precision_speedup  # one triangle
         reading *= self.workspace.engine.crowding
         return share * reading + (1 - share) * self.cache_plan(count, columns).cost
 
@@ -180,7 +225,7 @@ class KernelOperator(RowOperator):
         room = LAYOUT_SHARE * self.budget.room
         for key, pair in self._pairs():
             if key not in self.cached and pair.layout_bytes < room:
-                layout = self._layouts[pair.rows.start, pair.columns.start] = Layout()
+                layout = self._layouts[pair.rows.start, pair.columns.start] = LoopLayout()
                 self.budget.claim(layout, pair.layout_bytes, force=True)
                 room -= pair.layout_bytes
 
@@ -189,8 +234,9 @@ class KernelOperator(RowOperator):
         if self.cached or not in_memory + on_disk:
             return
         # Tiles on the diagonal are whole squares, which the plan does not count.
-        in_memory = max(in_memory, ROOM_SHARE * self.budget.room * self.budget.workers) if in_memory else 0
-        on_disk *= 1.5
+        if in_memory:
+            in_memory = max(in_memory, ROOM_SHARE * self.budget.room * self.budget.workers)
+        on_disk *= DISK_MARGIN
         cached = {}
         for key, pair in self._pairs():
             size = pair.packed_bytes
@@ -204,7 +250,7 @@ class KernelOperator(RowOperator):
                 in_memory -= size
                 self.budget.claim(cached[key], size, spread=True, force=True)
         refs = list(cached.values())
-        for wave in progress("kernel tiles", spans(len(refs), 32 * self.workspace.engine.slots)):
+        for wave in progress("kernel tiles", spans(len(refs), CACHING_WAVE * self.workspace.engine.slots)):
             self.workspace.engine.hold(refs[wave])
         self.cached = cached
         self._layouts = {}
@@ -215,14 +261,17 @@ class KernelOperator(RowOperator):
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
         product = np.zeros(vectors.shape)
-        size = length(self.spans[-1])
-        for columns in spans(vectors.shape[1], max(32, self.budget.per_task // (96 * size))):
+        affordable = self.budget.per_task // (VECTOR_BYTES * length(self.spans[-1]))
+        for columns in spans(vectors.shape[1], max(FEWEST_COLUMNS, affordable)):
             self._add_product(vectors[:, columns], product[:, columns])
         return product
 
     def _add_product(self, vectors: np.ndarray, product: np.ndarray) -> None:
+        """Add K times the vectors to ``product``. A pair's task returns its part and its mirror image's."""
+
         def task(pair: Pair) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
-            by_left, by_right = vectors[pair.rows], vectors[pair.columns]
+            by_left = vectors[pair.rows]
+            by_right = vectors[pair.columns]
             layout = self._layouts.get((pair.rows.start, pair.columns.start))
             if layout is None:
                 return partial(pair.multiply, by_left=by_left, by_right=by_right)
@@ -264,16 +313,18 @@ class KernelOperator(RowOperator):
 
     def features(self, centres: np.ndarray, whitener: np.ndarray, weights: np.ndarray | None) -> Features:
         # Held by the client, they save two round trips to the scheduler in each step.
-        near = self.workspace.engine.remote and 16 * self.n * len(centres) < self.budget.matrices
-        if near and not self.rows.remote and self.rows.row_bytes < 8 * len(centres):
+        on_client = self.workspace.engine.remote and 16 * self.n * len(centres) < self.budget.matrices
+        if on_client and not self.rows.remote and self.rows.row_bytes < 8 * len(centres):
             # From narrow rows that it has, the client makes them sooner than it could fetch them.
             here = Workspace.open(self.budget.total, use_cluster=False)
             return KernelOperator(self.rows, self.kernel, here).features(centres, whitener, weights)
         basis = Basis(self.kernel, self.rows.take(centres), whitener, self.workspace)
         features = BlockedFeatures(self.kernel_rows, basis)
-        if near or weights is None:
+        if on_client or weights is None:
             return StoredFeatures(features.array(), self)
-        features.cache(whitened=self.diagonal() @ weights > 1e8 or features.ill_conditioned(weights))
+        features.cache(
+            whitened=self.diagonal() @ weights > WHITENING_TRACE or features.ill_conditioned(weights)
+        )
         return features
 
     def dense(self) -> np.ndarray:

@@ -14,6 +14,9 @@ SEVERAL_VECTORS_FACTOR = 1.7
 """How many times slower BLAS reads a tile for several vectors than for one."""
 WORTHWHILE = 1.5
 """How many times quicker storing must make the work, to be worth the space."""
+WORTHWHILE_ON_DISK = 2 * WORTHWHILE
+DISK_SHARE = 0.5
+"""Of the free scratch space, for a cache."""
 ROOM_SHARE = 0.8
 """Of what the budget has left, for a cache."""
 
@@ -29,7 +32,8 @@ class CachePlan(NamedTuple):
 def plan_cache(
     values: float, value_cost: float, itemsize: int, passes: float, columns: int, workspace: Workspace
 ) -> CachePlan:
-    """For so many passes that each multiply the same kernel values, from both sides, by some columns."""
+    """The plan for passes that each multiply the same kernel values, from both sides, by some columns."""
+    # These times are for one value over all passes. A further column takes 4 operations, or 2 in float32.
     multiplying = passes * (columns - 1) * FLOP * itemsize / 2
     afresh = passes * value_cost + multiplying
     reading = READ_COST if columns == 1 else READ_COST * SEVERAL_VECTORS_FACTOR
@@ -41,7 +45,7 @@ def plan_cache(
     if WORTHWHILE * from_memory < afresh:
         budget = workspace.budget
         in_memory = min(values, max(0, ROOM_SHARE * budget.room * budget.workers / itemsize))
-    if in_memory < values and 2 * WORTHWHILE * from_disk < afresh:
-        on_disk = min(values - in_memory, workspace.engine.free_bytes() / 2 / itemsize)
+    if in_memory < values and WORTHWHILE_ON_DISK * from_disk < afresh:
+        on_disk = min(values - in_memory, DISK_SHARE * workspace.engine.free_bytes() / itemsize)
     cost = in_memory * from_memory + on_disk * from_disk + (values - in_memory - on_disk) * afresh
     return CachePlan(in_memory * itemsize, on_disk * itemsize, cost)

@@ -11,10 +11,15 @@ from rkmflow.operator.base import REDUCERS, Reduction, TileFunction, slices
 from rkmflow.operator.prepared import prepared_bytes, ready
 from rkmflow.rows.blocks import Block, cut
 
-STRIP, SMALL_PRODUCT, SHORT_SUM = 32, 1e6, 64
+STRIP = 32
+SMALL_PRODUCT = 1e6
+"""A cached tile is multiplied in strips of so many rows, if each takes at most so many multiplications."""
+SHORT_SUM = 64
+"""The terms that are added in float32, before the sum goes on in float64."""
 EXPENSIVE_VALUE = 20.0
 """Nanoseconds per kernel value from which float32 products are made as exact as they can be."""
-LAYOUT_EXTRA, LAYOUT_BUFFERS = 64, 2**17
+LAYOUT_EXTRA = 64
+LAYOUT_BUFFERS = 2**17
 """Bytes for each row's norms, and for the loop's strips."""
 
 Tile = tuple[slice, slice, np.ndarray]
@@ -48,11 +53,12 @@ def _in_short_sums(tile: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def combine(totals: dict[int, np.ndarray], start: int, result: np.ndarray, how: Reduction) -> None:
+    """Merge a result into the total of the rows from ``start``."""
     totals[start] = REDUCERS[how](totals[start], result) if start in totals else result
 
 
 @dataclass(eq=False)
-class Layout:
+class LoopLayout:
     """A pair's rows as the compiled loop reads them. Making them holds the GIL, and the loop does not."""
 
     backend: Backend | None = None
@@ -83,7 +89,7 @@ class Pair:
 
     @property
     def layout_bytes(self) -> float:
-        """About the size of a :class:`Layout`."""
+        """About the size of a :class:`LoopLayout`."""
         row_bytes = (prepared_bytes(self.kernel) + LAYOUT_EXTRA) / (2 if self.in_float32 else 1)
         return row_bytes * (length(self.rows) + length(self.columns)) + LAYOUT_BUFFERS
 
@@ -124,7 +130,7 @@ class Pair:
         return self.kernel.multiply(*self._sides(data), by_right, by_left, self.symmetric, self.in_float32)
 
     def multiply_again(
-        self, *data: PairData, by_left: np.ndarray, by_right: np.ndarray, layout: Layout
+        self, *data: PairData, by_left: np.ndarray, by_right: np.ndarray, layout: LoopLayout
     ) -> tuple[np.ndarray, np.ndarray]:
         """As :meth:`multiply`, from rows that the first call lays out for the compiled loop."""
         if not layout.tried:
@@ -154,7 +160,7 @@ class Pair:
         of_rows: list[np.ndarray],
         of_columns: list[np.ndarray],
     ) -> list[tuple[int, np.ndarray]]:
-        """Each result comes with the number of its first row in K."""
+        """The function's results on the tiles and their mirror images, each with its first row in K."""
         results: dict[int, np.ndarray] = {}
         for i, j, tile in self._tiles(data):
             left, right = slices(of_rows, i), slices(of_columns, j)

@@ -18,6 +18,9 @@ NARROW_BYTES = 4096
 """Beside a tile of wider rows, a plain kernel prepares them again for next to nothing."""
 TASK_BYTES = 2**22
 """Prepared rows from one task: enough to hide its scheduling, and small beside any budget."""
+MOST_TASK_ROWS = 8192
+ROOM_SHARE = 0.25
+"""Of what the budget has left, for all the prepared rows."""
 
 
 class Prepared(list):
@@ -25,6 +28,7 @@ class Prepared(list):
 
 
 def ready(block: Block, kernel: SummedKernel) -> Prepared:
+    """The block as the kernel takes it, unless it is so already."""
     return block if isinstance(block, Prepared) else Prepared(kernel.prepare(block))
 
 
@@ -48,19 +52,20 @@ class KernelRows:
 
     @cached_property
     def _whole(self) -> Block | None:
+        """All the rows, prepared, if it pays to hold them and they fit."""
         row_bytes = prepared_bytes(self.kernel)
         budget = self.workspace.budget
         size = row_bytes * len(self.rows)
         worthwhile = len(self.rows) > FEW_ROWS and (
             row_bytes <= NARROW_BYTES or _is_expensive_to_prepare(self.kernel)
         )
-        if self.workspace.engine.remote or not worthwhile or size > budget.room / 4:
+        if self.workspace.engine.remote or not worthwhile or size > ROOM_SHARE * budget.room:
             return None
         budget.claim(self, size)
         return self._prepare_all()
 
     def _prepare_all(self) -> Block:
-        size = int(np.clip(TASK_BYTES // prepared_bytes(self.kernel), FEW_ROWS, 8192))
+        size = int(np.clip(TASK_BYTES // prepared_bytes(self.kernel), FEW_ROWS, MOST_TASK_ROWS))
         blocks = self.rows.blocks(
             spans(len(self.rows), min(size, self.rows.block_limit(self.workspace.budget)))
         )
@@ -72,6 +77,7 @@ class KernelRows:
         return self._whole or self._prepare_all()
 
     def blocks(self, pieces: Sequence[slice]) -> list[Ref]:
+        """Refs to these slices of the rows, which are prepared if all are held so."""
         if self._whole is None:
             return list(self.rows.blocks(pieces))
         return [ship(Prepared(cut(self._whole, rows))) for rows in pieces]

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rkmflow.solvers.preconditioner import Inverse, precision_of
-from rkmflow.solvers.strategy import FLOAT32_NOISE, Precision, Strategy, float32_noise
+from rkmflow.solvers.strategy import (
+    FLOAT32_NOISE,
+    Precision,
+    Strategy,
+    cheapest_beyond,
+    credible_steps,
+    float32_noise,
+)
 
 if TYPE_CHECKING:
     from rkmflow.operator.cuda.features import CardFeatures
@@ -22,7 +29,10 @@ STEP_LATENCY = 2e6
 """The vectors' trips, and the host's sums between them."""
 RANK_PER_ROOT = 14
 """At this rank for each root of the rows, building the preconditioner costs a few products."""
+RANK_DOUBLINGS = 4
 TYPICAL_STEPS = 50
+FLOAT32_FACTOR_STEPS = 4
+"""The steps that mend the rounding of a Cholesky factor in float32."""
 STEPS_DECAY = 0.6
 """Steps fall as this power of the rank: doubling it saves a third."""
 USABLE_SHARE = 0.7
@@ -32,7 +42,7 @@ SQUARES_HELD = 6
 
 
 class CardForecast:
-    """Takes the place of :class:`Forecast`. It assumes a typical system, and corrects that from the steps."""
+    """A card's :class:`Forecast`. It assumes a typical system, and corrects that from the steps."""
 
     def __init__(
         self, operator: "CardOperator", ridge: np.ndarray, columns: int, seed: int, *, options: set[str]
@@ -50,6 +60,7 @@ class CardForecast:
         self._features: CardFeatures | None = None
 
     def strategies(self) -> Iterator[Strategy]:
+        """A factor of the whole, if it is allowed, and low ranks unless a factor is demanded."""
         n = self.operator.n
         values = self.twin or self.operator
         precision: Precision = "float32" if self.twin else "float64"
@@ -59,16 +70,23 @@ class CardForecast:
             return Strategy(rank, 0, precision, steps, building, cost)
 
         factor_bytes = values.dtype.itemsize * n**2 / 2
-        if "direct" in self.options:
+        is_demanded = "direct" in self.options
+        if is_demanded:
             self.operator.require_room(factor_bytes / USABLE_SHARE, f"a Cholesky factor of {n:,} rows")
-        if "direct" in self.options or ("factorise" in self.options and factor_bytes < self.room):
-            yield strategy(0, 4 if self.twin else 1, FLOP * n**3 / 3)
-        ranks = {min(self.first_rank * 2**doublings, self.largest_rank) for doublings in range(4)}
-        for rank in [] if "direct" in self.options else sorted(ranks):
+        if is_demanded or ("factorise" in self.options and factor_bytes < self.room):
+            yield strategy(0, FLOAT32_FACTOR_STEPS if self.twin else 1, FLOP * n**3 / 3)
+        if is_demanded:
+            return
+        ranks = {
+            min(self.first_rank * 2**doublings, self.largest_rank) for doublings in range(RANK_DOUBLINGS)
+        }
+        for rank in sorted(ranks):
             steps = 1 + self.first_steps * (rank / self.first_rank) ** -STEPS_DECAY
-            yield strategy(rank, steps, FLOP * rank**2 * (3 * n + 6 * rank))
+            operations = 3 * n + 6 * rank  # for each entry of a rank x rank matrix
+            yield strategy(rank, steps, FLOP * rank**2 * operations)
 
     def best(self) -> Strategy:
+        """The quicker of a factor and the first rank. Higher ranks wait until the steps show a need."""
         first = (option for option in self.strategies() if option.rank <= self.first_rank)
         return min(first, key=lambda option: option.cost)
 
@@ -76,12 +94,10 @@ class CardForecast:
         """A stronger preconditioner that would pay, now that the present one has shown its rate."""
         if present.factorises:
             return None
-        remaining = min(remaining, 10.0 * max(spent, 100))
+        remaining = credible_steps(spent, remaining)
         self.first_steps = (spent + remaining) * (present.rank / self.first_rank) ** STEPS_DECAY
-        stronger = [other for other in self.strategies() if other.goes_beyond(present)]
-        best = min(stronger, key=lambda option: option.cost, default=None)
-        step = (present.cost - present.building) / present.steps
-        return best if best and best.cost < remaining * step else None
+        best = cheapest_beyond(present, self.strategies())
+        return best if best and best.cost < remaining * present.step_cost else None
 
     def build(self, strategy: Strategy, values: "CardOperator", ridge: np.ndarray) -> tuple[Inverse, int]:
         """As :meth:`Forecast.build`."""

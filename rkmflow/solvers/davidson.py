@@ -10,6 +10,11 @@ from rkmflow.runtime.progress import progress
 
 Product = Callable[[np.ndarray], np.ndarray]
 
+NEAREST_POLE = 1e-2
+"""A guide's eigenvalue is taken to be at least this share of a shift away from it."""
+LEAST_GAIN = 4
+"""A guide is dropped once two steps cut the residual by less than this factor."""
+
 
 class Guide(NamedTuple):
     """An approximation U diag(values) U' of the matrix, given by its products with U and with U'."""
@@ -21,7 +26,7 @@ class Guide(NamedTuple):
     def corrections(self, residuals: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """(I - approximation / shift)^-1 residual, for each column, kept clear of the poles."""
         gaps = shifts - self.values[:, None]
-        gaps = np.copysign(np.maximum(np.abs(gaps), 1e-2 * shifts), gaps)
+        gaps = np.copysign(np.maximum(np.abs(gaps), NEAREST_POLE * shifts), gaps)
         return residuals + self.forward(self.backward(residuals) * (shifts / gaps - 1))
 
 
@@ -91,7 +96,8 @@ def davidson(
         added = slice(size, size + new.shape[1])
         size = size + new.shape[1]
         product = multiply(new)
-        images = images if history else np.empty((len(product), width), order="F")
+        if not history:  # the first product shows how many rows are carried along
+            images = np.empty((len(product), width), order="F")
         basis[:, added] = new
         images[:, added] = product
         projected[:size, added] = basis[:, :size].T @ product[:n]
@@ -104,7 +110,7 @@ def davidson(
         history.append(float(errors[:count].max()))
         if history[-1] <= tol:
             break
-        if size + block > width:
+        if size + block > width:  # restart from the leading Ritz vectors
             kept = max(block, width // 2)
             basis[:, :kept] = basis[:, :size] @ mixtures[:, :kept]
             images[:, :kept] = images[:, :size] @ mixtures[:, :kept]
@@ -113,7 +119,7 @@ def davidson(
         unsettled = np.flatnonzero(errors > tol)
         residuals = products[:n, unsettled] - vectors[:, unsettled] * values[unsettled]
         # A guide that has stopped helping is far from the matrix, and Lanczos does better without it.
-        if len(history) > 3 and history[-1] > history[-3] / 4:
+        if len(history) > 3 and history[-1] > history[-3] / LEAST_GAIN:
             guide = None
         if guide is not None:
             residuals = guide.corrections(residuals, np.maximum(values[unsettled], floor))

@@ -16,10 +16,18 @@ from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.solvers.davidson import Guide, Ritz, davidson, first_block, relative_residuals
 from rkmflow.solvers.system import SolveReport
 
+DIRECT_ROWS = 400
+DIRECT_ROWS_PER_VECTOR = 24
+"""Up to the larger of these, "auto" decomposes the dense matrix."""
+ROWS_PER_RANK = 40
+"""At this rank the guide costs less than one product."""
+FEWEST_ROWS_PER_RANK = 10
 GUIDE_RANKS = (256, 1024)
 """The least and most rank of the approximation that starts and preconditions the iteration."""
 FLOAT32_WORK = 1e8
 """Nanoseconds per product from which the first steps are taken in single precision."""
+FLOAT32_TOL = 5e-7
+MOST_FLOAT32_STEPS = 30
 NEGLIGIBLE = 1e-12
 """An eigenvalue below this share of the largest possible is rounding, and its scores are zero."""
 
@@ -135,6 +143,7 @@ class _Symmetric:
 
 
 def _leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues, falling, and their eigenvectors."""
     n = len(matrix)
     values, vectors = linalg.eigh(matrix, subset_by_index=(n - count, n - 1))
     if len(values) < count:  # LAPACK's search for some eigenvalues can miss ones that are equal
@@ -154,7 +163,7 @@ def _sampled_features(kernel: Operator, rank: int, seed: int) -> Features | None
 
 @dataclass(frozen=True)
 class Eigensolver:
-    """``method`` is "direct", "auto", or anything else to iterate."""
+    """An eigensolver's settings. ``method`` is "direct", "auto", or anything else to iterate."""
 
     method: str = "auto"
     tol: float = 1e-6
@@ -162,7 +171,7 @@ class Eigensolver:
     seed: int = 0
 
     def solve(self, kernel: Operator, problem: Eigenproblem, phi: Features | None = None) -> Eigenpairs:
-        """``phi``, if it is known, has K = Phi Phi'."""
+        """The problem's leading solutions. ``phi``, if it is known, has K = Phi Phi'."""
         n = kernel.n
         count = problem.count
         symmetric = _Symmetric(kernel, problem)
@@ -186,20 +195,23 @@ class Eigensolver:
         rank = phi.rank if phi else 0
         report = SolveReport(name, len(ritz.history), residual, residual <= self.tol, rank, ritz.history)
 
-        counts = values > NEGLIGIBLE * largest
+        nonzero = values > NEGLIGIBLE * largest
         scores = products[:n] / symmetric.roots
-        scales = np.divide(1, np.sqrt(np.abs(values)), out=np.zeros(count), where=counts)
+        scales = np.divide(1, np.sqrt(np.abs(values)), out=np.zeros(count), where=nonzero)
         scales *= np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(count)])  # the largest is positive
         trace = largest - inverse.sum() * (symmetric.grand_mean or 0)
         coefficients = symmetric.backward(vectors) * scales
-        return Eigenpairs(values * counts, trace, coefficients, products[n] * scales, scores * scales, report)
+        return Eigenpairs(
+            values * nonzero, trace, coefficients, products[n] * scales, scores * scales, report
+        )
 
     def _is_direct(self, kernel: Operator, count: int) -> bool:
         needed = 24 * kernel.n**2 / MATRICES
         if self.method == "direct":
             kernel.budget.require(needed, f"A direct decomposition of {kernel.n:,} rows", "use solver=auto")
             return True
-        return self.method == "auto" and kernel.n <= max(400, 24 * count) and needed <= kernel.budget.total
+        is_small = kernel.n <= max(DIRECT_ROWS, DIRECT_ROWS_PER_VECTOR * count)
+        return self.method == "auto" and is_small and needed <= kernel.budget.total
 
     @one_blas_thread()  # between its calls, a threaded BLAS keeps the tasks' cores busy with waiting
     def _iterate(self, exact: _Symmetric, problem: Eigenproblem, floor: float, phi: Features | None) -> Ritz:
@@ -210,9 +222,11 @@ class Eigensolver:
         block = min(n, count + max(2, count // 5))  # the spare vectors keep close eigenvalues apart
         what = f"Finding {count} eigenvectors of {n:,} rows"
         budget.require(8 * n * 6 * count / MATRICES, what)
-        # At this rank the guide costs less than one product.
-        rank = budget.largest(max(int(np.clip(n // 40, *GUIDE_RANKS)), 2 * block), lambda r: 200 * r**2)
-        features = _sampled_features(kernel, rank, self.seed) if phi is None and n >= 10 * rank else phi
+        wanted_rank = max(int(np.clip(n // ROWS_PER_RANK, *GUIDE_RANKS)), 2 * block)
+        rank = budget.largest(wanted_rank, lambda r: 200 * r**2)
+        features = phi
+        if phi is None and n >= FEWEST_ROWS_PER_RANK * rank:
+            features = _sampled_features(kernel, rank, self.seed)
         guide = None if features is None else exact.guide(features, rank)
         if phi is not None and guide is not None and len(guide.values) >= count:
             # This guide is the matrix itself, so one product will do unless rounding has spoilt it.
@@ -233,9 +247,9 @@ class Eigensolver:
             _, start, _, history = improve(
                 _Symmetric(rounded, problem).multiply,
                 start,
-                tol=max(self.tol / 2, 5e-7),
+                tol=max(self.tol / 2, FLOAT32_TOL),
                 floor=max(floor, guide.values[0] / 4),  # rounding is in proportion to the largest eigenvalue
-                max_iter=min(self.max_iter - 1, 30),
+                max_iter=min(self.max_iter - 1, MOST_FLOAT32_STEPS),
             )
             rounded.release()
         kernel.cache(2 if history else 8, block)

@@ -24,6 +24,30 @@ CANDIDATES = 10
 """Each neighbour is chosen among this many of the rows nearest to the group's first row."""
 SEEDS = 32
 """Groups whose first rows are compared with all rows in one step."""
+YARDSTICK_STRIDE = 8
+YARDSTICK_PLACE = 3
+"""A row's yardstick is its distance to the candidate in this place, counted from 0, among every eighth."""
+FEATURE_ERROR = 1e-10
+"""About the error of FF', as a share of K's diagonal. The ridge is raised by it."""
+BUILT_ROWS = 1024
+APPLIED_VALUES = 2**21
+"""One task builds the factor for so many rows, and applies so many of its values."""
+
+HANDLING_COST = 2
+"""Rough nanoseconds to move or compare a kernel value once it is computed."""
+GROUP_COST = 4e5
+"""Those of the calls that each group makes, whatever its size."""
+SMALL_FLOP = 1.5 * FLOP
+"""Those of one operation on a group's small matrices."""
+SCATTER_COST = 60
+"""Those to gather and scatter one entry of a residual."""
+
+USUAL_NEIGHBOURS = 256
+LEAST_STEPS = 20
+STEPS_DIVISOR = 16
+STEPS_DECAY = 0.4
+"""Measured on real tables: the usual factor leaves so many steps, and one more for every so many that there
+were. They fall as this power of the neighbours."""
 
 
 def factor_bytes(neighbours: int, rank: int, itemsize: int, columns: int) -> float:
@@ -32,14 +56,26 @@ def factor_bytes(neighbours: int, rank: int, itemsize: int, columns: int) -> flo
     return itemsize * neighbours * (1 + 1 / PER_ROW) + 16 * rank + 8 * (PER_ROW * CANDIDATES + SEEDS) + copies
 
 
+def group_bytes(neighbours: int) -> int:
+    """The memory of a task that works on one group: its candidates' values, and a few squares."""
+    return 100 * neighbours**2
+
+
+def factor_steps(steps_without: float, neighbours: int) -> float:
+    """The steps of CG with the factor. They are few, however many the low rank alone would leave."""
+    return (LEAST_STEPS + steps_without / STEPS_DIVISOR) * (USUAL_NEIGHBOURS / neighbours) ** STEPS_DECAY
+
+
 def factor_costs(n: int, neighbours: int, rank: int, value_cost: float, columns: int) -> tuple[float, float]:
     """Rough nanoseconds to build the factor from F, and to apply it."""
     size = neighbours // PER_ROW
     joint = neighbours + size
-    values = n + size * CANDIDATES * neighbours + joint**2
+    values = n + size * CANDIDATES * neighbours + joint**2  # to form the group, to choose its S, and R_SS
     operations = joint**2 * (rank + joint + 2 * size) + 2 * size * joint * rank
-    per_group = values * (value_cost + 2) + 1.5 * FLOP * operations + 4e5
-    per_row = 2 * (4 * joint + 8 * rank) * READ_COST + 4 * (joint + rank) * columns * FLOP + 60 * columns
+    per_group = values * (value_cost + HANDLING_COST) + SMALL_FLOP * operations + GROUP_COST
+    reading = 2 * (4 * joint + 8 * rank) * READ_COST  # G in float32 and H in float64, there and back
+    multiplying = 4 * (joint + rank) * columns * FLOP
+    per_row = reading + multiplying + SCATTER_COST * columns
     return n / size * per_group, n * per_row
 
 
@@ -77,12 +113,16 @@ def _nearest(lookup: Lookup, group: np.ndarray, near: np.ndarray, count: int, to
     gaps = lookup(group, near)
     rounding = float(16 * np.finfo(gaps.dtype).eps * top)
     np.subtract(top + rounding, gaps, out=gaps)
-    gaps *= 1 / (np.abs(np.partition(gaps[:, ::8], 3, axis=1)[:, 3:4]) + rounding)
+    yardsticks = np.partition(gaps[:, ::YARDSTICK_STRIDE], YARDSTICK_PLACE, axis=1)[:, [YARDSTICK_PLACE]]
+    gaps *= 1 / (np.abs(yardsticks) + rounding)
     return near[np.argpartition(gaps.min(axis=0), count)[:count]]
 
 
 def _last_rows_of_inverse_factor(matrix: np.ndarray, count: int, least: np.ndarray) -> np.ndarray:
-    """Overwrites the matrix. Where it is not positive definite, only its diagonal is used."""
+    """The last rows of L^-1, where LL' is the matrix, which is overwritten.
+
+    Where it is not positive definite, only its diagonal is used, raised to ``least``.
+    """
     size = len(matrix)
     rows = np.eye(count, size, size - count, matrix.dtype)
     diagonal = np.maximum(matrix.diagonal(), least)
@@ -103,7 +143,7 @@ def _build(
     lookup = operator.gathered(np.arange(n))
     groups = _form_groups(lookup, n, size, CANDIDATES * neighbours, seed)
     dtype = lookup(slice(0, 1), slice(0, 1)).dtype
-    ridge = ridge + 1e-10 * top  # F has about these errors
+    ridge = ridge + FEATURE_ERROR * top
     members = np.zeros((len(groups), neighbours + size), np.intp)
     factor = np.zeros((len(groups), size, neighbours + size), dtype)
     whitened = np.zeros((len(groups), size, low_rank.shape[1]))
@@ -120,7 +160,7 @@ def _build(
             factor[g, : len(own), : len(joint)] = rows
             whitened[g, : len(own)] = rows @ features
 
-    operator.each(build, spans(len(groups), max(1, 1024 // size)))
+    operator.each(build, spans(len(groups), max(1, BUILT_ROWS // size)))
     return members, factor, whitened
 
 
@@ -132,7 +172,7 @@ class NeighbourFactor:
     ) -> None:
         self.members, self.factor, whitened = _build(operator, low_rank, ridge, neighbours, seed)
         self.each = operator.each
-        self.pieces = spans(len(self.factor), max(1, 2**21 // self.factor[0].size))
+        self.pieces = spans(len(self.factor), max(1, APPLIED_VALUES // self.factor[0].size))
         places = self.members.ravel()
         entries = np.ones(len(places), self.factor.dtype), (places, np.arange(len(places)))
         self.scatter = sparse.csr_array(entries, shape=(operator.n, len(places)))

@@ -15,6 +15,13 @@ from rkmflow.solvers.solve import Solver
 
 TYPICAL_STEPS = 20
 NYSTROM_STEPS = 12
+OTHER_NYSTROM_PASSES = 3
+LINEAR_PASSES = 4
+"""Passes over the features: those of Nystrom beside its steps, and all those of a linear kernel."""
+FLOAT32_PASS = 0.6
+"""The time of a pass in float32, as a share of one in float64."""
+FEATURE_COST = 0.2
+"""Nanoseconds for each feature in a pass, beside its kernel value and the multiplications."""
 WORTH_FORECASTING = 4e9
 """Nanoseconds of one core from which the plan looks at how hard the system is."""
 VERY_LONG = 600.0
@@ -29,20 +36,25 @@ def _duration(seconds: float) -> str:
 
 
 def _low_rank(operator: NystromOperator, columns: int) -> tuple[float, str]:
+    """The work of a solve in low-rank features, and how it would be done."""
     n = operator.n
     rank = operator.basis.rank
     value = operator.prices.value
     gram = min(n, gram_sample(operator)) * rank * (FLOP * rank + value)
-    passes = 4 if operator.exact else 3 + NYSTROM_STEPS * (0.6 if operator.phi.allows_float32 else 1)
-    method = f"a linear system in {rank:,} columns" if operator.exact else f"Nystrom with {rank:,} centres"
-    work = gram + passes * n * rank * (value + 0.2 + 4 * FLOP * columns)
+    if operator.exact:
+        passes: float = LINEAR_PASSES
+        method = f"a linear system in {rank:,} columns"
+    else:
+        passes = OTHER_NYSTROM_PASSES + NYSTROM_STEPS * (FLOAT32_PASS if operator.phi.allows_float32 else 1)
+        method = f"Nystrom with {rank:,} centres"
+    work = gram + passes * n * rank * (value + FEATURE_COST + 4 * FLOP * columns)
     return work / operator.speedup, method
 
 
 def _iterating(operator: RowOperator, solver: Solver, ridge: np.ndarray, columns: int) -> tuple[float, str]:
     """The work of one system on all the rows, and how it would be done."""
     work = (operator.in_float32() or operator).products_cost(TYPICAL_STEPS, columns)
-    wanted = log.isEnabledFor(logging.INFO) or work > VERY_LONG * 1e8
+    wanted = log.isEnabledFor(logging.INFO) or work > VERY_LONG * 1e9 / 10  # or a warning may be due
     if work < WORTH_FORECASTING or not wanted:
         return work, "conjugate gradients" if solver.method == "cg" else "the solver chosen as it starts"
     best = forecast_for(operator, ridge, columns, solver.tol, solver.seed, solver.options(True)).best()
@@ -52,6 +64,7 @@ def _iterating(operator: RowOperator, solver: Solver, ridge: np.ndarray, columns
 def _exact(
     operator: RowOperator, solver: Solver, sizes: Sequence[int], ridge: np.ndarray, columns: int
 ) -> tuple[float, str]:
+    """The work of exact systems of these sizes, and how they would be done."""
     n = operator.n
     value = operator.prices.value
     direct = [solver.is_direct(operator, size) for size in sizes]
@@ -71,7 +84,10 @@ def _exact(
 def announce(
     operator: RowOperator, solver: Solver, sizes: Sequence[int], ridge: np.ndarray, columns: int
 ) -> None:
-    """``sizes`` are the rows of each system, ``ridge`` is rho / weights, and ``columns`` a system's."""
+    """Log the plan.
+
+    ``sizes`` are the rows of each system, ``ridge`` is rho / weights, and ``columns`` are one system's.
+    """
     if inside_task.get() or trial.get():
         return
     if isinstance(operator, NystromOperator):

@@ -3,7 +3,7 @@
 Times are rough nanoseconds of one core. None is measured, so the same input always gives the same choice.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import log, sqrt
@@ -17,7 +17,14 @@ from rkmflow.operator.caching import WRITE_COST
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.solvers.cg import BLOCK_COLUMNS, EXPENSIVE_CHECK, WIDER_ALLOWANCE
-from rkmflow.solvers.neighbours import NeighbourFactor, factor_bytes, factor_costs
+from rkmflow.solvers.neighbours import (
+    HANDLING_COST,
+    NeighbourFactor,
+    factor_bytes,
+    factor_costs,
+    factor_steps,
+    group_bytes,
+)
 from rkmflow.solvers.preconditioner import (
     POOL,
     Centres,
@@ -28,24 +35,71 @@ from rkmflow.solvers.preconditioner import (
     precision_of,
 )
 
-SURVEYED = 384
-"""Rows on which the part of K that the centres leave is looked at."""
-NEIGHBOURS = (64, 128, 256, 512)
-WIDE = 20.0
-"""Nanoseconds per kernel value from which one float64 pass costs more than all of CG's steps."""
-SURE_STEPS = 20
-"""A low rank that is forecast to need no more steps than this needs no higher one as insurance."""
+# What is tried
 FACTORISE_FROM = 1500
 """Smaller systems are factorised without a forecast, unless CG is asked for."""
-MODERATE, LONG_PRODUCT = 3.0, 5e8
-"""Nanoseconds per kernel value, and for a whole product, from which narrower views skip that pass too."""
+NEIGHBOURS = (64, 128, 256, 512)
+RANKS_PER_NEIGHBOUR = (0.5, 1, 2)
+LEAST_ROWS_PER_NEIGHBOUR = 8
 LARGEST_RANK = 8192
-RISK = 0.3
-"""The share of their steps' cost that is added for forecasts that may be too low."""
-SLOW_STEPS = 100
-"""With so many steps behind it and as many ahead, a solve takes a stronger preconditioner at any price."""
+RANK_DOUBLINGS = 10
+LEAST_FIRST_RANK = 100
+LEAST_FIRST_RANK_IF_WIDE = 48
+FIRST_RANK_BY_PRODUCTS = 16
+"""For an operator that gives its values only through products, a column for each centre and candidate."""
+
+# Precision
+FLOAT32_ROUNDING = 1e-7
 FLOAT32_NOISE = 0.3
 """The most :func:`float32_noise` at which steps are taken in float32."""
+ERROR_PER_NOISE = 8
+"""The relative error that a solve in float32 alone is expected to leave, for each unit of that noise."""
+WIDE = 20.0
+"""Nanoseconds per kernel value from which one float64 pass costs more than all of CG's steps."""
+MODERATE = 3.0
+LONG_PRODUCT = 5e8
+"""Nanoseconds per kernel value, and for a whole product, from which narrower views skip that pass too."""
+
+# Steps
+FEWEST_SURVEYED = 32
+MOST_SURVEYED = 384
+"""Rows on which the part of K that the centres leave is looked at."""
+DECAY_RANGE = (0.7, 8)
+"""The powers of the rank by which that part may be taken to fall."""
+LOOSEST_TOL = 0.1
+BLOCK_GAIN = 0.12
+"""Steps fall as this power of the number of columns that share their search directions."""
+FLOAT32_FACTOR_STEPS = 3
+"""The steps that mend the rounding of a Cholesky factor in float32."""
+
+# Time
+TYPICAL_STEPS = 20
+SOLVE_TO_CENTRES = 50
+"""A typical solve's products cost at least this many times the first centres' kernel values."""
+FEATURE_PASSES = 3
+"""How often each value between a row and a centre is priced, in building a low rank."""
+WHOLE_FEATURES_FACTOR = 4
+"""The cost of the features that a factor from neighbours takes, in units of a plain low rank's."""
+
+# Choosing, and changing the choice
+RISK = 0.3
+"""The share of their steps' cost that is added for forecasts that may be too low."""
+SURE_STEPS = 20
+"""A low rank that is forecast to need no more steps than this needs no higher one as insurance."""
+SLOW_STEPS = 100
+"""With so many steps behind it and as many ahead, a solve takes a stronger preconditioner at any price."""
+FARTHEST_EXTRAPOLATION = 10.0
+"""A solve's rate is trusted for at most this many times the steps behind it."""
+OVERRUN = 1.3
+"""A solve keeps its preconditioner unless it is heading for this many times the steps that were forecast."""
+RANK_OF_A_NEIGHBOUR = 4
+CLEARLY_STRONGER = 1.2
+"""Strength is the rank, with each neighbour counted as so many centres. A change must raise it so much."""
+WORTH_CHANGING = 0.8
+"""A change must bring the time that is left under this share."""
+MOST_BUILDING = 6
+"""An early rate is a poor guide, so nothing is built that costs over this many times what has been spent."""
+MOST_HARDNESS = 1e15
 
 Precision = Literal["float64", "float32", "float32 alone"]
 """Of the steps' products. After "float32" rounds come float64 residuals; "float32 alone" checks a sample."""
@@ -60,15 +114,25 @@ class Strategy:
     precision: Precision
     steps: float
     building: float
+    """The time to build the preconditioner."""
     cost: float
+    """The time of the whole solve."""
 
     @property
     def factorises(self) -> bool:
         return not self.rank
 
+    @property
+    def step_cost(self) -> float:
+        return (self.cost - self.building) / self.steps
+
+    @property
+    def _strength(self) -> int:
+        return self.rank + RANK_OF_A_NEIGHBOUR * self.neighbours
+
     def goes_beyond(self, other: "Strategy") -> bool:
         """Whether it is clearly stronger. Nothing goes beyond itself, so a solver changes only so often."""
-        return self.factorises or self.rank + 4 * self.neighbours > 1.2 * (other.rank + 4 * other.neighbours)
+        return self.factorises or self._strength > CLEARLY_STRONGER * other._strength
 
     def __str__(self) -> str:
         if self.factorises:
@@ -87,9 +151,20 @@ class Preconditioner(NamedTuple):
     applying: float
 
 
+def cheapest_beyond(present: Strategy, options: Iterable[Strategy]) -> Strategy | None:
+    """The quickest of the options that are clearly stronger than the present strategy."""
+    stronger = [option for option in options if option.goes_beyond(present)]
+    return min(stronger, key=lambda option: option.cost, default=None)
+
+
+def credible_steps(spent: int, remaining: float) -> float:
+    """The steps that a solve's rate says are ``remaining``, as far as those ``spent`` can show it."""
+    return min(remaining, FARTHEST_EXTRAPOLATION * max(spent, SLOW_STEPS))
+
+
 def float32_noise(operator: Operator, precision: np.ndarray) -> float:
     """By about how much rounding K to float32 moves its eigenvalues, as a share of the smallest ridge."""
-    return 1e-7 * np.abs(operator.diagonal()).mean() * sqrt(operator.n) * precision.max()
+    return FLOAT32_ROUNDING * np.abs(operator.diagonal()).mean() * sqrt(operator.n) * precision.max()
 
 
 def largest_rank(operator: Operator) -> int:
@@ -104,16 +179,17 @@ def largest_rank(operator: Operator) -> int:
 
 def first_rank(operator: Operator) -> int:
     """The rank whose Gram matrix costs about as much as one step of CG."""
-    if not operator.prices.row_bytes:  # every centre and candidate takes a column of a product
-        return min(largest_rank(operator), 16)
+    if not operator.prices.row_bytes:
+        return min(largest_rank(operator), FIRST_RANK_BY_PRODUCTS)
     stepping = operator.in_float32() or operator
     n = operator.n
-    whole = stepping.products_cost(20)
-    step = (stepping.products_cost(40) - whole) / 20 + operator.prices.latency
-    by_gram = sqrt(max(step, 0) / (FLOP * n))
-    by_pivots = (3 * max(step, 0) / (FLOP * (POOL + 3))) ** (1 / 3)
-    by_values = whole / 50 / (n * operator.prices.value)  # on wide views, the centres' values are the cost
-    least = 48 if operator.prices.value > WIDE else 100
+    whole = stepping.products_cost(TYPICAL_STEPS)
+    further = stepping.products_cost(2 * TYPICAL_STEPS) - whole  # without the cost of caching
+    step = max(further / TYPICAL_STEPS + operator.prices.latency, 0)
+    by_gram = sqrt(step / (FLOP * n))
+    by_pivots = (3 * step / (FLOP * (POOL + 3))) ** (1 / 3)
+    by_values = whole / SOLVE_TO_CENTRES / (n * operator.prices.value)  # which binds on wide views
+    least = LEAST_FIRST_RANK_IF_WIDE if operator.prices.value > WIDE else LEAST_FIRST_RANK
     return min(largest_rank(operator), max(least, int(min(by_gram, by_pivots, by_values))))
 
 
@@ -136,7 +212,7 @@ class Forecast:
         self.first_rank = first_rank(operator)
         self._drawn = self.first_rank
         self._centres = choose_centres(operator, self.precision, self.first_rank, seed)
-        self._sparse_error = 1.0
+        self._neighbours_correction = 1.0
         self._survey()
 
     def centres(self, rank: int) -> Centres:
@@ -169,10 +245,16 @@ class Forecast:
             return Woodbury(self._features, self.precision), rank
 
     def _survey(self) -> None:
-        """CG's steps follow the spectrum of E = D^-1/2 (K - FF') D^-1/2. Its moments can be sampled."""
+        """Sample the spectrum of E = D^-1/2 (K - FF') D^-1/2, which CG's steps follow.
+
+        ``unexplained`` is E's mean eigenvalue. ``hardness`` is tr E^2 / tr E, a typical large eigenvalue,
+        over the bulk of them. ``decay`` is the power of the rank by which that falls, from half the centres
+        to all.
+        """
         n = self.operator.n
         centres, whitener = self._centres
-        count = min(SURVEYED, max(32, n // 16), max(16, largest_rank(self.operator)), 4 * self.first_rank)
+        wanted = min(MOST_SURVEYED, max(FEWEST_SURVEYED, n // 16), 4 * self.first_rank)
+        count = min(wanted, max(FEWEST_SURVEYED // 2, largest_rank(self.operator)))
         rows = sample_rows(n, count, self.seed + 1)
         lookup = self.operator.gathered(np.concatenate([rows, centres]))
         own = slice(0, len(rows))
@@ -188,28 +270,33 @@ class Forecast:
             typical.append((np.mean(diagonal**2) + beside) / (diagonal.mean() + 1e-300))  # tr E^2 / tr E
         self.unexplained = float(diagonal.mean())
         self.hardness = typical[1] / (1 + max(0, diagonal.mean() - 2 * sqrt(beside)))
-        self.decay = float(np.clip(np.log2((typical[0] + 1e-9) / (typical[1] + 1e-9)), 0.7, 8))
+        self.decay = float(np.clip(np.log2((typical[0] + 1e-9) / (typical[1] + 1e-9)), *DECAY_RANGE))
 
     def _steps(self, rank: int, neighbours: int) -> float:
+        """CG's bound, log(2 / tol) / log((sqrt(c) + 1) / (sqrt(c) - 1)), for the condition number c."""
+        # The remainder falls as a power of the rank, and all but vanishes at full rank. So c stays above 1.
         share = (rank / self.first_rank) ** -self.decay * (1 - 0.999 * rank / self.operator.n) ** 2
         condition = 1.001 + 2 * self.hardness * share
-        steps = log(2 / min(self.tol, 0.1)) / log(1 + 2 / (sqrt(condition) - 1))
-        if neighbours:  # measured on real tables: the factor leaves few steps, however many there were
-            steps = min(steps, (20 + steps / 16) * (256 / neighbours) ** 0.4) * self._sparse_error
-        return 1 + steps / min(self.columns, BLOCK_COLUMNS) ** 0.12
+        steps = log(2 / min(self.tol, LOOSEST_TOL)) / log(1 + 2 / (sqrt(condition) - 1))
+        if neighbours:
+            steps = min(steps, factor_steps(steps, neighbours)) * self._neighbours_correction
+        return 1 + steps / min(self.columns, BLOCK_COLUMNS) ** BLOCK_GAIN
 
     def _precisions(self) -> Iterator[Precision]:
         yield "float64"
         noise = float32_noise(self.operator, self.precision)
         if self.twin and noise < FLOAT32_NOISE and self.operator.n > FACTORISE_FROM:
             yield "float32"
-            passes = 8 * noise / (1 + self.unexplained) < WIDER_ALLOWANCE / 2 * self.tol
-            long = self.prices.value > MODERATE and self.operator.products_cost(1) > LONG_PRODUCT
-            expensive = long or self.prices.value > WIDE
-            if passes and expensive and "float32 alone" in self.options:
+            is_exact_enough = (
+                ERROR_PER_NOISE * noise / (1 + self.unexplained) < WIDER_ALLOWANCE / 2 * self.tol
+            )
+            is_long = self.prices.value > MODERATE and self.operator.products_cost(1) > LONG_PRODUCT
+            is_expensive = is_long or self.prices.value > WIDE
+            if is_exact_enough and is_expensive and "float32 alone" in self.options:
                 yield "float32 alone"
 
     def _products(self, steps: float, precision: Precision) -> float:
+        """The time of the steps' products, with the float64 ones that check those in float32."""
         waiting = steps * self.prices.latency
         if precision == "float64" or not self.twin:
             return waiting + self.operator.products_cost(steps + 1, self.columns)
@@ -218,11 +305,11 @@ class Forecast:
         return waiting + checks + self.twin.products_cost(steps + 1, self.columns)
 
     def _low_rank_costs(self, rank: int) -> tuple[float, float]:
-        """To build and to apply."""
+        """The time to build a low-rank preconditioner, and to apply it once."""
         n = self.operator.n
         value = self.prices.value
         pool = min(n, POOL * rank) if rank > self._drawn else 0
-        per_row = rank * (FLOP * rank + 3 * value + 2)
+        per_row = rank * (FLOP * rank + FEATURE_PASSES * value + HANDLING_COST)
         building = (n + 2 * pool * self.prices.here) * per_row + 3 * FLOP * rank**3 * self.prices.here
         if not self.prices.row_bytes:  # each candidate takes a column of a product
             building += pool * n * value
@@ -232,11 +319,13 @@ class Forecast:
 
     def _low_ranks(self) -> Iterator[Preconditioner]:
         largest = largest_rank(self.operator)
-        for rank in sorted({min(self.first_rank * 2**doublings, largest) for doublings in range(10)}):
+        for rank in sorted(
+            {min(self.first_rank * 2**doublings, largest) for doublings in range(RANK_DOUBLINGS)}
+        ):
             yield Preconditioner(rank, 0, self._steps(rank, 0), *self._low_rank_costs(rank))
 
     def _neighbour_factors(self, itemsize: int) -> Iterator[Preconditioner]:
-        """Those that fit the budget. Neighbours are found by kernel values, which needs an even diagonal."""
+        """The factors from neighbours that fit the budget. Finding them needs an even diagonal."""
         n = self.operator.n
         prices = self.prices
         budget = self.operator.budget
@@ -245,32 +334,29 @@ class Forecast:
             return
         largest = largest_rank(self.operator)
         for count in NEIGHBOURS:
-            for rank in sorted({min(count * times // 2, largest) for times in (1, 2, 4)}):
+            if n <= LEAST_ROWS_PER_NEIGHBOUR * count or group_bytes(count) >= budget.per_task:
+                continue
+            for rank in sorted({min(int(count * share), largest) for share in RANKS_PER_NEIGHBOUR}):
                 row_bytes = factor_bytes(count, rank, itemsize, min(self.columns, BLOCK_COLUMNS))
-                fits = (
-                    n * (row_bytes + prices.row_bytes) < budget.matrices and 100 * count**2 < budget.per_task
-                )
-                if fits and n > 8 * count:
+                if n * (row_bytes + prices.row_bytes) < budget.matrices:
                     building, applying = factor_costs(n, count, rank, prices.value, self.columns)
-                    building = prices.here * building + 4 * self._low_rank_costs(rank)[0]
-                    yield Preconditioner(
-                        rank, count, self._steps(rank, count), building, prices.here * applying
-                    )
+                    features, _ = self._low_rank_costs(rank)
+                    building = prices.here * building + WHOLE_FEATURES_FACTOR * features
+                    steps = self._steps(rank, count)
+                    yield Preconditioner(rank, count, steps, building, prices.here * applying)
 
     def _whole_factors(self, itemsize: int) -> Iterator[Preconditioner]:
         """A Cholesky factor of the whole matrix, if it is allowed and fits in the budget."""
         n = self.operator.n
         prices = self.prices
-        if (
-            "factorise" in self.options
-            and n > FACTORISE_FROM
-            and itemsize * n**2 <= self.operator.budget.matrices
-        ):
+        fits = itemsize * n**2 <= self.operator.budget.matrices
+        if "factorise" in self.options and n > FACTORISE_FROM and fits:
             # Expensive values are cached for the products in any case, and only read here.
             forming = n**2 * itemsize * (min(prices.value, MODERATE) / 16 + WRITE_COST)
             building = prices.here * (forming + FLOP * itemsize / 8 * n**3 / 3)
             applying = prices.here * n**2 * (2 * itemsize * READ_COST + 2 * FLOP * self.columns)
-            yield Preconditioner(0, 0, 1 if itemsize == 8 else 3, building, applying)
+            steps = 1 if itemsize == 8 else FLOAT32_FACTOR_STEPS
+            yield Preconditioner(0, 0, steps, building, applying)
 
     def strategies(self) -> Iterator[Strategy]:
         """Every preconditioner in every precision, with the time of the whole solve."""
@@ -300,23 +386,21 @@ class Forecast:
     def _learn_from(self, present: Strategy, steps: float) -> None:
         """Raise the forecast until it gives the present strategy the steps that it is seen to need."""
         if present.neighbours:
-            self._sparse_error *= steps / self._steps(present.rank, present.neighbours)
+            self._neighbours_correction *= steps / self._steps(present.rank, present.neighbours)
             return
-        while self._steps(present.rank, 0) < 0.9 * steps and self.hardness < 1e15:
+        while self._steps(present.rank, 0) < 0.9 * steps and self.hardness < MOST_HARDNESS:
             self.hardness = 1.5 * self.hardness + 0.1
 
     def better(self, present: Strategy, spent: int, remaining: float) -> Strategy | None:
         """A more expensive preconditioner that would pay, now that the present one has shown its rate."""
-        step = (present.cost - present.building) / present.steps
-        remaining = min(remaining, 10.0 * max(spent, SLOW_STEPS))
+        remaining = credible_steps(spent, remaining)
         slow = spent >= SLOW_STEPS and remaining > SLOW_STEPS
-        if present.factorises or (spent + remaining < 1.3 * present.steps and not slow):
+        if present.factorises or (spent + remaining < OVERRUN * present.steps and not slow):
             return None
         self._learn_from(present, spent + remaining)
-        stronger = [other for other in self.strategies() if other.goes_beyond(present)]
-        best = min(stronger, key=lambda strategy: strategy.cost, default=None)
+        best = cheapest_beyond(present, self.strategies())
         if best is None or slow:
             return best
-        # An early rate is a poor guide, so nothing is built that costs much more than has been spent.
-        pays = best.cost < 0.8 * remaining * step and best.building < 6 * (spent * step + present.building)
-        return best if pays else None
+        saves_time = best.cost < WORTH_CHANGING * remaining * present.step_cost
+        time_spent = spent * present.step_cost + present.building
+        return best if saves_time and best.building < MOST_BUILDING * time_spent else None

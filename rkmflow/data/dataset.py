@@ -20,9 +20,10 @@ from rkmflow.data.labels import (
     unlabelled,
 )
 from rkmflow.data.layout import Layout
-from rkmflow.data.targets import TARGETS, check_labels, check_new_labels
+from rkmflow.data.targets import TARGETS, check_labels, check_new_labels, describe_labels
 from rkmflow.data.wording import as_text
 from rkmflow.errors import InputError
+from rkmflow.estimator.target import ClassTarget
 from rkmflow.rows import lazy
 
 _PER_ROW = ("labels", "ids", "groups", "group_keys", "times", "weights")
@@ -163,8 +164,8 @@ class Dataset:
         if self.test is not None and self.test.labels is not None:
             self.test = test = copy.copy(self.test)
             test._set_target(self.target, training=False)
-            if self.target == "classes":
-                test.labels = match_labels(np.asarray(test.labels), class_counts(self.labels)[0], test.name)
+            if self.has_classes:
+                test.labels = match_labels(np.asarray(test.labels), self.classes(), test.name)
 
     def with_target(self, target: str) -> Dataset:
         """The same data with its labels taken as another kind of target, if they can be.
@@ -177,6 +178,14 @@ class Dataset:
         other = copy.copy(self)
         other._set_target(target, training=True)
         return other
+
+    @property
+    def has_classes(self) -> bool:
+        return self.target == ClassTarget.kind
+
+    def classes(self) -> np.ndarray:
+        """The distinct labels, sorted."""
+        return class_counts(np.asarray(self.labels))[0]
 
     @property
     def row_hashes(self) -> np.ndarray:
@@ -271,7 +280,7 @@ class Dataset:
             names = self.view_names or [self.title(v) for v in range(len(self.views))]
             lines += summary.of_presence(self.presence(), names, self.row_numbers, self.ids)
         source = f" ({self.label_name})" if self.label_name and self.labels is not None else ""
-        lines.append(f"labels{source}: {summary.of_labels(self.labels, self.target)}")
+        lines.append(f"labels{source}: {describe_labels(self.labels, self.target)}")
         if self.test is not None:
             lines.append(f"test rows: {self.test.n_rows}, from {self.test.name}")
         return "\n  ".join([*lines, *self.notes])
@@ -284,12 +293,12 @@ class Dataset:
             if has_columns(view):
                 digest.update(repr([str(name) for name in view.columns]).encode())
         digest.update(self.row_hashes.astype("<u8").tobytes())
-        if self.labels is not None and self.target != "classes":
-            digest.update(self.labels.astype("<f8").tobytes())
-        elif self.labels is not None:
-            classes, _ = class_counts(self.labels)
+        if self.labels is not None and self.has_classes:
+            classes = self.classes()
             digest.update(repr(classes.tolist()).encode())
             digest.update(np.searchsorted(classes, self.labels).astype("<i4").tobytes())
+        elif self.labels is not None:
+            digest.update(self.labels.astype("<f8").tobytes())
         if self.groups is not None:
             digest.update(np.unique(self.groups, return_inverse=True)[1].astype("<i8").tobytes())
         for values in (self.split_times, self.weights):

@@ -10,7 +10,6 @@ import numpy as np
 from rkmflow.advice import setting
 from rkmflow.data.copies import column_names, copies_of_training_rows, copies_within
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.labels import class_counts
 from rkmflow.data.times import earliest_of_group, has_a_future, splits_by_time, time_note
 from rkmflow.errors import InputError
 from rkmflow.estimator.target import Target
@@ -24,10 +23,9 @@ def strata_of(dataset: Dataset) -> np.ndarray:
     """The codes that splits keep in proportion: the target's strata, or all alike without labels."""
     if dataset.labels is None:
         return np.zeros(dataset.n_rows, np.int32)
-    if not (target := Target.named(dataset.target)).needs_every_stratum:
-        return target.read(dataset.labels).strata
-    # Classes, without sorting a copy of millions of labels.
-    return np.searchsorted(class_counts(dataset.labels)[0], dataset.labels).astype(np.int32)
+    if dataset.has_classes:  # without sorting a copy of millions of labels
+        return np.searchsorted(dataset.classes(), dataset.labels).astype(np.int32)
+    return Target.named(dataset.target).read(dataset.labels).strata
 
 
 def _classes_of(dataset: Dataset) -> np.ndarray | None:
@@ -208,6 +206,6 @@ def check_trainable(dataset: Dataset) -> None:
             f"{dataset.name} has no labels to train on. Name the label column with {setting('data.label')}, "
             f"or a file of labels with {setting('data.labels')}."
         )
-    if dataset.target == "classes" and len(classes := class_counts(dataset.labels)[0]) < 2:
+    if dataset.has_classes and len(classes := dataset.classes()) < 2:
         source = f" in '{dataset.label_name}'" if dataset.label_name else ""
         raise InputError(f"{dataset.name} has only one class{source}: {classes[0]}. At least two are needed.")

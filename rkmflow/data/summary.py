@@ -49,18 +49,23 @@ def of_presence(present: np.ndarray, names: list[str], rows: np.ndarray, ids: np
     return lines
 
 
-def of_labels(labels: np.ndarray | None, target: str) -> str:
-    if labels is None:
-        return "none"
-    if target == "survival":
-        times, events = labels.T
-        return f"survival; {events.sum():.0f} events in {len(events)} rows, times up to {times.max():g}"
-    if target == "labels":
-        return f"{labels.shape[1]} yes-or-no labels; yes in {listing(labels.sum(axis=0))} rows"
-    if target in ("numbers", "counts"):
-        several = f"{labels.shape[1]} columns of " if labels.ndim == 2 else ""
-        return f"{several}{target} from {labels.min():g} to {labels.max():g}"
+def of_classes(labels: np.ndarray) -> str:
     classes, counts = class_counts(labels)
     shown = [f"{name}: {size}" for name, size in zip(classes[:_CLASSES_SHOWN], counts, strict=False)]
-    shown += ["..."] * (len(classes) > _CLASSES_SHOWN)
+    if len(classes) > _CLASSES_SHOWN:
+        shown.append("...")
     return f"{counted(len(classes), 'class', 'es')}; {', '.join(shown)}"
+
+
+def of_numbers(labels: np.ndarray, noun: str = "numbers") -> str:
+    several = f"{labels.shape[1]} columns of " if labels.ndim == 2 else ""
+    return f"{several}{noun} from {labels.min():g} to {labels.max():g}"
+
+
+def of_flags(labels: np.ndarray) -> str:
+    return f"{labels.shape[1]} yes-or-no labels; yes in {listing(labels.sum(axis=0))} rows"
+
+
+def of_survival(labels: np.ndarray) -> str:
+    times, events = labels.T
+    return f"survival; {events.sum():.0f} events in {len(events)} rows, times up to {times.max():g}"

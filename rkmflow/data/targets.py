@@ -1,17 +1,19 @@
 """What kind of target some labels are, and the array that holds each kind."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rkmflow.data import summary
 from rkmflow.data.labels import FEW_CLASSES, class_counts, simple_array, unlabelled, why_not_classes
 from rkmflow.data.wording import as_text, listing, option, words
 from rkmflow.errors import InputError
-from rkmflow.rows.events import as_flags, some_values, survival_array
+from rkmflow.rows.events import as_flags, is_record_array, some_values, survival_array
 
-TARGETS = ("auto", "classes", "numbers", "counts", "labels", "survival", "none")
 NUMERIC_TARGETS = ("numbers", "counts")
 _ENDPOINT = (
     "os|dfs|pfs|rfs|dss|efs|surv|survival|vital|death|relapse|recurrence|progression|event|fu|follow ?up"
@@ -41,8 +43,8 @@ def check_labels(
     values: ArrayLike, where: str, target: str = "auto", names: Sequence[str] = ()
 ) -> tuple[np.ndarray, str]:
     """Training labels with none missing, and their kind of target. ``names`` are their columns'."""
-    if target == "auto" and getattr(getattr(values, "dtype", None), "names", None):
-        target = "survival"  # a record array, as scikit-survival's
+    if target == "auto" and is_record_array(values):
+        target = "survival"
     if target == "survival":
         return check_new_labels(values, where, target), target
     labels = _complete(values, where)
@@ -61,10 +63,12 @@ def check_new_labels(values: ArrayLike, where: str, target: str) -> np.ndarray:
     Classes are a 1-D array of integers, booleans or text. Numbers and counts are float64, and numbers may
     have several columns. Several labels are columns of 0 and 1. Survival is a time and an event.
     """
-    if target == "survival":
-        return survival_array(values, f"the labels {where}")
-    convert = {"classes": _as_classes, "numbers": _as_numbers, "counts": _as_counts, "labels": _as_flags}
-    return convert[target](_complete(values, where), where)
+    return _FORMS[target].read(values, where)
+
+
+def describe_labels(labels: np.ndarray | None, target: str) -> str:
+    """Checked labels in a few words."""
+    return "none" if labels is None or target not in _FORMS else _FORMS[target].describe(labels)
 
 
 def _classes_or_numbers(labels: np.ndarray) -> str:
@@ -167,7 +171,8 @@ def _complete(values: ArrayLike, where: str) -> np.ndarray:
     return labels
 
 
-def _as_classes(labels: np.ndarray, where: str) -> np.ndarray:
+def _as_classes(values: ArrayLike, where: str) -> np.ndarray:
+    labels = _complete(values, where)
     if labels.dtype.kind != "f":
         return labels
     # scikit-learn takes fractional labels for a regression target, so a few such codes become text.
@@ -175,7 +180,8 @@ def _as_classes(labels: np.ndarray, where: str) -> np.ndarray:
     return labels.astype(np.int64) if whole else np.array([as_text(value) for value in labels])
 
 
-def _as_numbers(labels: np.ndarray, where: str) -> np.ndarray:
+def _as_numbers(values: ArrayLike, where: str) -> np.ndarray:
+    labels = _complete(values, where)
     try:
         return labels.astype(np.float64, copy=False)
     except ValueError:
@@ -185,9 +191,9 @@ def _as_numbers(labels: np.ndarray, where: str) -> np.ndarray:
         ) from None
 
 
-def _as_counts(labels: np.ndarray, where: str) -> np.ndarray:
+def _as_counts(values: ArrayLike, where: str) -> np.ndarray:
     """Counts, or amounts that are never negative."""
-    counts = _as_numbers(labels, where)
+    counts = _as_numbers(values, where)
     if counts.ndim > 1:
         raise InputError(f"The labels {where} have shape {counts.shape}. Give one count for each row.")
     if len(negative := np.flatnonzero(counts < 0)):
@@ -199,7 +205,8 @@ def _as_counts(labels: np.ndarray, where: str) -> np.ndarray:
     return counts
 
 
-def _as_flags(labels: np.ndarray, where: str) -> np.ndarray:
+def _as_flags(values: ArrayLike, where: str) -> np.ndarray:
+    labels = _complete(values, where)
     flags = as_flags(labels)
     if flags is None or flags.ndim == 1:
         raise InputError(
@@ -207,3 +214,25 @@ def _as_flags(labels: np.ndarray, where: str) -> np.ndarray:
             f"have shape {labels.shape} and hold {some_values(labels)}. List them in {option('label')}."
         )
     return flags.astype(np.int8)
+
+
+def _as_survival(values: ArrayLike, where: str) -> np.ndarray:
+    return survival_array(values, f"the labels {where}")
+
+
+class _Form(NamedTuple):
+    """How a dataset holds the labels of one kind of target."""
+
+    read: Callable[[ArrayLike, str], np.ndarray]
+    describe: Callable[[np.ndarray], str]
+
+
+_FORMS = {
+    "classes": _Form(_as_classes, summary.of_classes),
+    "numbers": _Form(_as_numbers, summary.of_numbers),
+    "counts": _Form(_as_counts, partial(summary.of_numbers, noun="counts")),
+    "labels": _Form(_as_flags, summary.of_flags),
+    "survival": _Form(_as_survival, summary.of_survival),
+}
+TARGETS = ("auto", *_FORMS, "none")
+"""The values of the option ``target``."""

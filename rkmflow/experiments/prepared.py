@@ -25,6 +25,7 @@ from rkmflow.data.targets import NUMERIC_TARGETS
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.views import Views, as_views
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.target import is_supervised
 from rkmflow.experiments.drift import DriftCheck, summarise
 from rkmflow.experiments.explanations.columns import OriginalColumns, view_names
 from rkmflow.experiments.explanations.reasons import reason_columns, typical_row
@@ -116,7 +117,7 @@ class PreparedModel(BaseEstimator):
 
     def read_training(self, train: Dataset, views: Block, weights: np.ndarray | None = None) -> TrainingData:
         """Hand the preprocessed rows to the model, which stores them for a search and a fit."""
-        labels = None if self.model.target_kind == "none" else train.labels
+        labels = train.labels if is_supervised(self.model) else None
         weights = train.weights if weights is None else weights
         data = self.model.read_training(Views(views, train.row_numbers), labels, weights, train.groups)
         if (times := train.split_times) is not None:
@@ -127,7 +128,7 @@ class PreparedModel(BaseEstimator):
         """Keep a summary of each column, a typical row for :meth:`explain`, and the rows' hashes."""
         kernels = [v for v in range(len(train.views)) if is_precomputed(self.model, v)]
         self.summaries_ = summarise(self.columns(), train, kernels)
-        if self.model.target_kind != "none":
+        if is_supervised(self.model):
             self.typical_row_, self.relevance_ = typical_row(self.model, self.columns(), train)
             self.fingerprints_ = fingerprints(self.model, train)
 

@@ -14,7 +14,7 @@ from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.inputs.labels import class_place, usual_positive
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.reweighted import ReweightedModel
-from rkmflow.estimator.target import Target
+from rkmflow.estimator.target import Target, is_supervised
 from rkmflow.experiments.machines import auto_machines
 from rkmflow.parameters import BOOLEAN, Rule, integer, one_of
 from rkmflow.search import learned
@@ -80,7 +80,7 @@ class Recipe:
 
     def searcher(self) -> RKMSearchCV | None:
         """None if there is nothing to tune. Settings that are not valid are refused here."""
-        if self.search == "none" or self.model.target_kind == "none":
+        if self.search == "none" or not is_supervised(self.model):
             return None
         if isinstance(self.model, Auto) and self.scoring in {Target.named(kind).scorer for kind in MACHINES}:
             return replace(self, scoring=None).searcher()  # whether it suits the label is not known yet

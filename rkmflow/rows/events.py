@@ -39,6 +39,11 @@ def some_values(values: np.ndarray) -> str:
     return ", ".join(different[:_SHOWN]) + (", ..." if len(different) > _SHOWN else "")
 
 
+def is_record_array(values: object) -> bool:
+    """Whether labels have named fields, which is how scikit-survival gives a time and an event."""
+    return bool(getattr(getattr(values, "dtype", None), "names", None))
+
+
 def survival_array(y: ArrayLike, name: str = "y") -> np.ndarray:
     """Float64 of shape (n, 2): each row's time, and 1 if the event happened then or 0 if it was censored.
 

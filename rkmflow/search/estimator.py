@@ -20,7 +20,7 @@ from rkmflow.estimator.inputs.frames import as_pandas
 from rkmflow.estimator.inputs.views import ViewsLike, as_views, matched_to
 from rkmflow.estimator.model import Model, matched_for_scoring
 from rkmflow.estimator.space import Space
-from rkmflow.estimator.target import Target
+from rkmflow.estimator.target import Target, is_supervised
 from rkmflow.parameters import BOOLEAN, integer
 from rkmflow.search import learned
 from rkmflow.search.candidates import Grid, Params, held_parameters, points, spaces, with_params
@@ -143,7 +143,7 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
                 f"RKMSearchCV needs an rkmflow model, not a {type(self.estimator).__name__}. Wrap a "
                 "scikit-learn estimator with rkmflow.from_sklearn, and put the search inside a Pipeline."
             )
-        if self.estimator.target_kind == "none":
+        if not is_supervised(self.estimator):
             raise InputError(f"{type(self.estimator).__name__} has no target to score a search by.")
         integer(0).check("random_state", self.random_state)
         BOOLEAN.check("halving", self.halving)

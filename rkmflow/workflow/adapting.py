@@ -3,12 +3,10 @@
 import copy
 from dataclasses import replace
 
-import numpy as np
 from sklearn.base import clone
 
 from rkmflow.advice import setting
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.labels import class_counts
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.model import Model
@@ -50,7 +48,7 @@ def settled_for(recipe: Recipe, dataset: Dataset) -> tuple[Recipe, Dataset]:
 def _run_defaults(model: Model, dataset: Dataset, scoring: str | None) -> dict[str, object]:
     """What a run turns on in the final fit, if the model has it and the user has not set it."""
     defaults: dict[str, object] = {"probability": "auto", "intervals": "auto", "never_negative": "auto"}
-    if isinstance(model, Classifier) and len(class_counts(np.asarray(dataset.labels))[0]) == 2:
+    if isinstance(model, Classifier) and len(dataset.classes()) == 2:
         defaults["threshold"] = _THRESHOLD_FOR.get(scoring or "", "auto")
     if isinstance(model, MultiLabelClassifier):
         defaults["threshold"] = "auto"

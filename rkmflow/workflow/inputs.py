@@ -13,7 +13,7 @@ from rkmflow.errors import InputError
 from rkmflow.estimator.bordered import BorderedModel
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.target import Target
+from rkmflow.estimator.target import ClassTarget, Target, is_supervised
 from rkmflow.experiments.machines import in_place_of
 from rkmflow.registry import choices, plugins
 from rkmflow.runtime.workspace import Workspace
@@ -95,7 +95,7 @@ def target_to_read(model: Model) -> str:
     """
     if isinstance(model, Auto):
         return "auto"
-    means_classes = plugin_name(model) in MACHINES["classes"]
+    means_classes = plugin_name(model) in MACHINES[ClassTarget.kind]
     gives_way = isinstance(model, Classifier) and model.counterpart and not means_classes
     return "auto" if gives_way else model.target_kind
 
@@ -106,7 +106,7 @@ def _can_learn(model: Model | type[Model], dataset: Dataset) -> bool:
 
 def suited_to(model: Model, dataset: Dataset) -> Model:
     """The model, or its counterpart with the same parameters if the label is of the other kind."""
-    if "none" in (model.target_kind, dataset.target) or _can_learn(model, dataset):
+    if not is_supervised(model) or dataset.labels is None or _can_learn(model, dataset):
         return model
     name = plugin_name(model)
     if model.counterpart is None or not _can_learn(plugins().get("model", model.counterpart), dataset):

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from rkmflow.advice import setting
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.labels import class_counts
 from rkmflow.errors import InputError
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.target import is_supervised
 from rkmflow.parameters import BOOLEAN, NON_NEGATIVE, integer, one_of
 from rkmflow.runtime.budget import Budget, memory_bytes
 
@@ -49,7 +47,7 @@ class StudyOptions:
 
     def check_against(self, model: Model, dataset: Dataset) -> None:
         """Refuse now what could only fail after training."""
-        if model.target_kind == "none":
+        if not is_supervised(model):
             if self.evaluate == "cv" or self.validate or self.reasons or dataset.test is not None:
                 raise InputError(
                     f"{type(model).__name__} learns from all rows and no labels, so sweepers, "
@@ -61,11 +59,11 @@ class StudyOptions:
                 f"{dataset.name} has test rows of its own, which {setting('evaluate', self.evaluate)} would "
                 f"not use. Choose {setting('evaluate', 'holdout')}, or give all the rows as one dataset."
             )
-        elif dataset.target == "classes" and self.evaluate != "none":
+        elif dataset.has_classes and self.evaluate != "none":
             self._check_room_for_scores(model, dataset)
 
     def _check_room_for_scores(self, model: Model, dataset: Dataset) -> None:
-        classes = len(class_counts(np.asarray(dataset.labels))[0])
+        classes = len(dataset.classes())
         if self.evaluate == "cv":
             rows = dataset.n_rows * (self.cv_repeats + 1)
         else:

@@ -12,6 +12,7 @@ from rkmflow.data.splitting import by_own_groups
 from rkmflow.errors import InputError
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.target import is_supervised
 from rkmflow.experiments.cross_validation import HeldOutRows
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json
@@ -40,7 +41,7 @@ def predict_rows(
     if prepared and prepared.drift_check:
         found = prepared.drift_check.find(prepared.columns().as_given(dataset))
         results["drift"] = [drift._asdict() for drift in found]
-    if model.target_kind == "none":
+    if not is_supervised(model):
         columns, output = unlabelled_output(model, dataset, lambda: views)
         return results | output, columns
     predictions = predict_all(model, views)

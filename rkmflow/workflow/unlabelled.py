@@ -30,7 +30,7 @@ def unlabelled_output(
         columns["cluster"] = clusters = answers("labels_", "predict")
         sizes = np.bincount(clusters, minlength=getattr(model, "n_clusters_", 0))
         results = {"task": "clusters", "n_clusters": len(sizes), "cluster_sizes": sizes}
-        if dataset.target == "classes":
+        if dataset.has_classes:
             results |= _agreement(np.asarray(dataset.labels), clusters)
     if dataset.labels is not None and dataset.labels.ndim == 1:
         columns["label"] = dataset.labels

@@ -8,6 +8,7 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.data.layout import Layout
 from rkmflow.data.readers.options import ColumnKey, Options
 from rkmflow.errors import InputError
+from rkmflow.rows.events import is_record_array
 
 __all__ = ["read_dataset"]
 
@@ -118,8 +119,8 @@ def read_dataset(
 
     from rkmflow.data.readers.loading import read_new_rows, read_training
 
-    if target == "auto" and getattr(getattr(labels, "dtype", None), "names", None):
-        target = "survival"  # a record array, as scikit-survival's
+    if target == "auto" and is_record_array(labels):
+        target = "survival"
     per_row = {"groups": groups, "time": time, "weights": weights}
     columns = {role: key for role, key in per_row.items() if isinstance(key, ColumnKey)}
     values = {role: given for role, given in per_row.items() if role not in columns and given is not None}

@@ -1,6 +1,6 @@
 """What a model is asked to predict: one :class:`Target` for each kind of outcome."""
 
-from rkmflow.estimator.target.base import NoTarget, Target
+from rkmflow.estimator.target.base import NoTarget, Target, is_supervised
 from rkmflow.estimator.target.classes import ClassTarget, winners
 from rkmflow.estimator.target.counts import CountTarget
 from rkmflow.estimator.target.labels import LabelsTarget
@@ -15,5 +15,6 @@ __all__ = [
     "NumberTarget",
     "SurvivalTarget",
     "Target",
+    "is_supervised",
     "winners",
 ]

@@ -1,12 +1,15 @@
 """The base of every target, and the target of a model that has none."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rkmflow.errors import InputError
+
+if TYPE_CHECKING:
+    from rkmflow.estimator.model import Model
 
 
 class Target:
@@ -124,3 +127,8 @@ class NoTarget(Target):
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, count=len(self.strata[rows]))
+
+
+def is_supervised(model: "Model") -> bool:
+    """Whether the model learns from outcomes, and so can be scored on held-out rows."""
+    return model.target_kind != NoTarget.kind

@@ -15,6 +15,8 @@ from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.experiments.training import fit_recipe
 from rkmflow.runtime.progress import progress, trial_fits
 
+VALIDATION_FOLDS = 5
+
 
 @dataclass
 class HeldOutRows:
@@ -68,6 +70,7 @@ def cross_validate(
             if importance:
                 importances.append(measure_importance(prepared, train, test, recipe.seed))
 
+    # The rows that every repeat tested, and their places among each repeat's predictions.
     orders = [np.concatenate(rows) for rows in tested]
     scored = reduce(np.intersect1d, orders, orders[0])
     places = [np.intersect1d(order, scored, return_indices=True)[1] for order in orders]
@@ -89,11 +92,11 @@ def validation_score(recipe: Recipe, train: Dataset) -> float:
     from sklearn.metrics import check_scoring
 
     scores = []
-    for _, own, others in progress("validating", list(cv_splits(train, recipe.folds or 5, 1, recipe.seed))):
+    folds = folds_of(train, recipe.folds or VALIDATION_FOLDS, recipe.seed)
+    for fitted_rows, test_rows in progress("validating", folds):
         with trial_fits():
-            prepared = fit_recipe(replace(recipe, search="none"), train.take(own)).prepared
-        rows = train.take(others)
-        scores.append(
-            check_scoring(prepared, recipe.scorer(train))(prepared, rows, rows.labels, **weighting(rows))
-        )
+            prepared = fit_recipe(replace(recipe, search="none"), train.take(fitted_rows)).prepared
+        test = train.take(test_rows)
+        scorer = check_scoring(prepared, recipe.scorer(train))
+        scores.append(scorer(prepared, test, test.labels, **weighting(test)))
     return float(np.nanmean(scores))

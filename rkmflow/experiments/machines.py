@@ -26,22 +26,23 @@ def auto_machines(auto: Auto, search: object, fixed: Collection[str], dataset: D
     if learned.learns(with_params(auto, switches)):
         names = machines_for(Target.named(dataset.target).read(dataset.labels))
     else:  # a given kernel is tuned on a grid, which is quick only where the search is fast
-        names = list(MACHINES[dataset.target])
-        names = [name for name in names if plugins().get("model", name).fast_search][:1] or names[:1]
+        suitable = MACHINES[dataset.target]
+        fast = (name for name in suitable if plugins().get("model", name).fast_search)
+        names = [next(fast, suitable[0])]
     return [with_quick_solver(in_place_of(auto, name, dataset)) for name in names]
 
 
 def in_place_of(model: Model, name: str, dataset: Dataset) -> Model:
     """The model called ``name``, with the parameters that were set on another."""
-    kind = plugins().get("model", name)
+    model_class = plugins().get("model", name)
     params = {key: getattr(model, key) for key in chosen_parameters(model)}
-    for key in params.keys() - inspect.signature(kind).parameters.keys():
-        asks_for_nothing = repr(params.pop(key)) == repr(getattr(type(model), key, None))
-        if not asks_for_nothing:
+    for key in params.keys() - inspect.signature(model_class).parameters.keys():
+        is_the_default = repr(params.pop(key)) == repr(getattr(type(model), key, None))
+        if not is_the_default:
             raise InputError(
                 f"The labels of {dataset.name} are {dataset.target}, so the model is {name}, which has no "
                 f"option {key!r}. Leave that out, or set {setting('data.target')}."
             )
-    replacement = kind(**params)
+    replacement = model_class(**params)
     replacement.check_parameters()
     return replacement

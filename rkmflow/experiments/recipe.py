@@ -79,17 +79,15 @@ class Recipe:
         return searcher.starting_model() if searcher else clone(self.model)
 
     def searcher(self) -> RKMSearchCV | None:
-        """None if there is nothing to tune. Settings that are not valid are refused here."""
+        """The unfitted search, or None if there is nothing to tune. Bad settings are refused here."""
         if self.search == "none" or not is_supervised(self.model):
             return None
         if isinstance(self.model, Auto) and self.scoring in {Target.named(kind).scorer for kind in MACHINES}:
             return replace(self, scoring=None).searcher()  # whether it suits the label is not known yet
         model = clone(self.model)
-        unset = isinstance(model, Classifier) and "probability" not in {
-            *self.fixed,
-            *chosen_parameters(model),
-        }
-        if unset and Scoring(self.scoring, weighted=False).needs_probabilities:
+        given = {*self.fixed, *chosen_parameters(model)}
+        may_calibrate = isinstance(model, Classifier) and "probability" not in given
+        if may_calibrate and Scoring(self.scoring, weighted=False).needs_probabilities:
             model.set_params(probability="auto")
         searcher = RKMSearchCV(
             model,

@@ -36,8 +36,8 @@ def settled_for(recipe: Recipe, dataset: Dataset) -> tuple[Recipe, Dataset]:
         models = [_with_declared_kernels(model, dataset) for model in models]
 
     model, *rivals = models
-    final = _run_defaults(model, dataset, recipe.scoring)
-    final = {name: value for name, value in final.items() if name in unset and not getattr(model, name)}
+    defaults = _run_defaults(model, dataset, recipe.scoring)
+    final = {name: value for name, value in defaults.items() if name in unset and not getattr(model, name)}
     if isinstance(given, Auto) and isinstance(model, Classifier) and "probability" in unset:
         final["probability"] = "free"  # nobody chose this model's boundary, so true probabilities come first
     fixed = [name for name in recipe.fixed if name in known]
@@ -69,7 +69,7 @@ def _with_note_of_change(dataset: Dataset, given: Model, models: list[Model]) ->
 
 
 def _with_declared_kernels(model: Model, dataset: Dataset) -> Model:
-    """A file may say that it holds kernel values, as LIBSVM's can."""
+    """The model with "precomputed" for each view whose file says that it holds kernel values."""
     usual = model.get_params(deep=False)["kernel"]
     kernels = ["precomputed" if v in dataset.precomputed else usual for v in range(len(dataset.views))]
     return clone(model).set_params(kernel=kernels[0] if len(kernels) == 1 else kernels)

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -31,48 +31,68 @@ def loader_for(data: object) -> Loader:
     return read_dataset
 
 
+def taken_by(plugin: Callable[..., object], offered: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the keywords that a model's class or a loader names among its parameters."""
+    accepted = inspect.signature(plugin).parameters
+    return {name: value for name, value in offered.items() if name in accepted}
+
+
 def call_loader(
     loader: Loader, options: Mapping[str, Any], target: str = "auto", **offered: object
 ) -> Dataset:
-    """``target`` and what is ``offered``, such as the seed, go to a loader that takes them."""
-    accepted = inspect.signature(loader).parameters
-    if options.get("target", "auto") == "auto":
-        offered["target"] = target
-    else:
+    """The loader's dataset, with labels of the kind ``target`` unless its ``options`` name another.
+
+    It also gets those of the ``offered`` values, such as the seed, that it takes.
+    """
+    if options.get("target", "auto") != "auto":
         target = options["target"]
-    dataset = loader(**{**options, **{name: value for name, value in offered.items() if name in accepted}})
+    dataset = loader(**{**options, **taken_by(loader, offered | {"target": target})})
     return dataset if dataset.labels is None else dataset.with_target(target)
 
 
-def as_dataset(data: object, target: str = "auto", seed: int = 0, **options: Any) -> Dataset:
-    """A Dataset, a dataset's name, or whatever `read_dataset` takes, with that loader's options."""
+def load_dataset(data: object, options: Mapping[str, Any], seed: int, target: str) -> Dataset:
+    """A Dataset, a dataset's name, or whatever `read_dataset` takes, read with that loader's ``options``.
+
+    The labels are of the kind ``target``, unless the options name another.
+    """
     if isinstance(data, Dataset):
-        if (groups := options.pop("groups", None)) is not None:
-            data = replace(data, groups=groups, groups_settled=False)
-        if (weights := options.pop("weights", None)) is not None:
-            data = replace(data, weights=weights, weight_name=None, groups_settled=False)
-        if (time := options.pop("time", None)) is not None:
-            times = None if time is False else time
-            data = replace(data, times=times, time_name=None, time_stated=True, groups_settled=False)
-        if options:
-            raise InputError(
-                f"{next(iter(options))}= does not apply to a Dataset, which has been read already."
-            )
-        return data if data.labels is None else data.with_target(target)
+        return _with_options(data, dict(options), target)
     loader = loader_for(data)
-    return call_loader(
-        loader, options | ({"path": data} if loader is read_dataset else {}), target, seed=seed
-    )
+    if loader is read_dataset:
+        options = {**options, "path": data}
+    return call_loader(loader, options, target, seed=seed)
+
+
+def _with_options(dataset: Dataset, options: dict[str, Any], target: str) -> Dataset:
+    """A dataset that has been read already, with the few options that can still apply."""
+    if (asked := options.pop("target", "auto")) != "auto":
+        target = asked
+    if (groups := options.pop("groups", None)) is not None:
+        dataset = replace(dataset, groups=groups, groups_settled=False)
+    if (weights := options.pop("weights", None)) is not None:
+        dataset = replace(dataset, weights=weights, weight_name=None, groups_settled=False)
+    if (time := options.pop("time", None)) is not None:
+        times = None if time is False else time
+        dataset = replace(dataset, times=times, time_name=None, time_stated=True, groups_settled=False)
+    if options:
+        raise InputError(f"{next(iter(options))}= does not apply to a Dataset, which has been read already.")
+    return dataset if dataset.labels is None else dataset.with_target(target)
+
+
+def refuse_unknown_options(plugin: Callable[..., object], names: Iterable[str], title: str) -> None:
+    """Refuse a name that is no parameter of a model's class or a loader, unless that takes any keyword."""
+    accepted = inspect.signature(plugin).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
+    unknown = [name for name in names if name not in accepted]
+    if unknown and not takes_any:
+        raise InputError(f"{title} has no option {unknown[0]!r}. {choices(unknown[0], accepted)}")
 
 
 def model_named(name: str, params: Mapping[str, Any], **offered: object) -> Model:
-    """What is ``offered``, such as the budget and the seed, goes to a model that takes it."""
-    kind = plugins().get("model", name)
-    accepted = inspect.signature(kind).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
-        for key in params.keys() - accepted.keys():
-            raise InputError(f"{setting('model', name)} has no option {key!r}. {choices(key, accepted)}")
-    model = kind(**{key: value for key, value in offered.items() if key in accepted} | dict(params))
+    """A plugin's model. It also gets those of the ``offered`` values, such as the seed, that it takes."""
+    model_class = plugins().get("model", name)
+    refuse_unknown_options(model_class, params, setting("model", name))
+    model = model_class(**{**taken_by(model_class, offered), **params})
     model.check_parameters()
     return model
 
@@ -96,8 +116,8 @@ def target_to_read(model: Model) -> str:
     if isinstance(model, Auto):
         return "auto"
     means_classes = plugin_name(model) in MACHINES[ClassTarget.kind]
-    gives_way = isinstance(model, Classifier) and model.counterpart and not means_classes
-    return "auto" if gives_way else model.target_kind
+    is_replaceable = isinstance(model, Classifier) and model.counterpart and not means_classes
+    return "auto" if is_replaceable else model.target_kind
 
 
 def _can_learn(model: Model | type[Model], dataset: Dataset) -> bool:

@@ -75,5 +75,5 @@ class StudyOptions:
 
 
 def _fraction(test_size: object) -> float:
-    """One that is not valid is left for the split to refuse."""
+    """``test_size``, or 0 for one that is not valid, which is left for the split to refuse."""
     return test_size if isinstance(test_size, float) and 0 < test_size < 1 else 0.0

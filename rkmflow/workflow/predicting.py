@@ -61,6 +61,7 @@ def predict_rows(
 def _scores_of_new_rows(
     predictions: Predictions, dataset: Dataset, known: Fingerprints, seen: np.ndarray | None
 ) -> Json:
+    """The scores of the rows that were not ``seen`` in training. None means that those cannot be told."""
     if seen is None or seen.all():
         how_many = "many of these rows" if seen is None else "all these rows"
         return {"n_scored": 0, "score_note": f"not scored, as {how_many} trained the model"}

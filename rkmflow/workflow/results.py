@@ -14,6 +14,7 @@ from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.intervals import assess
 from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.experiments.scores.metrics import METRICS
+from rkmflow.experiments.scores.predictions import Predictions
 from rkmflow.experiments.seen_rows import Fingerprints, returning
 from rkmflow.experiments.training import Trained
 from rkmflow.rows.view import sample_rows
@@ -21,8 +22,12 @@ from rkmflow.search.blend import BlendModel
 from rkmflow.workflow.inputs import plugin_name
 from rkmflow.workflow.options import StudyOptions
 
+SHARE_ROWS = 200
+"""The test rows on which the views' shares are measured."""
+
 
 def data_results(dataset: Dataset) -> Json:
+    """What is known of the data before it is split."""
     groups = dataset.n_rows if dataset.groups is None else len(np.unique(dataset.groups))
     return {
         "dataset": dataset.name,
@@ -49,7 +54,9 @@ def _view_presence(dataset: Dataset) -> list[Json] | None:
 def model_results(trained: Trained, train: Dataset, test: Dataset | None) -> Json:
     """What is known of the saved model, however it was scored."""
     model, preprocessor = trained.prepared.model, trained.prepared.preprocessor
-    names = view_names(train) + ["PCA"] * (preprocessor.pca is not None)
+    names = view_names(train)
+    if preprocessor.pca is not None:
+        names = [*names, "PCA"]
     results = {
         "model": plugin_name(model),
         "model_class": type(model).__name__,
@@ -91,7 +98,7 @@ def _view_shares(prepared: PreparedModel, test: Dataset) -> np.ndarray | None:
     model = prepared.model
     if not hasattr(model, "view_shares") or len(model.view_weights_) < 2 or model.view_models_:  # type: ignore[attr-defined]
         return None
-    sample = test.take(sample_rows(test.n_rows, 200, 0))
+    sample = test.take(sample_rows(test.n_rows, SHARE_ROWS, seed=0))
     if len(sample.views) > 1 and not sample.presence().all():
         return None
     shares = model.view_shares(prepared.preprocessor.transform(sample)).shares
@@ -105,15 +112,21 @@ def score_results(
     """The scores, their intervals and baselines, and which one leads. ``known`` tells the training groups."""
     rows, first = held_out.dataset, held_out.repeats[0]
     results = assess_rows(held_out, train)
-    by_scorer = {METRICS[name].scorer or name: name for name in first.target.metrics}
-    aimed_at = (by_scorer | {"f1": "f1_positive"}).get(scoring or "")
-    leading = first.leading_metric(results) if results.get(aimed_at or "") is None else aimed_at
-    results |= first.details(rows) | {"metric": leading}
+    results |= first.details(rows) | {"metric": _leading_metric(first, results, scoring)}
     known_group = returning(known, rows)
     if known_group is not None and known_group.any():
         parts = {"new": ~known_group, "returning": known_group}
         results["by_group"] = {name: _part_results(held_out, own, train) for name, own in parts.items()}
     return results
+
+
+def _leading_metric(predictions: Predictions, results: Json, scoring: str | None) -> str:
+    """The metric that the search aimed at, if it is among the results; else the target's usual one."""
+    by_scorer = {METRICS[name].scorer or name: name for name in predictions.target.metrics}
+    by_scorer["f1"] = "f1_positive"
+    if scoring in by_scorer and results.get(by_scorer[scoring]) is not None:
+        return by_scorer[scoring]
+    return predictions.leading_metric(results)
 
 
 def assess_rows(held_out: HeldOutRows, train: Dataset | None) -> Json:
@@ -136,6 +149,7 @@ def _part_results(held_out: HeldOutRows, members: np.ndarray, train: Dataset | N
 def held_out_results(
     held_out: HeldOutRows, prepared: PreparedModel, train: Dataset, scoring: str | None, options: StudyOptions
 ) -> Json:
+    """A training run's scores, and the importance of its columns."""
     known = prepared.fingerprints_ if options.evaluate == "holdout" else {}  # each fold has its own model
     results = score_results(held_out, known, train, scoring)
     folds = held_out.columns["fold"].max() if options.evaluate == "cv" else None

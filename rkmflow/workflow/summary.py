@@ -7,7 +7,11 @@ from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.experiments.scores.metrics import METRICS
 from rkmflow.report.numbers import counted, short
 
-_COLUMNS_SHOWN, _VIEWS_SHOWN, _SIZES_SHOWN = 5, 10, 12
+_COLUMNS_SHOWN = 5
+_VIEWS_SHOWN = 10
+_SIZES_SHOWN = 12
+_LEAST_SHOWN = 0.0005
+"""A smaller importance would be printed as 0.000."""
 
 
 def search_line(search: Json) -> str:
@@ -25,7 +29,7 @@ def search_line(search: Json) -> str:
 
 
 def summary(results: Json, notes: bool = False) -> str:
-    """With ``notes``, also what was done to the data, which the command line has shown on reading it."""
+    """The results as text. ``notes`` adds what was done to the data, which the command line shows earlier."""
     lines = [_heading(results), *(results["notes"] if notes else ()), *_drift(results), *_scores(results)]
     lines += [results[key] for key in ("score_note", "threshold_note") if results.get(key)]
     lines += [
@@ -43,21 +47,28 @@ def _heading(results: Json) -> str:
     label = f", label '{results['label']}'" if results["label"] else ""
     if "n_train" not in results:
         return f"Predicted {counted(results['n_test'], 'row')} of {results['dataset']}{label}"
-    rows, scored = results["n_train"], results["n_test"]
+    return f"{results['model_class']} on {results['dataset']}{label}: {_protocol(results)}"
+
+
+def _protocol(results: Json) -> str:
+    """The rows that trained the model, and those that scored it."""
+    rows = results["n_train"]
+    scored = results["n_test"]
     if results["evaluate"] == "holdout":
-        sizes = f"{rows:,} training rows, {scored:,} held out"
-    elif results["evaluate"] == "cv" and results["by_time"]:
-        periods = counted(results["cv"]["folds"], "period")
-        sizes = f"trained on all {rows:,} rows, and scored on the latest {scored:,} in {periods}"
-    elif results["evaluate"] == "cv":
-        sizes = f"trained on all {rows:,} rows, and scored by {results['cv']['folds']}-fold cross-validation"
-        sizes += f", {results['cv']['repeats']} times" * (results["cv"]["repeats"] > 1)
-        sizes += f" (without {rows - scored:,} that a class could not spare)" * (scored < rows)
-    else:
-        sizes = f"trained on all {rows:,} rows"
-        if any(results["task"] == kind.target.task for kind in KINDS.values()):
-            sizes += ", and not scored"
-    return f"{results['model_class']} on {results['dataset']}{label}: {sizes}"
+        return f"{rows:,} training rows, {scored:,} held out"
+    text = f"trained on all {rows:,} rows"
+    if results["evaluate"] != "cv":
+        could_be_scored = any(results["task"] == kind.target.task for kind in KINDS.values())
+        return f"{text}, and not scored" if could_be_scored else text
+    cv = results["cv"]
+    if results["by_time"]:
+        return f"{text}, and scored on the latest {scored:,} in {counted(cv['folds'], 'period')}"
+    text += f", and scored by {cv['folds']}-fold cross-validation"
+    if cv["repeats"] > 1:
+        text += f", {cv['repeats']} times"
+    if scored < rows:
+        text += f" (without {rows - scored:,} that a class could not spare)"
+    return text
 
 
 def _drift(results: Json) -> list[str]:
@@ -85,9 +96,8 @@ def _scores(results: Json) -> list[str]:
         )
         advice = f"expect that of future rows, and set {setting('data.time', latest['time'])}"
         lines.insert(1, f"BUT {later} {_title(leading, results)} {_score(leading, latest)}: {advice}")
-    if areas := [
-        f"{name} {own['auc']:.3f}" for name, own in results.get("by_label", {}).items() if own["auc"]
-    ]:
+    by_label = results.get("by_label", {})
+    if areas := [f"{name} {own['auc']:.3f}" for name, own in by_label.items() if own["auc"]]:
         lines.append(f"these are means over the labels; AUC of each: {listing(areas, _VIEWS_SHOWN)}")
     for kind, part in results.get("by_group", {}).items():
         line = f"{kind} groups: {counted(part['n_test'], 'row')}"
@@ -105,15 +115,16 @@ def _score(name: str, results: Json) -> str:
         beside.append(f"95% interval {bounds[0]:{style}} to {bounds[1]:{style}}")
     if name in results["baseline"]:
         beside.append(f"baseline {results['baseline'][name]:{style}}")
-    return f"{results[name]:{style}}" + f"  ({'; '.join(beside)})" * bool(beside)
+    value = f"{results[name]:{style}}"
+    return f"{value}  ({'; '.join(beside)})" if beside else value
 
 
 def _title(name: str, results: Json) -> str:
     if name in ("precision", "recall") and "positive" in results:
         return f"{name} for {results['positive']!r}"
-    return (
-        f"inside the {results['interval_level']:.0%} intervals" if name == "coverage" else METRICS[name].title
-    )
+    if name == "coverage":
+        return f"inside the {results['interval_level']:.0%} intervals"
+    return METRICS[name].title
 
 
 def _without_labels(results: Json) -> list[str]:
@@ -134,7 +145,7 @@ def _without_labels(results: Json) -> list[str]:
 def _what_mattered(results: Json) -> list[str]:
     lines = []
     leading = list(results.get("importance", {}).items())[:_COLUMNS_SHOWN]
-    if shown := [f"{name} {lost:.3f}" for name, lost in leading if lost >= 0.0005]:
+    if shown := [f"{name} {lost:.3f}" for name, lost in leading if lost >= _LEAST_SHOWN]:
         lines.append(f"main columns (share of the label's variance): {', '.join(shown)}")
         if led := results.get("folds_led"):
             each = (f"{name} {led[name]}" for name, _ in leading[: len(shown)])
@@ -175,5 +186,5 @@ def _solving(results: Json) -> list[str]:
         solvers += f" ({solves[0]['rank']:,} centres)"
     steps = sum(solve["iterations"] for solve in solves)
     residual = max(float("inf") if solve["residual"] is None else solve["residual"] for solve in solves)
-    effort = f"{counted(steps, 'iteration')}, " * bool(steps)
+    effort = f"{counted(steps, 'iteration')}, " if steps else ""
     return [f"solver {solvers}: {effort}residual {residual:.1e}, {state}"]

@@ -3,13 +3,11 @@
 import inspect
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from sklearn.base import clone
 
-from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError
 from rkmflow.estimator.model import Model
 from rkmflow.experiments.prepared import RawRows
@@ -17,10 +15,13 @@ from rkmflow.experiments.provenance import json_ready
 from rkmflow.experiments.recipe import Recipe
 from rkmflow.registry import choices, plugins
 from rkmflow.workflow.folder import RunFolder
-from rkmflow.workflow.inputs import DEFAULT_MODEL, as_dataset, loader_for, model_named, plugin_name
+from rkmflow.workflow.inputs import DEFAULT_MODEL, load_dataset, loader_for, model_named, plugin_name
 from rkmflow.workflow.options import StudyOptions
 from rkmflow.workflow.run import Run
 from rkmflow.workflow.study import conduct
+
+MOST_RECORDED = 100
+"""A longer list among the options is data, and is not written into the configuration."""
 
 
 def train(
@@ -114,21 +115,14 @@ def train(
     """
     if resume and folder is None:
         raise InputError("resume=True needs the interrupted run's folder=.")
-    of_loader = inspect.signature(loader_for(data)).parameters
-    reading = {name: value for name, value in options.items() if name in of_loader}
-    params = {name: value for name, value in options.items() if name not in of_loader}
+    model = DEFAULT_MODEL if model is None else model
+    data_options, params = _divided(options, data, model)
     if labels is not None:
-        reading["labels"] = labels
-    _check_names(params, DEFAULT_MODEL if model is None else model, [*of_loader])
-    budget = {} if memory is None else {"memory": memory}
-    if isinstance(model, Model):
-        unfitted = clone(model).set_params(**params, **budget)
-        unfitted.check_parameters()
-        if unfitted.views is not None:  # in a run it is the reader that divides a table
-            reading.setdefault("views", unfitted.views)
-            unfitted.set_params(views=None)
-    else:
-        unfitted = model_named(model or DEFAULT_MODEL, params, random_state=seed, **budget)
+        data_options["labels"] = labels
+    unfitted = _unfitted(model, params, memory, seed)
+    if isinstance(model, Model) and unfitted.views is not None:  # in a run, the reader divides a table
+        data_options.setdefault("views", unfitted.views)
+        unfitted.set_params(views=None)
 
     recipe = Recipe(
         unfitted,
@@ -140,7 +134,7 @@ def train(
         scaling=scaling,
         seed=seed,
     )
-    judging = {
+    evaluation = {
         "evaluate": evaluate,
         "test_size": test_size,
         "cv_folds": cv_folds,
@@ -149,50 +143,59 @@ def train(
         "importance": importance,
         "reasons": reasons,
     }
-    study = StudyOptions(**judging, checkpoint_every=checkpoint_every)  # type: ignore[arg-type]
+    study = StudyOptions(**evaluation, checkpoint_every=checkpoint_every)  # type: ignore[arg-type]
     config = json_ready(
         {
             "task": "train",
             "model": {"plugin": plugin_name(unfitted)} | _without_memory(unfitted.get_params(deep=False)),
-            "data": {name: _recorded(value) for name, value in ({"path": data} | reading).items()},
+            "data": {name: _recorded(value) for name, value in ({"path": data} | data_options).items()},
             "search": {"name": search, "folds": folds, "scoring": scoring, "halving": halving},
             "scaling": scaling,
             "seed": seed,
-            **judging,
+            **evaluation,
         }
     )
-    load = partial(_load, data, seed, reading)
-    with (
-        nullcontext()
-        if folder is None
-        else RunFolder(folder, "train", config, None, resume, overwrite) as place
-    ):
-        return conduct(recipe, load, study, config, place)
+    load = partial(load_dataset, data, data_options, seed)
+    if folder is None:
+        return conduct(recipe, load, study, config)
+    with RunFolder(folder, "train", config, resume=resume, overwrite=overwrite) as run_folder:
+        return conduct(recipe, load, study, config, run_folder)
 
 
-def _load(data: RawRows, seed: int, reading: dict[str, Any], target: str) -> Dataset:
-    asked = reading.get("target", "auto")
-    others = {name: value for name, value in reading.items() if name != "target"}
-    return as_dataset(data, target if asked == "auto" else asked, seed, **others)
-
-
-def _check_names(params: Mapping[str, object], model: object, of_loader: list[str]) -> None:
-    """An unknown keyword could have been meant for the reader, the model or ``train`` itself."""
+def _divided(
+    options: Mapping[str, Any], data: RawRows, model: object
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The loader's options, and the model's parameters. A name that neither knows is refused."""
     if not isinstance(model, str | Model):
         raise InputError(
             f"model={model!r} is not a plugin's name or an rkmflow model. To use one of scikit-learn's, "
             "wrap it with rkmflow.from_sklearn."
         )
+    of_loader = inspect.signature(loader_for(data)).parameters
     unfitted = plugins().get("model", model)() if isinstance(model, str) else model
     known = {*unfitted.get_params(), *of_loader, *inspect.signature(train).parameters} - {"options"}
-    for name in params.keys() - known:
-        raise InputError(
-            f"train with {type(unfitted).__name__} has no option {name!r}. {choices(name, known)}"
-        )
+    for name in options:
+        if name not in known:
+            raise InputError(
+                f"train with {type(unfitted).__name__} has no option {name!r}. {choices(name, known)}"
+            )
+    data_options = {name: value for name, value in options.items() if name in of_loader}
+    params = {name: value for name, value in options.items() if name not in of_loader}
+    return data_options, params
+
+
+def _unfitted(model: str | Model, params: Mapping[str, Any], memory: str | int | None, seed: int) -> Model:
+    """A new model with these parameters, checked. One that is given as an object keeps its own seed."""
+    budget = {} if memory is None else {"memory": memory}
+    if isinstance(model, str):
+        return model_named(model, params, random_state=seed, **budget)
+    unfitted = clone(model).set_params(**params, **budget)
+    unfitted.check_parameters()
+    return unfitted
 
 
 def _without_memory(params: dict[str, object]) -> dict[str, object]:
-    """A resumed run may have another budget."""
+    """The parameters that decide the result. A resumed run may have another budget."""
     return {name: value for name, value in params.items() if name != "memory"}
 
 
@@ -200,6 +203,6 @@ def _recorded(value: object) -> object:
     """An option as the configuration records it. Rows in memory are known by the run's checksum instead."""
     if isinstance(value, str | os.PathLike | int | float | None):
         return value
-    if isinstance(value, list | tuple) and len(value) <= 100:
+    if isinstance(value, list | tuple) and len(value) <= MOST_RECORDED:
         return [_recorded(item) if not isinstance(item, Mapping | list) else "<rows>" for item in value]
     return f"<{type(value).__name__}>"

@@ -117,7 +117,7 @@ def read_dataset(
         )
     import pyarrow as pa
 
-    from rkmflow.data.readers.loading import read_new_rows, read_training
+    from rkmflow.data.readers.loading import read_new_rows, read_training_rows
 
     if target == "auto" and is_record_array(labels):
         target = "survival"
@@ -152,7 +152,7 @@ def read_dataset(
     if schema is not None:
         dataset = read_new_rows(path, labels, schema, options)
     else:
-        dataset = read_training(path, labels, values, test, test_labels, options)
+        dataset = read_training_rows(path, labels, values, test, test_labels, options)
     pa.default_memory_pool().release_unused()  # or Arrow would keep, for the whole run, all that reading took
     if scaling != "auto":
         dataset.scaling = scaling

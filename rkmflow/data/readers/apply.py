@@ -63,7 +63,6 @@ def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dat
     dataset.precomputed = [view.number for file in data if file.layout.kernel for view in file.layout.views]
     _add_ids(dataset, files)
     if training:
-        dataset.left_out = {name: reason for file in data for name, reason in file.left_out.items()}
         dataset.scaling = ["none" if holds_counts(view) else "standard" for view in views]
 
     dataset = _without_unlabelled(dataset, purpose, needed=purpose != "predict" and layout.target != "none")

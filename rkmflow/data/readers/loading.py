@@ -17,7 +17,7 @@ from rkmflow.errors import InputError
 from rkmflow.rows.schema import Column, Kind, Schema
 
 
-def read_training(
+def read_training_rows(
     given: Any, labels: Any, row_values: Mapping[Any, Any], test: Any, test_labels: Any, options: Options
 ) -> Dataset:
     """The training rows, with any test rows. ``row_values`` has groups, times or weights given as arrays."""

@@ -85,7 +85,7 @@ def _from_lists(table: RawTable, view: ViewLayout) -> AnyView:
     matrices = table.matrices(str(table.find(name)), view.width)
     if not table.disk:
         return next(matrices)
-    from rkmflow.rows.copies import from_blocks  # brings in Dask, which a small file does not need
+    from rkmflow.rows.scratch_copy import from_blocks  # brings in Dask, which a small file does not need
 
     return from_blocks(table.name, matrices)
 
@@ -119,7 +119,7 @@ def _on_disk(
     rows: np.ndarray | None,
 ) -> CodedTable:
     """A large table: read in place if it can be, and else copied to scratch, a few columns at a time."""
-    from rkmflow.rows.copies import from_tiles  # brings in Dask, which a small file does not need
+    from rkmflow.rows.scratch_copy import from_tiles  # brings in Dask, which a small file does not need
 
     numeric = [name for name, kind, *_ in schema if kind is Kind.NUMBER and name not in view.units]
     own_names = {name: str(table.find(name)) for name in numeric}

@@ -1,6 +1,5 @@
 """The datasets of a comparison, from the short forms in which settings name them."""
 
-import inspect
 import os
 from collections import Counter
 from collections.abc import Mapping
@@ -15,7 +14,7 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.errors import InputError
 from rkmflow.experiments.comparison.plan import DatasetSource
 from rkmflow.registry import choices, plugins
-from rkmflow.workflow.inputs import call_loader
+from rkmflow.workflow.inputs import call_loader, refuse_unknown_options, taken_by
 
 _PATH = str | os.PathLike
 
@@ -40,19 +39,14 @@ def parse_sources(
     unused = set(shared)
     sources = []
     for number, (own, title) in enumerate(zip(given, titles, strict=True), 1):
-        if repeats[title] > 1 and "title" not in own and (paths := _paths(own)):
-            title = " + ".join(paths)  # files of one name in different folders
-        elif repeats[title] > 1 and "title" not in own and isinstance(own["data"], Dataset):
-            title = f"{title} {number}"
+        if repeats[title] > 1 and "title" not in own:
+            title = _distinct_title(own, title, number)
         own.pop("title", None)
         note = own.pop("note", None)
         data = own.pop("data")
         loader = partial(_given, data) if isinstance(data, Dataset) else plugins().get("dataset", data)
-        known = inspect.signature(loader).parameters
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
-            for key in own.keys() - known.keys():
-                raise InputError(f"The dataset {title} has no option {key!r}. {choices(key, known)}")
-        defaults = {key: value for key, value in ({"seed": seed} | shared).items() if key in known}
+        refuse_unknown_options(loader, own, f"The dataset {title}")
+        defaults = taken_by(loader, {"seed": seed} | shared)
         unused -= defaults.keys()
         sources.append(DatasetSource(title, partial(call_loader, loader, defaults | own), note))
     if sources and unused:
@@ -117,6 +111,13 @@ def _paths(own: Mapping[str, Any]) -> list[str]:
     given = own.get("path")
     parts = given if isinstance(given, list | tuple) else [given]
     return list(map(str, parts)) if all(isinstance(part, _PATH) for part in parts) else []
+
+
+def _distinct_title(own: Mapping[str, Any], title: str, number: int) -> str:
+    """Another title for a dataset whose usual one is shared, as by files of one name in different folders."""
+    if paths := _paths(own):
+        return " + ".join(paths)
+    return f"{title} {number}" if isinstance(own["data"], Dataset) else title
 
 
 def _title(own: Mapping[str, Any], number: int) -> str:

@@ -49,7 +49,7 @@ class _ChunkedRows:
         # Any row costs its whole stripe of chunks, so blocks follow the stripes where those are small.
         stripes = lazy.even_bounds(n_rows, max(tall, step // tall * tall))
         if tall > _MAX_STRIPE_BLOCKS * step:
-            from rkmflow.rows.copies import from_tiles
+            from rkmflow.rows.scratch_copy import from_tiles
 
             return from_tiles(self.path, stripes, width, self.dtype, self._tiles(stripes))
         return lazy.from_rows(self, lazy.block_bounds(stripes, step * 3 // 2), width, self.dtype)

@@ -61,7 +61,8 @@ def grouped(dataset: Dataset, on: bool = True) -> Dataset:
 
     together = []
     if own is not None and result.split_times is None:
-        together.append(f"the rows of each of {len(np.unique(own)):,} groups" + f" in '{name}'" * bool(name))
+        source = f" in '{name}'" if name else ""
+        together.append(f"the rows of each of {len(np.unique(own)):,} groups{source}")
     if copies.groups is not None:
         together.append(_describe(copies, dataset))
     if together:
@@ -93,6 +94,7 @@ def _with_weight(dataset: Dataset) -> Dataset:
 
 
 def _describe(copies: Copies, dataset: Dataset) -> str:
+    """The copied rows, in the words of a note."""
     text = f"{dataset.n_rows - len(np.unique(np.asarray(copies.groups))):,} copied row(s) and their originals"
     if copies.mixed:
         text += ", of which some may be equal only by chance"
@@ -118,6 +120,7 @@ def _own_groups(dataset: Dataset) -> tuple[np.ndarray | None, str | None]:
 
 
 def _new_test_rows(train: Dataset, copies: Copies, test: Dataset) -> Dataset:
+    """The test rows that copy no training row."""
     seen = copies_of_training_rows(train, copies, test)
     if seen.all():
         raise InputError(

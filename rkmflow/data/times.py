@@ -11,6 +11,12 @@ IN_ORDER = 0.98
 """Rows are in time order if this share of the changes from one row's time to the next go the same way."""
 FEWEST_TIMES = 4
 """A date column with fewer values names batches, and says little about the future."""
+MOST_BLANK = 0.1
+LATER_SHARE = 0.3
+LATER_SHARES = (0.1, 0.6)
+"""Rows of one time are never parted, so the latest rows' share may miss its aim, within this range."""
+KNOWN_CLASS_SHARE = 0.9
+"""More than this share of the latest rows must be of a class that the past has."""
 
 
 def splits_by_time(dataset: Dataset, groups: np.ndarray | None, classes: np.ndarray | None) -> bool:
@@ -37,19 +43,20 @@ def splits_by_time(dataset: Dataset, groups: np.ndarray | None, classes: np.ndar
 def has_a_future(dataset: Dataset, classes: np.ndarray | None) -> bool:
     """Whether a column that the user did not name divides the rows into a usable past and future."""
     times = dataset.times
-    if (
-        times is None
-        or np.isnan(times).mean() > 0.1
-        or len(np.unique(times[~np.isnan(times)])) < FEWEST_TIMES
-    ):
+    if times is None:
         return False
-    later = latest_rows(times, 0.3)
-    if not 0.1 <= later.mean() <= 0.6:
+    blank = np.isnan(times)
+    if blank.mean() > MOST_BLANK or len(np.unique(times[~blank])) < FEWEST_TIMES:
         return False
+    later = latest_rows(times, LATER_SHARE)
+    least, most = LATER_SHARES
+    if not least <= later.mean() <= most:
+        return False
+    if classes is None:
+        return True
     # Classes that were collected one after another cannot be learned from the past.
-    return classes is None or (
-        len(np.unique(classes[later])) > 1 and np.isin(classes[later], classes[~later]).mean() > 0.9
-    )
+    known_share = np.isin(classes[later], classes[~later]).mean()
+    return len(np.unique(classes[later])) > 1 and known_share > KNOWN_CLASS_SHARE
 
 
 def earliest_of_group(times: np.ndarray, groups: np.ndarray) -> np.ndarray:

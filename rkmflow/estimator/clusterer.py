@@ -38,6 +38,9 @@ from rkmflow.solvers.eigen import Eigenproblem, Eigensolver
 TRIAL_ROWS = 2000
 MANY_ROWS = 20_000
 """Beyond these, "auto" keeps to shared neighbours, whose work grows only in proportion to the rows."""
+WIDTH_POWERS = (0, 1, -1, -2, -3, -4, -5)
+WIDTH_POWERS_BESIDE_NEIGHBOURS = (0, -1, -2)
+"""The powers of 2 by which sigma is tried: alone, and where shared neighbours are tried as well."""
 
 
 class Width(NamedTuple):
@@ -133,7 +136,7 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
         shared = [Width(count) for count in neighbour_counts(sampled) if self.n_neighbors]
         if shared and rows > MANY_ROWS:
             return shared
-        powers = (0, -1, -2) if self.n_neighbors else (0, 1, -1, -2, -3, -4, -5)
+        powers = WIDTH_POWERS_BESIDE_NEIGHBOURS if self.n_neighbors else WIDTH_POWERS
         has_width = any(kernel.has_width for kernel in self.kernel_.kernels)
         plain = [Width(None, 2.0**power) for power in powers] if has_width else [Width(None)]
         return plain + shared

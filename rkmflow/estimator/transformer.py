@@ -21,7 +21,6 @@ from rkmflow.estimator.inputs.views import ViewsLike
 from rkmflow.estimator.kernel import KernelModel
 from rkmflow.estimator.solving.expansion import Expansion, ViewShares
 from rkmflow.estimator.space import Space
-from rkmflow.kernels.base import Kernel
 from rkmflow.learning.kernel import Learned
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.operator.expansion import Support
@@ -91,7 +90,7 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        kernels = self.view_kernels(1 if isinstance(self.kernel, str | Kernel) else len(self.kernel))
+        kernels = self._named_kernels()
         for name, needs_labels in (
             ("kernel", any(isinstance(kernel, Learned) for kernel in kernels)),
             ("view_weights", isinstance(self.view_weights, str)),
@@ -118,7 +117,7 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
         return super().fit(X)
 
     def _fitted_on(self, data: TrainingData) -> Fitted:
-        """Rows that lack a view would form a group of their own, so the complete rows are fitted alone."""
+        """The fit on the complete rows, since those that lack a view would form a group of their own."""
         if data.present is None:
             return super()._fitted_on(data)
         complete = np.flatnonzero(data.present.all(axis=1))

@@ -27,6 +27,7 @@ from rkmflow.rows.passes import reduce_blocks
 from rkmflow.rows.schema import RARE, Kind
 from rkmflow.rows.view import sample_rows
 
+FEWEST_SAMPLE_ROWS = 200
 SAMPLE_ROWS = 20_000
 SAMPLE_CELLS = 2**19
 TAIL = 10
@@ -64,7 +65,7 @@ class Drift(NamedTuple):
 
 def summarise(columns: OriginalColumns, train: Dataset, kernels: Sequence[int]) -> list[ColumnSummary | None]:
     """A summary of each view, from a sample. Sparse views and ``kernels`` have none."""
-    size = int(np.clip(SAMPLE_CELLS // len(columns), 200, SAMPLE_ROWS))
+    size = int(np.clip(SAMPLE_CELLS // len(columns), FEWEST_SAMPLE_ROWS, SAMPLE_ROWS))
     views = columns.as_given(train.take(sample_rows(train.n_rows, size, seed=0)))
     return [
         None

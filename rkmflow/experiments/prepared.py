@@ -139,11 +139,13 @@ class PreparedModel(BaseEstimator):
         return summaries and DriftCheck(summaries, self.columns())
 
     def columns(self) -> OriginalColumns:
+        """The columns as the user gave them, before any encoding."""
         count = len(self.preprocessor.steps)
         names = self.layout["views"] if self.layout else [f"view {v + 1}" for v in range(count)]
         return OriginalColumns(self.preprocessor, names)
 
     def _training_rows(self, X: RawRows, y: ArrayLike | None) -> Dataset:
+        """The arguments of :meth:`fit` as a dataset, read by the layout if there is one."""
         kind = self.model.target_kind
         if isinstance(X, Dataset):
             return (X if y is None else replace(X, labels=np.asarray(y), target=kind)).with_target(kind)
@@ -159,6 +161,7 @@ class PreparedModel(BaseEstimator):
         return train
 
     def _views(self, X: RawRows) -> Block:
+        """Raw rows as the model takes them: read, checked for drift, and preprocessed."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if getattr(X, "ndim", None) == 1 and hasattr(X, "to_dict"):  # one row of a frame
@@ -285,6 +288,7 @@ def _needs_reading(X: RawRows) -> bool:
 
 
 def _read(X: RawRows, y: ArrayLike | None, schema: Layout) -> Dataset:
+    """Raw rows, read as the training rows were. Given classes keep their own type."""
     if y is not None and schema.target not in NUMERIC_TARGETS:
         schema = replace(schema, text_labels=isinstance(np.asarray(y).flat[0], str))
     return read_dataset(X, labels=y, schema=schema)

@@ -17,12 +17,14 @@ NEVER = -1
 """The part of a row that always trains, because some training set would otherwise lack its class."""
 PLACED_ONE_BY_ONE = 1000
 """The largest groups are placed one at a time. The rest are small enough to be dealt in bulk."""
+MOST_BINS = 5
+FEWEST_IN_A_BIN = 10
 
 
 def number_strata(values: np.ndarray) -> np.ndarray:
-    """Up to five equally full bins of a numeric target, or of its first column, with ten rows or more."""
+    """Each row's bin, among a few equally full ones of a numeric target or of its first column."""
     first = np.asarray(values, dtype=np.float64).reshape(len(values), -1)[:, 0]
-    bins = min(5, max(len(first) // 10, 1))
+    bins = min(MOST_BINS, max(len(first) // FEWEST_IN_A_BIN, 1))
     edges = np.quantile(first, np.arange(1, bins) / bins)
     return np.unique(np.searchsorted(edges, first), return_inverse=True)[1]
 
@@ -106,6 +108,7 @@ def _quotas(counts: np.ndarray, fraction: float) -> np.ndarray:
 
 
 def _choose(strata: np.ndarray, quotas: np.ndarray, seed: int) -> np.ndarray:
+    """A seeded mask that holds each stratum's quota of its rows."""
     random = np.random.default_rng(seed)
     chosen = np.empty(len(strata), bool)
     for stratum, quota in enumerate(quotas):
@@ -117,6 +120,7 @@ def _choose(strata: np.ndarray, quotas: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _deal_rows(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Each row's part, as the shuffled rows of one stratum after another are dealt in turn."""
     shuffled = np.random.default_rng(seed).permutation(len(strata))
     dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
     dealt = dealt[np.bincount(strata)[strata[dealt]] > 1]

@@ -82,7 +82,7 @@ class _Intake:
 
 
 def _release_pages(view: np.memmap) -> None:
-    """Pages of a mapped file stay resident once read, unless told otherwise."""
+    """Give back the pages of a mapped file, which would stay resident once read."""
     if view.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
         base: object = view
         while isinstance(base, np.ndarray):
@@ -92,6 +92,7 @@ def _release_pages(view: np.memmap) -> None:
 
 
 def _store_sliceable(view: Any, intake: _Intake, workspace: Workspace, copy: bool) -> StoredView:
+    """An array or frame, checked and stored chunk by chunk in this process."""
     count, width = view.shape
     absent = np.zeros(count, bool)
 
@@ -180,7 +181,9 @@ def store_views(
     absent: bool = False,
     widths: Sequence[int] = (),
 ) -> RowStore:
-    """Without ``copy``, arrays that are in memory already are checked and used where they are.
+    """The views, checked and stored.
+
+    Without ``copy``, arrays that are in memory already are used where they are.
 
     With ``absent``, a row may lack some of several views: it is all NaN there, and stays so. A view that is
     None, and whose width is in ``widths``, is absent from every row.

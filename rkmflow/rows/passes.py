@@ -26,7 +26,7 @@ FAN_IN = 4
 
 
 def _at_once(workspace: Workspace) -> int:
-    """A task holds its block as read, encoded, scaled and centred."""
+    """How many tasks may run together. Each holds its block as read, encoded, scaled and centred."""
     return workspace.budget.at_once(4 * lazy.BLOCK_BYTES)
 
 
@@ -64,7 +64,7 @@ class BlockTasks:
 
 
 def _or_refusal(block: Matrix, first_row: int, function: Callable[..., T], *args: object) -> T | InputError:
-    """Tasks run in any order, but the fault that is reported should be the first in the rows."""
+    """The function's result or its error. Tasks run in any order, and the first fault is to be reported."""
     try:
         return function(block, first_row, *args)
     except InputError as refusal:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rkmflow.rows.blocks import Matrix, matrix_bytes, stack
 from rkmflow.rows.moments import Moments, block_moments
-from rkmflow.rows.view import Piece, StoredView, chunk_spans, must_spill, rows_of
+from rkmflow.rows.view import ROOM_SHARE, Piece, StoredView, chunk_spans, must_spill, rows_of
 from rkmflow.runtime.budget import Budget
 from rkmflow.runtime.engine import Call, Ref
 from rkmflow.runtime.scratch import spill_if
@@ -73,10 +73,8 @@ class RemoteView(StoredView):
             calls, sizes = self._calls(self.locate(rows)), counts[counts > 0].tolist()
         else:
             spans = chunk_spans(len(rows), row_bytes / 8)  # few and large, as each draws on every chunk
-            calls, sizes = (
-                [self._gathering(rows[span]) for span in spans],
-                [len(rows[span]) for span in spans],
-            )
+            calls = [self._gathering(rows[span]) for span in spans]
+            sizes = [len(rows[span]) for span in spans]
         refs = self.engine.derive(calls, spill)
         chunks = [
             RemoteChunk(ref, (size, self.shape[1]), int(size * row_bytes))
@@ -110,5 +108,5 @@ class RemoteView(StoredView):
 
 
 def spills_on_workers(nbytes: float, budget: Budget) -> bool:
-    """As for rows in this process, but workers hold them twice: as chunks, and as an operator's blocks."""
-    return 2 * nbytes > budget.room * 2 / 3
+    """Whether workers spill these rows. They hold them twice: as chunks, and as an operator's blocks."""
+    return 2 * nbytes > ROOM_SHARE * budget.room

@@ -16,6 +16,11 @@ from rkmflow.runtime.budget import BLOCKS, Budget
 from rkmflow.runtime.engine import Call, Held, Ref, Shipped
 from rkmflow.runtime.workspace import Workspace
 
+FEWEST_BLOCK_ROWS = 32
+USUAL_BLOCK_ROWS = (4096, 2**17)
+"""The range of a block's rows where memory is no limit. Taller blocks would only fill the budget."""
+TILE_ROWS = 768
+
 
 def _assembled(*arguments: Matrix) -> Block:
     """A block from chunks. The last argument lists, for each view, the part of each of its chunks."""
@@ -131,22 +136,24 @@ class RowStore:
         return RowStore([view if view.present is None else whole(v) for v, view in enumerate(self.views)])
 
     def block_limit(self, budget: Budget, columns: int = 1) -> int:
-        """The most rows per block when a task holds two blocks, their prepared copies, vectors of
-        ``columns`` columns and a few tiles."""
+        """The most rows per block.
+
+        A task holds two blocks, their prepared copies, vectors of ``columns`` columns and a few tiles.
+        """
         per_row = 4 * self.row_bytes + 48 * columns
 
         def needs(rows: int) -> float:
-            return per_row * rows + 24 * min(rows, 768) ** 2
+            return per_row * rows + 24 * min(rows, TILE_ROWS) ** 2
 
-        fewest = min(len(self), 32)
+        fewest = min(len(self), FEWEST_BLOCK_ROWS)
         budget.require(needs(fewest) * budget.threads / BLOCKS, "A block of rows this wide")
-        # Taller blocks would save no time, and only fill the budget.
-        size = int(np.clip(BLOCK_BYTES // max(self.row_bytes, 1), 4096, 2**17))
+        size = int(np.clip(BLOCK_BYTES // max(self.row_bytes, 1), *USUAL_BLOCK_ROWS))
         while size > fewest and needs(size) > budget.total * BLOCKS / budget.threads:
             size = max(fewest, size * 7 // 8)
         return size
 
     def _assembly(self, rows: slice) -> tuple[list[Ref], list[list[slice | np.ndarray]]]:
+        """The arguments from which :func:`_assembled` makes the block of these rows."""
         inputs = [view.inputs(rows) for view in self.views]
         return [ref for own in inputs for ref, _ in own], [[part for _, part in own] for own in inputs]
 

@@ -19,6 +19,8 @@ from rkmflow.runtime.workspace import Workspace
 CHUNK_BYTES = 2**21
 """Small enough for any budget. It is fixed, so that sums over chunks follow neither budget nor threads."""
 SAMPLE_ROWS = 500
+ROOM_SHARE = 2 / 3
+"""Of what the budget has left, for rows. The rest is for tiles and the preconditioner."""
 
 Piece: TypeAlias = tuple[int, slice | np.ndarray]
 """A chunk's number, and some of its rows."""
@@ -30,8 +32,8 @@ def chunk_spans(count: int, row_bytes: float) -> list[slice]:
 
 
 def must_spill(owner: object, nbytes: float, budget: Budget) -> bool:
-    """Rows leave a third of what is free for tiles and the preconditioner."""
-    return nbytes > budget.room * 2 / 3 or not budget.claim(owner, nbytes)
+    """Whether rows of this size go to scratch disk. If not, their memory is claimed for the ``owner``."""
+    return nbytes > ROOM_SHARE * budget.room or not budget.claim(owner, nbytes)
 
 
 def sample_rows(count: int, size: int, seed: int) -> np.ndarray:

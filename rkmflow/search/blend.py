@@ -42,6 +42,7 @@ SHALLOW_TREES = {"max_leaf_nodes": 5, "learning_rate": 0.06}
 LEAST_WEIGHT = 0.02
 """A member with less is not worth its time in prediction, and is dropped."""
 PASSED_ON = ("solver", "n_centres", "device")
+"""The blend's parameters that its named kernel machines get."""
 _MODELS = Rule(
     "a list of models or their names",
     lambda x: (
@@ -95,11 +96,12 @@ class BlendModel(Model):
         return [self._named(model) if isinstance(model, str) else _as_model(model) for model in self.models]
 
     def _named(self, name: str) -> Model:
+        """The member of this name, or its counterpart for the blend's kind of target."""
         model = plugins().get("model", name)()
         if model.target_kind != self.target_kind and model.counterpart:
             model = plugins().get("model", model.counterpart)()
         if isinstance(model, BorderedModel):
-            model.set_params(kernel="learned", **{name: getattr(self, name) for name in PASSED_ON})
+            model.set_params(kernel="learned", **{key: getattr(self, key) for key in PASSED_ON})
         return with_quick_solver(model)
 
     def check_parameters(self) -> None:
@@ -173,7 +175,7 @@ class BlendModel(Model):
         return None
 
     def held_out_decisions(self, data: TrainingData) -> HeldOut:
-        """Those that weighed the members. Their splits keep time order, so they serve for any data."""
+        """The values that weighed the members. Their splits keep time order, so they serve for any data."""
         found = self._machine().held_out_
         if found is None:
             return super().held_out_decisions(data)
@@ -263,6 +265,7 @@ def _as_model(model: Any) -> Model:
 
 
 def _on_common_scale(values: np.ndarray, link: Any) -> np.ndarray:
+    """A member's values as they are averaged: calibrated log odds for classes, and otherwise its own."""
     return values if link is None else log_odds_of(values, *link)
 
 
@@ -280,12 +283,12 @@ def _member_rows(
 
 def _member_data(member: Model, conversions: Sequence[Conversion | None], data: TrainingData) -> TrainingData:
     """The training data in the form that one member takes."""
-    data.groups = data.groups  # copies are looked for in the rows as they came
+    groups = data.groups  # copies are looked for in the rows as they came
     schemas = [None if conversion else own for conversion, own in zip(conversions, data.schema, strict=True)]
     if not member.multiview and len(schemas) > 1:
         schemas = [None if any(conversions) else reduce(Schema.beside, data.schema)]
     rows = _member_rows(member, conversions, data.rows, data.workspace)
-    return replace(data, rows=rows, known_schemas=schemas, summaries={})
+    return replace(data, rows=rows, known_schemas=schemas, summaries={}, known_groups=groups)
 
 
 def _held_out_values(member: Model, data: TrainingData, splits: list[Fold]) -> np.ndarray:

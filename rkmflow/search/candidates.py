@@ -37,6 +37,7 @@ def held_parameters(model: Model, fixed: Collection[str]) -> set[str]:
 
 
 def _named_space(model: Model, name: str, held: set[str]) -> Space:
+    """The model's own space for a named search, without the ``held`` parameters or what it learns."""
     switches = learned.switches(model, held) if name == "auto" else {}
     model = with_params(model, switches)
     # A model describes one space for both "auto" and "grid".
@@ -73,6 +74,7 @@ def axis_values(axis: Ladder | Iterable[Any]) -> list[Any]:
 
 
 def points(space: Space) -> list[Params]:
+    """Every combination of the space's values."""
     return [dict(zip(space, values, strict=True)) for values in product(*map(axis_values, space.values()))]
 
 

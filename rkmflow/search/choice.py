@@ -37,71 +37,76 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _trials(
-    model: Model, name: str | None, spaces: list[Space], halving: bool, data: TrainingData, how: Validation
-) -> Trials:
+@dataclass(frozen=True)
+class Search:
+    """What is searched, and how."""
+
+    name: str | None
+    """One of "auto", "grid" and "paper", or None for the user's own grid."""
+    spaces: list[Space]
+    halving: bool
+    validation: Validation
+
+    def learns_kernel(self, model: Model) -> bool:
+        return self.name == "auto" and learned.learns(model)
+
+
+def _trials(model: Model, search: Search, data: TrainingData) -> Trials:
     """The candidates' scores, by the strategy that suits the search."""
-    if name == "auto" and learned.learns(model):
-        return strategies.after_learning(model, spaces[0], data, how)
-    if name in ("auto", "grid"):
-        return strategies.over_ranges(model, spaces[0], data, how)
-    strategy = strategies.by_halving if halving else strategies.exhaustively
-    return strategy(model, [point for space in spaces for point in points(space)], data, how)
+    if search.learns_kernel(model):
+        return strategies.after_learning(model, search.spaces[0], data, search.validation)
+    if search.name in ("auto", "grid"):
+        return strategies.over_ranges(model, search.spaces[0], data, search.validation)
+    candidates = [point for space in search.spaces for point in points(space)]
+    strategy = strategies.by_halving if search.halving else strategies.exhaustively
+    return strategy(model, candidates, data, search.validation)
 
 
-def _whole_trials(
-    model: Model, name: str | None, spaces: list[Space], halving: bool, data: TrainingData, how: Validation
-) -> tuple[Trials, int]:
+def _whole_trials(model: Model, search: Search, data: TrainingData) -> tuple[Trials, int]:
     """The scores of the model that will be fitted, and the number of candidates that were tried.
 
     A moved boundary, or a model for each view, takes several more fits. A named search ranks its many
     candidates without those, and then scores the best one with them.
     """
-    varied = {parameter.partition("__")[0] for space in spaces for parameter in space}
+    varied = {parameter.partition("__")[0] for space in search.spaces for parameter in space}
     bare = model
     adds_fits = data.present is not None
-    if not how.scoring.needs_model and varied.isdisjoint({"probability", "threshold"}):
+    if not search.validation.scoring.needs_model and varied.isdisjoint({"probability", "threshold"}):
         bare = model.for_trial()
         adds_fits = adds_fits or moves_boundary(model, data)
-    if adds_fits and name and len(points(spaces[0])) > 1:
-        first = _trials(bare, name, spaces, halving, replace(data, present=None), how)
-        best: Space = {
-            parameter: [value] for parameter, value in first.params[first.best(how.metric)].items()
-        }
-        return _trials(model, name, [best], False, data, how), len(first.params) + first.n_ruled_out
-    trials = _trials(model if adds_fits else bare, name, spaces, halving, data, how)
-    return trials, len(trials.params) + trials.n_ruled_out
+    if adds_fits and search.name and len(points(search.spaces[0])) > 1:
+        ranking = _trials(bare, search, replace(data, present=None))
+        best = ranking.params[ranking.best(search.validation.metric)]
+        only_best: Space = {parameter: [value] for parameter, value in best.items()}
+        return _trials(model, replace(search, spaces=[only_best], halving=False), data), ranking.n_tried
+    trials = _trials(model if adds_fits else bare, search, data)
+    return trials, trials.n_tried
 
 
-def choose(
-    model: Model, name: str | None, spaces: list[Space], halving: bool, data: TrainingData, how: Validation
-) -> Choice:
-    """Search the ``spaces`` of the search called ``name``, or of the user's own grid if that is None."""
-    learns = name == "auto" and learned.learns(model)
+def choose(model: Model, search: Search, data: TrainingData) -> Choice:
+    """The search's best candidate for this model and data, with every candidate's scores."""
+    learns = search.learns_kernel(model)
     try:
         with one_blas_thread(), no_candidate_warnings():
-            trials, tried = _whole_trials(model, name, spaces, halving, data, how)
-            best = trials.best(how.metric)
+            trials, tried = _whole_trials(model, search, data)
+            best = trials.best(search.validation.metric)
     except Unscorable as error:
         if not learns:
             raise
         # The kernel needs no validation to be learned.
-        params = {
-            key: value for key, value in points(spaces[0])[0].items() if key in ("kernel", "view_weights")
-        }
-        results = {f"mean_test_{metric}": np.array([np.nan]) for metric in how.scoring.scorers}
-        return Choice(
-            results | {"params": [params]}, 0, 0, 0, f"The kernel is learned, with no score. {error}"
-        )
+        first = points(search.spaces[0])[0]
+        params = {name: value for name, value in first.items() if name in ("kernel", "view_weights")}
+        description = f"The kernel is learned, with no score. {error}"
+        return _only_choice(params, search.validation.scoring, None, 0, description)
 
     folds = f"{_counted(len(trials.folds), 'fold')} of {_counted(len(trials.data), 'row')}"
-    if not learns:
-        description = f"{_counted(tried, 'candidate')} scored on {folds}."
-    else:
+    if learns:
         what = "it was" if tried == 1 else f"{tried} settings were"
         description = (
             f"The kernel is learned. On {folds}, {what} scored on rows that the learning did not see."
         )
+    else:
+        description = f"{_counted(tried, 'candidate')} scored on {folds}."
     return Choice(trials.results(), best, len(trials.folds), len(trials.data), description)
 
 
@@ -110,24 +115,26 @@ def validated(model: Model, params: Params, data: TrainingData, scoring: Scoring
     machine = model.fitted_.machine
     with trial_fits():
         held_out = model.fitted_.held_out or HeldOutValues(machine, machine.class_weighted(data)).get()
-    scores = [np.nan] * len(scoring.scorers)
-    rows = np.arange(0)
-    description = "The kernel is learned, with no score, since too few rows can be held out."
-    if held_out is not None and _can_be_scored(data.target.take(held_out.rows), scoring):
-        rows, values = held_out
-        if scoring.needs_probabilities:
-            values = machine.apply_calibration(values)
-        with no_candidate_warnings():
-            scores = scoring.of_values(machine, values, data.target.take(rows), data.sample_weight[rows])
-        description = (
-            f"The kernel is learned. It was scored on {len(rows):,} rows that the learning did not see."
-        )
-    results = {
-        f"mean_test_{name}": np.array([score]) for name, score in zip(scoring.scorers, scores, strict=True)
-    }
-    return Choice(
-        results | {"params": [params]}, best=0, n_folds=0, n_rows=len(rows), description=description
-    )
+    if held_out is None or not _can_be_scored(data.target.take(held_out.rows), scoring):
+        description = "The kernel is learned, with no score, since too few rows can be held out."
+        return _only_choice(params, scoring, None, 0, description)
+
+    rows, values = held_out
+    if scoring.needs_probabilities:
+        values = machine.apply_calibration(values)
+    with no_candidate_warnings():
+        scores = scoring.of_values(machine, values, data.target.take(rows), data.sample_weight[rows])
+    description = f"The kernel is learned. It was scored on {len(rows):,} rows that the learning did not see."
+    return _only_choice(params, scoring, scores, len(rows), description)
+
+
+def _only_choice(
+    params: Params, scoring: Scoring, scores: list[float] | None, n_rows: int, description: str
+) -> Choice:
+    """The outcome where one candidate was scored without folds, or not at all."""
+    by_metric = zip(scoring.scorers, scores or [np.nan] * len(scoring.scorers), strict=True)
+    results = {f"mean_test_{name}": np.array([score]) for name, score in by_metric}
+    return Choice(results | {"params": [params]}, best=0, n_folds=0, n_rows=n_rows, description=description)
 
 
 def _can_be_scored(tested: Target, scoring: Scoring) -> bool:

@@ -24,7 +24,7 @@ from rkmflow.estimator.target import Target, is_supervised
 from rkmflow.parameters import BOOLEAN, integer
 from rkmflow.search import learned
 from rkmflow.search.candidates import Grid, Params, held_parameters, points, spaces, with_params
-from rkmflow.search.choice import Choice, choose, validated
+from rkmflow.search.choice import Choice, Search, choose, validated
 from rkmflow.search.folds import splitter_folds
 from rkmflow.search.scoring import Metrics, Scoring
 from rkmflow.search.strategies import Validation
@@ -147,7 +147,8 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
             raise InputError(f"{type(self.estimator).__name__} has no target to score a search by.")
         integer(0).check("random_state", self.random_state)
         BOOLEAN.check("halving", self.halving)
-        self._metric(scoring := self._scoring(weighted=False))
+        scoring = self._scoring(weighted=False)
+        self._metric(scoring)
         if scoring.needs_probabilities and not hasattr(self.estimator, "predict_proba"):
             remedy = f"Set {setting('probability', True)}" if scoring.has_classes else "A regressor has none"
             raise InputError(f"scoring={self.scoring!r} needs probabilities. {remedy}.")
@@ -170,6 +171,7 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
         return Scoring(self.scoring, weighted, Target.named(self.estimator.target_kind))
 
     def _metric(self, scoring: Scoring) -> int:
+        """The place of the metric that decides. It refuses a ``refit`` that names none."""
         names = list(scoring.scorers)
         if self.refit in names:
             return names.index(self.refit)
@@ -191,9 +193,11 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
 
         ``y`` and ``groups`` are for scikit-learn's splitters. Without ``y``, a number of folds is seeded.
         """
-        scoring, folds, count = self._scoring(weighted or _is_weighted(data)), None, None
+        scoring = self._scoring(weighted or _is_weighted(data))
+        folds = count = None
         if isinstance(self.cv, int | np.integer) and (y is None or data.groups is not None):
-            integer(2).check("cv", count := int(self.cv))
+            count = int(self.cv)
+            integer(2).check("cv", count)
         elif self.cv is not None and y is None:
             folds = splitter_folds(self.cv, data.target, data.groups)
         elif self.cv is not None:
@@ -201,9 +205,8 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
             folds = splitter_folds(self.cv, model.read_target(y) or data.target, groups, used)
         validation = Validation(scoring, self._metric(scoring), self.random_state, folds, count)
         name = self.param_grid if isinstance(self.param_grid, str) else None
-        self._keep(
-            choose(self.starting_model(), name, self.spaces(), self.halving, data, validation), scoring
-        )
+        search = Search(name, self.spaces(), self.halving, validation)
+        self._keep(choose(self.starting_model(), search, data), scoring)
 
     def can_validate(self, model: Model, data: TrainingData) -> bool:
         """Whether the held-out values of the model's own fit would give the score that a search does.
@@ -268,8 +271,6 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
         self._best().save(path)
 
     def __sklearn_tags__(self) -> Tags:
-        return (
-            deepcopy(get_tags(self.estimator))
-            if isinstance(self.estimator, Model)
-            else super().__sklearn_tags__()
-        )
+        if isinstance(self.estimator, Model):
+            return deepcopy(get_tags(self.estimator))
+        return super().__sklearn_tags__()

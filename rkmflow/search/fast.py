@@ -31,15 +31,25 @@ SHARE_DISTANCES = 300
 """The stored values per row and view above which distances are computed once for all widths."""
 SHARING_KERNELS = (RBF, Matern, Laplacian, Chi2)
 """Their distances do not depend on the training rows. Those of a subclass might."""
+COLUMNS_SHARE = 1 / 16
+MOST_COLUMN_BYTES = 32_000_000
+"""The vectors of the candidates that a task solves together get this share of the budget, up to so much."""
+VECTORS_PER_COLUMN = 12
+SMALL_ROWS = 1000
+WAVE_IF_SMALL = 64
+WAVE = 8
+"""Tasks on more rows take long, and so report their progress in shorter waves."""
+SHARED = [name for name in (*parameters_of(BorderedModel), "class_weight") if name not in ("eta", "lam")]
+"""The parameters on which a candidate's kernel and row weights can depend."""
 
 
 def _column_bytes(data: TrainingData) -> int:
     """What a task may spend on the vectors of the candidates that it solves together."""
-    return min(data.memory // 16, 32_000_000)
+    return min(int(COLUMNS_SHARE * data.memory), MOST_COLUMN_BYTES)
 
 
 def _task_bytes(data: TrainingData, n: int) -> float:
-    """The kernel matrix, a part of it and its reduction; the rows in a few forms; the vectors."""
+    """A task's memory: the kernel matrix, a part of it and its reduction; rows in a few forms; vectors."""
     return 24 * n**2 + 5 * n * data.rows.row_bytes + _column_bytes(data)
 
 
@@ -67,7 +77,8 @@ def _values(problem: Problem, stated: list[list[Part]]) -> list[list[np.ndarray]
             columns.append(cast(FoldOperator, own.kernel).predict(alpha) + beta)
         if sums:
             columns.append(operator.predict(np.hstack([part.coefficients for part in sums]), rows))
-        table, start = np.hstack(columns), 0
+        table = np.hstack(columns)
+        start = 0
         for part in list[Part]([*systems, *sums]):
             values[id(part)] = table[:, start : start + part.width]
             start += part.width
@@ -75,8 +86,12 @@ def _values(problem: Problem, stated: list[list[Part]]) -> list[list[np.ndarray]
 
 
 def _score_group(block: Block, *arguments: Any) -> list[Scores]:
-    """Candidates that share their kernel and weights, on one fold. Nothing of the test rows is learned."""
-    *distances, portable, models, fold, scoring = arguments
+    """The scores on one fold of candidates that share their kernel and weights.
+
+    The first candidate takes the steps of a fit up to its systems, on the training rows alone. All of them
+    then state their systems on that problem.
+    """
+    *distances, portable, models, fold, scoring = arguments  # a task gets its refs' data first
     whole = portable.with_rows(block)
     train, test = fold
     try:
@@ -98,7 +113,7 @@ def _score_group(block: Block, *arguments: Any) -> list[Scores]:
     models = [copy(model) for model in models]
     noted = {name: value for name, value in vars(first).items() if name.endswith("_")}
     results: dict[int, Scores] = {}
-    candidate_bytes = 96 * len(whole) * data.target.n_columns  # about a dozen vectors for each column
+    candidate_bytes = 8 * VECTORS_PER_COLUMN * len(whole) * data.target.n_columns
     for some in spans(len(models), max(1, _column_bytes(whole) // candidate_bytes)):
         stated = {}
         for m in range(some.start, some.stop):
@@ -117,10 +132,6 @@ def _score_group(block: Block, *arguments: Any) -> list[Scores]:
     return [results[m] for m in range(len(models))]
 
 
-SHARED = [name for name in (*parameters_of(BorderedModel), "class_weight") if name not in ("eta", "lam")]
-"""The parameters on which a candidate's kernel and row weights can depend."""
-
-
 def _kernel_and_weights(model: BorderedModel) -> str:
     """Text that is the same for candidates that share their kernel and their rows' weights."""
     return describe([model.schemes(), *(getattr(model, name, None) for name in SHARED)])
@@ -135,7 +146,7 @@ class FastPath:
         self._shared: dict[str, list[Ref]] = {}
 
     def _distances(self, model: BorderedModel) -> list[Ref]:
-        """Distances use no label and no width, so one set serves every fold and sigma."""
+        """Each view's distances among all rows, if it pays to share them among the folds and widths."""
         data = self.data
         kernels = model.view_kernels(len(data.widths))
         is_wide = np.mean([view.entries for view in data.rows.views]) > SHARE_DISTANCES
@@ -153,13 +164,14 @@ class FastPath:
         return self._shared[key]
 
     def scores(self, models: Sequence[Any]) -> Iterator[tuple[int, int, Scores]]:
-        """(candidate, fold, its scores or why it has none)"""
+        """For each candidate and fold: their numbers, and the scores or why there are none."""
         groups: dict[str, list[int]] = {}
         for m, model in enumerate(models):
             groups.setdefault(_kernel_and_weights(model), []).append(m)
-        data, workspace = self.data, self.data.workspace
+        data = self.data
         # Each task is told the whole budget, so that no sample within it follows the threads.
-        portable, task_bytes = Portable.of(data, data.memory), _task_bytes(data, len(data))
+        portable = Portable.of(data, data.memory)
+        task_bytes = _task_bytes(data, len(data))
         if any(models[members[0]].learns_kernel() for members in groups.values()):
             task_bytes += step_bytes(len(data.widths), len(data))
         expect_reuse(task_bytes)
@@ -172,12 +184,17 @@ class FastPath:
             )
             for members, f in jobs
         )
-        wave = 64 if len(data) < 1000 else 8  # long tasks report their progress more often
-        each: Iterable[list[Scores]]
-        if len(jobs) == 1 and not workspace.engine.remote:  # outside a task, its learning has every thread
-            each = [call.function(*(ref.get() for ref in call.refs), *call.args) for call in calls]
-        else:
-            each = workspace.engine.run(calls, wave, at_once=workspace.budget.at_once(task_bytes))
-        for (members, f), results in zip(jobs, each, strict=True):
+        for (members, f), results in zip(jobs, self._run(calls, len(jobs), task_bytes), strict=True):
             for m, result in zip(members, results, strict=True):
                 yield m, f, result
+
+    def _run(self, calls: Iterable[Call], count: int, task_bytes: float) -> Iterable[list[Scores]]:
+        """The calls' results, from tasks unless there is only one.
+
+        The engine runs a lone call in place too, but as a task, where learning its kernel gets one thread.
+        """
+        workspace = self.data.workspace
+        if count == 1 and not workspace.engine.remote:
+            return [call.function(*(ref.get() for ref in call.refs), *call.args) for call in calls]
+        wave = WAVE_IF_SMALL if len(self.data) < SMALL_ROWS else WAVE
+        return workspace.engine.run(calls, wave, at_once=workspace.budget.at_once(task_bytes))

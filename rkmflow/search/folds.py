@@ -24,7 +24,7 @@ def seeded_folds(data: TrainingData, count: int, seed: int, every_class: bool) -
     if every_class:
         sizes = np.bincount(data.target.strata)
         count = min(count, int(sizes[sizes > 1].min(initial=count)))
-    data.groups = data.groups  # an error in looking for copies is not for want of rows
+    _ = data.groups  # looks for copied rows here, since an error in that is not for want of rows
     try:
         return data.folds(count, seed)
     except InputError as error:
@@ -39,9 +39,8 @@ def splitter_folds(
 
     numbers, y = np.arange(len(target)), target.y
     try:
-        splits = check_cv(cv, y, classifier=isinstance(target, ClassTarget)).split(
-            numbers[:, None], y, groups
-        )
+        splitter = check_cv(cv, y, classifier=isinstance(target, ClassTarget))
+        splits = splitter.split(numbers[:, None], y, groups)
         folds = [(numbers[train], numbers[test]) for train, test in splits]
     except (ValueError, IndexError, TypeError) as error:
         raise InputError(f"cv={cv!r} cannot split these rows: {error}") from None
@@ -77,9 +76,13 @@ class Portable:
 
     @classmethod
     def of(cls, data: TrainingData, memory: int) -> Self:
-        data.groups = data.groups  # copies are looked for while the rows are here
-        return cls(replace(data, rows=None, workspace=None, layout=None, summaries={}), memory)  # type: ignore[arg-type]
+        groups = data.groups  # copies are looked for while the rows are here
+        without_rows = replace(
+            data, rows=None, workspace=None, layout=None, summaries={}, known_groups=groups
+        )  # type: ignore[arg-type]
+        return cls(without_rows, memory)
 
     def with_rows(self, block: Block) -> TrainingData:
+        """The training data again, within a task."""
         workspace = Workspace.open(self.memory)
         return replace(self.data, rows=RowStore.of(block), workspace=workspace, summaries={})

@@ -1,6 +1,7 @@
 """Standardised numbers from a view of raw columns, codes and text, for a model that takes only those.
 
-A run prepares one set of rows. In a blend it is the learned kernel's, and the other members get this.
+A run prepares one set of rows. In a blend it is the learned kernel's, and the other members get this. It
+is no second ``Preprocessor``: it starts from that one's codes and hashed words, and makes far fewer columns.
 """
 
 from typing import TypedDict
@@ -36,7 +37,7 @@ class Conversion(TypedDict):
 def fit_conversion(data: TrainingData, view: int, centred: bool) -> Conversion | None:
     """The conversion of one view, from a sample and with no labels. None for sparse numbers, which stay."""
     schema, stored = data.schema[view], data.rows.only([view])
-    if stored.views[0].sparse and schema.kinds.isdisjoint({Kind.CATEGORY, Kind.TEXT}):
+    if stored.views[0].sparse and not schema.is_coded:
         return None
     size = data.workspace.budget.largest(SAMPLE_ROWS, lambda count: 4 * count * stored.row_bytes)
     [sample] = stored.take(sample_rows(len(data), size, data.seed))
@@ -58,6 +59,7 @@ def fit_conversion(data: TrainingData, view: int, centred: bool) -> Conversion |
 
 
 def _text_components(sample: Matrix, span: slice, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of a text's commonest words, and their leading singular vectors."""
     from sklearn.utils.extmath import randomized_svd
 
     text = sparse.csr_array(sample[:, span])

@@ -159,6 +159,7 @@ def _is_sklearn(scorer: Scorer) -> bool:
 
 
 def _needs_probabilities(scorer: Scorer) -> bool:
+    """Whether one of scikit-learn's scorers fails on a model that has no ``predict_proba``."""
     if not _is_sklearn(scorer):
         return False
     try:

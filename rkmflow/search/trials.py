@@ -45,12 +45,23 @@ class Trials:
             self._counts[:, scoring.needs_every_class] = comparable_folds(data.labels, folds)[:, None]
         self._scored_folds = np.flatnonzero(self._counts.any(axis=1))
 
+    @property
+    def n_tried(self) -> int:
+        return len(self.params) + self.n_ruled_out
+
     @cached_property
     def _fast_path(self) -> fast.FastPath:
         return fast.FastPath(self.data, [self.folds[f] for f in self._scored_folds], self.scoring)
 
+    def _route(self, exact: bool) -> fast.FastPath | Refits:
+        """The quickest way to score candidates. They are ``exact`` if each is just its systems' solution."""
+        if exact and not self.scoring.needs_model and len(self.data) <= fast.most_rows(self.data):
+            return self._fast_path
+        return Refits(self.data, [self.folds[f] for f in self._scored_folds], self.scoring)
+
     @cached_property
     def _signed_views(self) -> np.ndarray:
+        """Which views hold a negative value."""
         return np.any(list(self.data.map_blocks(_has_negatives)), axis=0)
 
     def _suits_the_rows(self, model: Model) -> bool:
@@ -70,14 +81,11 @@ class Trials:
         """Score more candidates."""
         models = [with_params(self.model, own) for own in params]
         exact = all(is_just_its_systems(model, self.data) for model in models)
+        # Candidates that rank the rows alike share the scores of the first of them.
         alike = representatives(models, params) if exact and self.scoring.ranks_only else range(len(models))
         scores = np.full((len(models), *self.scores.shape[1:]), np.nan)
         if distinct := [m for m in sorted(set(alike)) if self._suits_the_rows(models[m])]:
-            route: fast.FastPath | Refits
-            if exact and not self.scoring.needs_model and len(self.data) <= fast.most_rows(self.data):
-                route = self._fast_path
-            else:
-                route = Refits(self.data, [self.folds[f] for f in self._scored_folds], self.scoring)
+            route = self._route(exact)
             results = route.scores([models[m] for m in distinct])
             for m, f, result in progress("searching", results, len(distinct) * len(route.folds)):
                 if isinstance(result, InputError):
@@ -105,7 +113,7 @@ class Trials:
         return self.order(self.merit(metric))[0]
 
     def results(self) -> dict[str, Any]:
-        """In the form of scikit-learn's ``cv_results_``."""
+        """The scores, in the form of scikit-learn's ``cv_results_``."""
         table: dict[str, Any] = {"params": self.params}
         for name in dict.fromkeys(name for own in self.params for name in own):
             values = np.fromiter((own.get(name) for own in self.params), object, len(self.params))

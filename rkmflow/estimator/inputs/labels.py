@@ -12,6 +12,9 @@ from sklearn.exceptions import DataConversionWarning
 from rkmflow.advice import either
 from rkmflow.errors import InputError
 
+_WORDS_FOR_YES = ("yes", "y", "true", "positive", "pos", "1", "+1")
+_CLEAR_MAJORITY = 0.6
+
 
 def _require(y: ArrayLike | None) -> None:
     if y is None:
@@ -127,8 +130,8 @@ def usual_positive(classes: np.ndarray, labels: np.ndarray) -> int:
     """Of two classes: the larger number, a word for yes, or the clearly rarer; else the second."""
     if classes.dtype.kind not in "US":
         return 1
-    says_yes = [str(label).lower() in ("yes", "y", "true", "positive", "pos", "1", "+1") for label in classes]
-    return says_yes.index(True) if any(says_yes) else int(labels.mean() <= 0.6)
+    says_yes = [str(label).lower() in _WORDS_FOR_YES for label in classes]
+    return says_yes.index(True) if any(says_yes) else int(labels.mean() <= _CLEAR_MAJORITY)
 
 
 def _could_be_a_class(label: object, classes: np.ndarray) -> bool:
@@ -142,7 +145,7 @@ def _could_be_a_class(label: object, classes: np.ndarray) -> bool:
 
 
 def check_class_weight(class_weight: Mapping[object, float], classes: np.ndarray) -> None:
-    """A fold or a bootstrap sample may lack a class that the weights name, but a slip must not pass."""
+    """Refuse a misspelt class. One that a fold or a bootstrap sample may merely lack gets a warning."""
     places = {label: class_place(label, classes) for label in class_weight}
     if len(set(places.values()) - {None}) == len(classes):
         return

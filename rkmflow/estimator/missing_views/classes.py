@@ -20,8 +20,8 @@ from rkmflow.estimator.confidence.held_out import HeldOut
 from rkmflow.estimator.inputs.data import TrainingData
 
 CONFUSION_SHARE = 0.3
-"""A model ranks its runners-up poorly, and its usual confusions say more about them. Two classes
-have no such ranking."""
+"""The share of a member's probabilities that comes from its usual confusions, which say more about the
+runners-up than its own ranking does. Two classes have no runners-up."""
 LIKENESS = 300.0
 """The precision of the prior that the views' weights are equal. Calibration has already silenced noise."""
 
@@ -51,10 +51,8 @@ def _evidence(
 
     ``own`` is what each of these rows added to the confusions, per unit of probability.
     """
-    predicted, confusions = (
-        probabilities(values, reliability["knots"], reliability["log_odds"]),
-        reliability["confusions"],
-    )
+    predicted = probabilities(values, reliability["knots"], reliability["log_odds"])
+    confusions = reliability["confusions"]
     if len(prior) == 2:
         usual = predicted
     elif own is None:
@@ -70,7 +68,7 @@ def _as_decisions(log_odds: np.ndarray) -> np.ndarray:
 
 
 def _scales(weights: np.ndarray, overlap: float, n_present: np.ndarray) -> np.ndarray:
-    """Shape (members, rows)."""
+    """Each member's factor on its evidence, of shape (members, rows)."""
     return np.vstack([np.full(len(n_present), weights[0]), np.outer(weights[1:], n_present**-overlap)])
 
 
@@ -97,6 +95,7 @@ def weigh_classes(
             evidence[m, own] = _evidence(reliability, member.values, prior, truth[own])
     n_present = present[rows].sum(axis=1).astype(np.float64)
 
+    # theta is the overlap, and then each member's weight.
     def log_odds(theta: np.ndarray) -> np.ndarray:
         return np.log(prior) + np.einsum("mi,mic->ic", _scales(theta[1:], theta[0], n_present), evidence)
 

@@ -130,7 +130,8 @@ def kinds_of(table: pd.DataFrame | CodedTable) -> list[Kind]:
         return [column.kind for column in table.schema]
     from pandas.api.types import infer_dtype
 
-    noted, kinds = table.attrs.get("kinds", {}), []
+    noted = table.attrs.get("kinds", {})
+    kinds = []
     for j, (name, dtype) in enumerate(table.dtypes.items()):
         kind = noted.get(name) or _KIND_OF_DTYPE.get(dtype.kind)
         kinds.append(Kind(kind or _KIND_OF_OBJECTS.get(infer_dtype(table.iloc[:, j]), Kind.CATEGORY)))

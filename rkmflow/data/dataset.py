@@ -160,7 +160,8 @@ class Dataset:
         if training or target in ("auto", "none"):
             self.labels, self.target = check_labels(self.labels, where, target, self.label_names or ())
         else:
-            self.labels, self.target = check_new_labels(self.labels, where, target), target
+            self.labels = check_new_labels(self.labels, where, target)
+            self.target = target
         if self.test is not None and self.test.labels is not None:
             self.test = test = copy.copy(self.test)
             test._set_target(self.target, training=False)

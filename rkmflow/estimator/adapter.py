@@ -73,7 +73,8 @@ class Adapted(Model):
         return estimator.set_params(**params)
 
     def learn(self, data: TrainingData) -> None:
-        name, weights = type(self).__name__, data.weights
+        name = type(self).__name__
+        weights = data.weights
         estimator = self._configured(data.seed)
         row_bytes = data.rows.row_bytes if _tags(estimator).input_tags.sparse else 8 * data.widths[0]
         remedy = "use a model that works out of core, such as model=rkm"
@@ -83,7 +84,8 @@ class Adapted(Model):
             weigher.fit_kernel(data)
             weights = weigher.row_weights(weigher.problem(data))
         self.row_weights_ = None if (weights == 1).all() else np.asarray(weights)
-        rows, options = np.flatnonzero(weights), {}
+        rows = np.flatnonzero(weights)
+        options = {}
         if not (argument := _weight_argument(estimator)):
             if np.ptp(weights[rows]):  # equal weights favour no row
                 raise InputError(f"{name} takes no row weights. Leave sample_weight out.")
@@ -191,7 +193,9 @@ def _blank(key: str, estimator: Any, grid: Space) -> Adapted:
 
 
 def _make(key: str, estimator: Any, grid: Mapping[str, Any]) -> type[Adapted]:
-    estimator, defaults, forwarded = clone(estimator), {}, {}
+    estimator = clone(estimator)
+    defaults = {}
+    forwarded = {}
     given = estimator.get_params()
     base = AdaptedClassifier if _estimator_type(estimator) == "classifier" else AdaptedRegressor
     # These two become the defaults of the framework's parameters of the same names.
@@ -202,7 +206,8 @@ def _make(key: str, estimator: Any, grid: Mapping[str, Any]) -> type[Adapted]:
     for own, value in given.items():
         name = own.replace("__", "_")
         if _is_plain(value) and not hasattr(base, name) and not own.endswith(_FRAMEWORK_SETS):
-            defaults[name], forwarded[name] = value, own
+            defaults[name] = value
+            forwarded[name] = own
     space: Space = {}
     for own, values in grid.items():
         if (name := own.replace("__", "_")) not in forwarded:

@@ -105,7 +105,8 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
             )
         self.fit_kernel(data)
         self.n_clusters_, width = self._choose(data)
-        self.kernel_, self.n_neighbors_ = _widened(self.kernel_, width.factor), width.neighbours
+        self.kernel_ = _widened(self.kernel_, width.factor)
+        self.n_neighbors_ = width.neighbours
         kernel = self._final_operator(data)
         pairs = self.fit_scores(kernel, self.eigenproblem(kernel, max(self.n_clusters_ - 1, 1)), data)
         # One more function, the row's degree, stands for the constant solution that centring removed.

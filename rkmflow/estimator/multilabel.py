@@ -76,7 +76,8 @@ class MultiLabelClassifier(Model):
         found = held_out.get(demanded=self.probability is True or self.threshold not in (None, "auto"))
         if found is None:
             return
-        weights, outcomes = data.weights[found.rows], np.asarray(data.target.take(found.rows).y)
+        weights = data.weights[found.rows]
+        outcomes = np.asarray(data.target.take(found.rows).y)
         for label, (values, truth) in enumerate(zip(found.values.T, outcomes.T, strict=True)):
             if truth.all() or not truth.any():  # Laplace's rule gives the odds of what was never seen
                 log_odds = logit((truth.sum() + 1) / (len(truth) + 2))
@@ -84,7 +85,8 @@ class MultiLabelClassifier(Model):
             else:
                 link = fit_link(values, truth, weights, may_move=True)
             cut = self._cut(through(values, *link), truth, weights)
-            self.links_[label], self.cuts_[label] = tuple(link), through(cut, link.log_odds, link.knots)
+            self.links_[label] = tuple(link)
+            self.cuts_[label] = through(cut, link.log_odds, link.knots)
 
     def _has_probabilities(self) -> bool:
         model = self._machine() if self.__sklearn_is_fitted__() else self

@@ -75,11 +75,13 @@ class SurvivalModel(Model):
         is_calibrated = bool(self.probability) or held_out.view_models is not None
         found = held_out.get(demanded=self.probability is True) if is_calibrated else None
         rows, risk = found or self._own_risks(data)
-        target, weights = data.target.take(rows), data.weights[rows]
+        target = data.target.take(rows)
+        weights = data.weights[rows]
         assert isinstance(target, SurvivalTarget)
         self.risk_slope_ = _best_slope(target, risk, weights) if found else 1.0
         hazard = target.baseline_hazard(self.risk_slope_ * risk, weights)
-        self.event_times_, self.cumulative_hazard_ = hazard.times, hazard.values[1:]
+        self.event_times_ = hazard.times
+        self.cumulative_hazard_ = hazard.values[1:]
 
     def _own_risks(self, data: TrainingData) -> HeldOut:
         """The risks of a sample of the rows that the model was trained on."""

@@ -150,7 +150,9 @@ class KernelTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Kerne
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        self.eigenvalues_, self.scores_, self.reports_ = pairs.values, pairs.scores, [report]
+        self.eigenvalues_ = pairs.values
+        self.scores_ = pairs.scores
+        self.reports_ = [report]
         self._keep_functions(kernel, pairs.coefficients, pairs.bias)
         return pairs
 

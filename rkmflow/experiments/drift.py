@@ -189,7 +189,8 @@ class _ViewCheck:
             counts = _count(cells, 0, *arguments)
         else:
             counts = reduce_blocks(cells, _count, _Counts.merge, *arguments)
-        rows, trained = counts.rows, self.summary["rows"]
+        rows = counts.rows
+        trained = self.summary["rows"]
 
         many_outside = counts.outside >= max(MANY_OUTSIDE * rows, FEWEST_OUTSIDE)
         # Among many more rows than training had, a few go further by chance.

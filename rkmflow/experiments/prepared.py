@@ -156,7 +156,8 @@ class PreparedModel(BaseEstimator):
             train = _read(X, y, schema)
         else:
             train = Dataset(as_views(X, schema.widths).views, y, target=kind)  # type: ignore[arg-type]
-        train.scaling, train.view_names = self.layout["scaling"], self.layout["views"]
+        train.scaling = self.layout["scaling"]
+        train.view_names = self.layout["views"]
         train.schema = schema
         return train
 

@@ -112,5 +112,6 @@ class Recipe:
         place = usual_positive(classes, codes) if given is None else class_place(given, classes)
         if len(classes) != 2 or place is None:  # the search and the model each say what is wrong
             return self.scoring
-        function, response = getattr(metrics, f"{self.scoring}_score"), _OF_THE_POSITIVE_CLASS[self.scoring]
+        function = getattr(metrics, f"{self.scoring}_score")
+        response = _OF_THE_POSITIVE_CLASS[self.scoring]
         return metrics.make_scorer(function, response_method=response, pos_label=classes[place].item())

@@ -17,7 +17,10 @@ class BadCell(InputError):
     """A value that cannot be used. ``row`` counts from 0 in the view, and is None where that is unknown."""
 
     def __init__(self, title: str, value: float, row: int | None, column: int) -> None:
-        self.title, self.value, self.row, self.column = title, value, row, column
+        self.title = title
+        self.value = value
+        self.row = row
+        self.column = column
         where = _cell_name(row, column)
         if np.isfinite(value):
             super().__init__(
@@ -64,7 +67,9 @@ def _refuse_first(rows: Matrix, bad: np.ndarray, title: str, first_row: int | No
         return
     entry = int(bad.argmax())
     if sparse.issparse(rows):
-        row, column, value = int(_row_of(rows, entry)), int(rows.indices[entry]), rows.data[entry]
+        row = int(_row_of(rows, entry))
+        column = int(rows.indices[entry])
+        value = rows.data[entry]
     else:
         row, column = divmod(entry, rows.shape[1])
         value = rows[row, column]

@@ -99,7 +99,8 @@ def _nothing_to_hold_out(codes: np.ndarray | None) -> InputError:
 
 def _quotas(counts: np.ndarray, fraction: float) -> np.ndarray:
     """Each stratum's share rounded down, then the rest by largest remainder. None gives up its last row."""
-    shares, most = counts * fraction, np.maximum(counts - 1, 0)
+    shares = counts * fraction
+    most = np.maximum(counts - 1, 0)
     quotas = np.minimum(np.floor(shares + 1e-9).astype(np.int64), most)
     spare = math.ceil(counts.sum() * fraction - 1e-6) - quotas.sum()
     order = np.argsort(quotas - shares, kind="stable")
@@ -135,8 +136,10 @@ def _deal_groups(strata: np.ndarray, codes: np.ndarray, shares: np.ndarray, seed
 
     random = np.random.default_rng(seed)
     members = sparse.csr_array((np.ones(len(codes)), (codes, strata)))  # groups by strata
-    sizes, totals = np.bincount(codes), np.maximum(np.bincount(strata), 1)
-    wanted, filled = np.outer(shares, totals), np.zeros((len(shares), len(totals)))
+    sizes = np.bincount(codes)
+    totals = np.maximum(np.bincount(strata), 1)
+    wanted = np.outer(shares, totals)
+    filled = np.zeros((len(shares), len(totals)))
     parts = np.full(len(sizes), NEVER, dtype=np.int32)
     alone = np.bincount(members.indices, minlength=len(totals)) == 1
     free = np.flatnonzero(members @ alone == 0)

@@ -130,10 +130,16 @@ def _store_lazy(
     views: dict[int, lazy.LazyView], intakes: list[_Intake], workspace: Workspace
 ) -> dict[int, StoredView]:
     """Tasks read, check and store the blocks. On a cluster they stay with the workers that read them."""
-    cluster, budget, tasks = workspace.cluster, workspace.budget, BlockTasks()
-    stored, keys, spills, in_memory = {}, {}, {}, 0.0
+    cluster = workspace.cluster
+    budget = workspace.budget
+    tasks = BlockTasks()
+    stored = {}
+    keys = {}
+    spills = {}
+    in_memory = 0.0
     for v, view in views.items():
-        stored[v], nbytes = StoredView(False), np.nan_to_num(8.0 * view.size, nan=np.inf)
+        stored[v] = StoredView(False)
+        nbytes = np.nan_to_num(8.0 * view.size, nan=np.inf)
         if cluster:
             spills[v] = spills_on_workers(in_memory + nbytes, budget)
             in_memory += 0 if spills[v] else nbytes
@@ -151,7 +157,8 @@ def _store_lazy(
             remote = [RemoteChunk(ref, receipt.shape, receipt.nbytes) for ref, receipt in own]
             stored[v] = RemoteView(receipts[0].sparse, remote, spills[v], budget)
         else:
-            stored[v].sparse, stored[v].chunks = receipts[0].sparse, list(chunks)
+            stored[v].sparse = receipts[0].sparse
+            stored[v].chunks = list(chunks)
         absent = np.concatenate(
             [start + own.absent for start, own in zip(stored[v].bounds, receipts, strict=False)]
         )

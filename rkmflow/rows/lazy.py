@@ -121,7 +121,8 @@ class Bound:
     """A function with its last arguments. As a value in a graph it is there once for all the blocks."""
 
     def __init__(self, function: Callable[..., Any], *args: object) -> None:
-        self.function, self.args = function, args
+        self.function = function
+        self.args = args
 
     def apply(self, *first: object) -> Any:
         return self.function(*first, *self.args)

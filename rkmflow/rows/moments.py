@@ -32,7 +32,8 @@ class Moments:
         """The update of Chan et al., which a large offset does not upset."""
         if not (self.mass and other.mass):
             return self if self.mass else other
-        step, share = other.mean - self.mean, other.mass / (self.mass + other.mass)
+        step = other.mean - self.mean
+        share = other.mass / (self.mass + other.mass)
         return Moments(
             self.mass + other.mass,
             self.mean + step * share,
@@ -63,7 +64,8 @@ def block_moments(rows: Matrix, weights: np.ndarray | None = None) -> Moments:
 def _sparse_moments(rows: Matrix, weights: np.ndarray, mass: float) -> Moments:
     rows = sparse.csr_array(rows, dtype=np.float64, copy=not rows.has_canonical_format)
     rows.sum_duplicates()
-    width, columns = rows.shape[1], rows.indices
+    width = rows.shape[1]
+    columns = rows.indices
     mean = weights @ rows / mass
     each = np.repeat(weights, np.diff(rows.indptr))
     full = np.bincount(columns, minlength=width) == rows.shape[0]

@@ -46,7 +46,8 @@ class BlockTasks:
     def on_blocks(self, view: LazyView, function: Callable[..., object], *args: object) -> list[Key]:
         """The keys of ``function(block, first_row, *args)``. An unknown first row is None."""
         self._views.append(view)
-        bound, keys = self.add(lazy.Bound(function, *args), "state"), []
+        bound = self.add(lazy.Bound(function, *args), "state")
+        keys = []
         for i, start in enumerate(np.cumsum([0, *view.chunks[0][:-1]])):
             if view.chunks[0][i] != 0:
                 first_row = None if np.isnan(start) else int(start)
@@ -139,8 +140,11 @@ def map_blocks(
     It is lazy if ``view`` is, or if it is dense and would take more than ``limit`` bytes. Blocks are cut so
     that one with ``widest`` values in a row is of the usual size.
     """
-    count, step, bound = view.shape[0], lazy.block_rows(widest), lazy.Bound(function, *args)
-    meta, key = sparse.csr_array((0, 0)) if as_sparse else np.empty((0, 0)), f"state-{uuid.uuid4().hex}"
+    count = view.shape[0]
+    step = lazy.block_rows(widest)
+    bound = lazy.Bound(function, *args)
+    meta = sparse.csr_array((0, 0)) if as_sparse else np.empty((0, 0))
+    key = f"state-{uuid.uuid4().hex}"
     if lazy.is_lazy(view):
         # Cutting blocks that are only a little too tall would double the tasks.
         bounds = lazy.block_bounds(np.cumsum([0, *view.chunks[0]]).tolist(), step * 3 // 2)

@@ -19,7 +19,8 @@ def persist(view: AnyView, memory: str | float = "auto") -> AnyView:
     """
     if not lazy.is_lazy(view) or view.name.startswith(lazy.STORED) or not view.shape[0]:
         return view
-    workspace, tasks = Workspace.open(memory), BlockTasks()
+    workspace = Workspace.open(memory)
+    tasks = BlockTasks()
     keys = tasks.on_blocks(view, _spilled)
     if cluster := workspace.cluster:
         reads = [ref.task() for ref, _ in cluster.settle(tasks.graph, keys)]

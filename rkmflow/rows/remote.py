@@ -47,7 +47,8 @@ class RemoteView(StoredView):
 
     def __init__(self, is_sparse: bool, chunks: Sequence[RemoteChunk], spilled: bool, budget: Budget) -> None:
         super().__init__(is_sparse, chunks)
-        self._spilled, self._budget = spilled, budget
+        self._spilled = spilled
+        self._budget = budget
         self.engine = chunks[0].ref.engine
         if not spilled:
             budget.claim(self, self.nbytes, force=True)
@@ -70,7 +71,8 @@ class RemoteView(StoredView):
         spill = spills_on_workers(row_bytes * len(rows), workspace.budget)
         if (rows[1:] >= rows[:-1]).all():
             counts = np.diff(np.searchsorted(rows, self.bounds))
-            calls, sizes = self._calls(self.locate(rows)), counts[counts > 0].tolist()
+            calls = self._calls(self.locate(rows))
+            sizes = counts[counts > 0].tolist()
         else:
             spans = chunk_spans(len(rows), row_bytes / 8)  # few and large, as each draws on every chunk
             calls = [self._gathering(rows[span]) for span in spans]

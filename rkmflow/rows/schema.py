@@ -133,7 +133,8 @@ class Schema:
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, list[Any]]) -> Self:
-        kinds, levels = map(Kind, plain["kinds"]), map(tuple, plain["levels"])
+        kinds = map(Kind, plain["kinds"])
+        levels = map(tuple, plain["levels"])
         return cls(tuple(map(Column, plain["names"], kinds, levels, plain["sources"], plain["widths"])))
 
     @classmethod

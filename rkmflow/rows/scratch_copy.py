@@ -37,7 +37,8 @@ class _Copy:
             raise unwritable(error, self.what) from error
 
     def view(self, bounds: list[int], width: int, dtype: np.dtype) -> LazyView:
-        self.width, self.dtype = width, dtype
+        self.width = width
+        self.dtype = dtype
         return lazy.from_rows(self, bounds, width, dtype, lazy.STORED)
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
@@ -50,7 +51,8 @@ def from_tiles(
     name: str, stripes: list[int], width: int, dtype: np.dtype, tiles: Iterable[tuple[int, int, np.ndarray]]
 ) -> LazyView:
     """A lazy view of ``tiles``: (first row, first column, values), each as tall as its stripe of rows."""
-    copy, bounds = _Copy(name), lazy.block_bounds(stripes, lazy.block_rows(width))
+    copy = _Copy(name)
+    bounds = lazy.block_bounds(stripes, lazy.block_rows(width))
     for row, column, tile in tiles:
         inside = bounds[bisect.bisect_left(bounds, row) : bisect.bisect_right(bounds, row + len(tile))]
         for start, stop in itertools.pairwise(inside):
@@ -60,10 +62,12 @@ def from_tiles(
 
 def from_blocks(name: str, blocks: Iterable[np.ndarray]) -> LazyView:
     """A lazy view of one or more blocks of rows, in the type of the first. Tall ones are cut."""
-    copy, bounds = _Copy(name), [0]
+    copy = _Copy(name)
+    bounds = [0]
     for number, block in enumerate(blocks):
         if number == 0:
-            width, dtype = block.shape[1], block.dtype
+            width = block.shape[1]
+            dtype = block.dtype
         for start, stop in itertools.pairwise(lazy.block_bounds([0, len(block)], lazy.block_rows(width))):
             copy.write(bounds[-1] * width, block[start:stop], dtype)
             bounds.append(bounds[-1] + stop - start)

@@ -118,7 +118,8 @@ class RowStore:
         calls = [
             Call(_applied, *self._assembly(rows), function, [x[rows] for x in per_row]) for rows in spans
         ]
-        spill, head = spills_on_workers(row_bytes * len(self), workspace.budget), here(slice(0, 1))
+        spill = spills_on_workers(row_bytes * len(self), workspace.budget)
+        head = here(slice(0, 1))
         sizes = np.diff(widest.bounds).tolist()
         chunks = [
             RemoteChunk(ref, (size, head.shape[1]), int(size * row_bytes))

@@ -56,7 +56,8 @@ class StoredView:
     """Which rows have this view, if some do not. Those hold NaN."""
 
     def __init__(self, is_sparse: bool, chunks: Sequence[Matrix | Spilled] = ()) -> None:
-        self.sparse, self.chunks = is_sparse, list(chunks)
+        self.sparse = is_sparse
+        self.chunks = list(chunks)
 
     @cached_property
     def bounds(self) -> np.ndarray:

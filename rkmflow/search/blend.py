@@ -158,7 +158,8 @@ class BlendModel(Model):
 
     def _weigh(self, rows: np.ndarray, values: list[np.ndarray], data: TrainingData) -> None:
         """Weigh the members by their held-out values for these rows, and drop those that hardly count."""
-        target, weights = data.target.take(rows), data.weights[rows]
+        target = data.target.take(rows)
+        weights = data.weights[rows]
         links = [self._fit_link(own, target, weights) for own in values]
         values = list(map(_on_common_scale, values, links))
         shares = _best_weights(np.array(values), target, weights)
@@ -184,7 +185,8 @@ class BlendModel(Model):
     def _conversions(self, member: Model, data: TrainingData) -> list[Conversion | None]:
         """For each view, how this member gets plain numbers, if another one is given raw columns."""
         n_views = len(data.widths)
-        raw, wanted_raw = self.unscaled_views(n_views), member.unscaled_views(n_views)
+        raw = self.unscaled_views(n_views)
+        wanted_raw = member.unscaled_views(n_views)
         nonnegative = member.nonnegative_views(n_views)
         return [
             fit_conversion(data, v, centred=not nonnegative[v]) if raw[v] and not wanted_raw[v] else None

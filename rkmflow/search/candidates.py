@@ -50,7 +50,8 @@ def _named_space(model: Model, name: str, held: set[str]) -> Space:
 
 def spaces(model: Model, grid: Grid, fixed: Collection[str]) -> list[Space]:
     """The grid as a list of spaces, checked value by value."""
-    known, held = model.get_params(), held_parameters(model, fixed)
+    known = model.get_params()
+    held = held_parameters(model, fixed)
     if isinstance(grid, str) and grid in NAMED:
         return [_named_space(model, grid, held)]
     listed: Any = [grid] if isinstance(grid, Mapping) else grid

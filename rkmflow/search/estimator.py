@@ -223,11 +223,15 @@ class RKMSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     def _keep(self, choice: Choice, scoring: Scoring) -> None:
         metric = list(scoring.scorers)[self._metric(scoring)]
-        self.cv_results_, self.best_index_ = choice.results, choice.best
+        self.cv_results_ = choice.results
+        self.best_index_ = choice.best
         self.best_params_ = choice.results["params"][choice.best]
         self.best_score_ = float(choice.results[f"mean_test_{metric}"][choice.best])
-        self.scorer_, self.scoring_name_ = scoring.scorers[metric], str(scoring.given[metric])
-        self.n_splits_, self.n_rows_, self.description_ = choice.n_folds, choice.n_rows, choice.description
+        self.scorer_ = scoring.scorers[metric]
+        self.scoring_name_ = str(scoring.given[metric])
+        self.n_splits_ = choice.n_folds
+        self.n_rows_ = choice.n_rows
+        self.description_ = choice.description
 
     def _best(self) -> Any:
         check_is_fitted(self, "best_estimator_", msg="Fit this %(name)s, with refit=True, before using it.")

@@ -141,7 +141,9 @@ class FastPath:
     """Scores candidates on folds by solving their systems densely, with no refit."""
 
     def __init__(self, data: TrainingData, folds: list[Fold], scoring: Scoring) -> None:
-        self.data, self.folds, self.scoring = data, folds, scoring
+        self.data = data
+        self.folds = folds
+        self.scoring = scoring
         self.block = ship(data.rows.read(slice(0, len(data))))
         self._shared: dict[str, list[Ref]] = {}
 

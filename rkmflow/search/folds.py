@@ -37,7 +37,8 @@ def splitter_folds(
     """GridSearchCV's folds. The splitter sees all rows, also those that are not ``used``."""
     from sklearn.model_selection import check_cv
 
-    numbers, y = np.arange(len(target)), target.y
+    numbers = np.arange(len(target))
+    y = target.y
     try:
         splitter = check_cv(cv, y, classifier=isinstance(target, ClassTarget))
         splits = splitter.split(numbers[:, None], y, groups)
@@ -61,7 +62,8 @@ def comparable_folds(labels: np.ndarray, folds: list[Fold]) -> np.ndarray:
     Where none does, those with two classes come nearest, and failing those, all that test both between them.
     """
     tested = [np.unique(labels[test]) for _, test in folds]
-    counts, in_all = np.array([len(own) for own in tested]), len(np.unique(np.concatenate(tested)))
+    counts = np.array([len(own) for own in tested])
+    in_all = len(np.unique(np.concatenate(tested)))
     if in_all < 2:
         return np.zeros(len(folds), bool)
     return next(chosen for chosen in (counts == in_all, counts >= 2, counts >= 1) if chosen.any())

@@ -36,7 +36,8 @@ class Conversion(TypedDict):
 
 def fit_conversion(data: TrainingData, view: int, centred: bool) -> Conversion | None:
     """The conversion of one view, from a sample and with no labels. None for sparse numbers, which stay."""
-    schema, stored = data.schema[view], data.rows.only([view])
+    schema = data.schema[view]
+    stored = data.rows.only([view])
     if stored.views[0].sparse and not schema.is_coded:
         return None
     size = data.workspace.budget.largest(SAMPLE_ROWS, lambda count: 4 * count * stored.row_bytes)

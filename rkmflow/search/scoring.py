@@ -62,7 +62,8 @@ class _LabelAnswers(ClassifierMixin, _Answers):
 
 class _ClassAnswers(ClassifierMixin, _Answers):
     def __init__(self, classes_: np.ndarray, probabilities: np.ndarray | None = None) -> None:
-        self.classes_, self.probabilities = classes_, probabilities
+        self.classes_ = classes_
+        self.probabilities = probabilities
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         return X

@@ -119,9 +119,11 @@ class Trials:
             values = np.fromiter((own.get(name) for own in self.params), object, len(self.params))
             table[f"param_{name}"] = np.ma.MaskedArray(values, [name not in own for own in self.params])
         for metric, name in enumerate(self.scoring.scorers):
-            scores, merit = self.scores[:, :, metric], self.merit(metric)
+            scores = self.scores[:, :, metric]
+            merit = self.merit(metric)
             table |= {f"split{f}_test_{name}": scores[:, f] for f in range(len(self.folds))}
             scored = scores[:, ~np.isnan(scores).all(axis=0)]
-            table[f"mean_test_{name}"], table[f"std_test_{name}"] = scored.mean(axis=1), scored.std(axis=1)
+            table[f"mean_test_{name}"] = scored.mean(axis=1)
+            table[f"std_test_{name}"] = scored.std(axis=1)
             table[f"rank_test_{name}"] = (1 + np.searchsorted(np.sort(-merit), -merit)).astype(np.int32)
         return table

@@ -67,7 +67,8 @@ def _scores_of_new_rows(
         return {"n_scored": 0, "score_note": f"not scored, as {how_many} trained the model"}
     note = None
     if seen.any():
-        predictions, dataset = predictions.take(~seen), dataset.take(~seen)
+        predictions = predictions.take(~seen)
+        dataset = dataset.take(~seen)
         note = f"scored on {dataset.n_rows:,} rows, as the other {seen.sum():,} trained the model"
     scored = score_results(HeldOutRows(by_own_groups(dataset), [predictions], {}, None), known, train=None)
     return scored | {"n_test": len(seen), "n_scored": dataset.n_rows, "score_note": note}

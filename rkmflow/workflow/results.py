@@ -53,7 +53,8 @@ def _view_presence(dataset: Dataset) -> list[Json] | None:
 
 def model_results(trained: Trained, train: Dataset, test: Dataset | None) -> Json:
     """What is known of the saved model, however it was scored."""
-    model, preprocessor = trained.prepared.model, trained.prepared.preprocessor
+    model = trained.prepared.model
+    preprocessor = trained.prepared.preprocessor
     names = view_names(train)
     if preprocessor.pca is not None:
         names = [*names, "PCA"]
@@ -110,7 +111,8 @@ def score_results(
     held_out: HeldOutRows, known: Fingerprints, train: Dataset | None, scoring: str | None = None
 ) -> Json:
     """The scores, their intervals and baselines, and which one leads. ``known`` tells the training groups."""
-    rows, first = held_out.dataset, held_out.repeats[0]
+    rows = held_out.dataset
+    first = held_out.repeats[0]
     results = assess_rows(held_out, train)
     results |= first.details(rows) | {"metric": _leading_metric(first, results, scoring)}
     known_group = returning(known, rows)

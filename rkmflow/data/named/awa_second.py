@@ -125,7 +125,9 @@ def _converted(sources: dict[str, Path], count: int) -> Path:
         return target
     log.info("Converting %s to %s (done once)", source, target)
     with atomic_write(target) as file, _text(sources, "features") as text:
-        lines, width, written = filter(str.strip, text), None, 0
+        lines = filter(str.strip, text)
+        width = None
+        written = 0
         while batch := list(islice(lines, 500)):
             rows = np.loadtxt(batch, "<f4", ndmin=2)
             if width is None:

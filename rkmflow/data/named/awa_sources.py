@@ -72,7 +72,9 @@ def _archive(view: str) -> str:
 def _read_npz(path: Path, modified: int) -> dict[str, ClassRows]:
     try:
         with np.load(path, allow_pickle=False) as file:
-            array, codes, classes = file["X"], file["y"].ravel(), file["classes"].tolist()
+            array = file["X"]
+            codes = file["y"].ravel()
+            classes = file["classes"].tolist()
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"Cannot read X, y and classes from {path}: {error}. Copy it again.") from error
     if array.ndim != 2 or len(array) != len(codes) or not np.isin(codes, range(len(classes))).all():

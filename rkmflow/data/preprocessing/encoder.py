@@ -26,7 +26,8 @@ class Encoder:
     """An encoding, with what can be worked out from it once for all tables."""
 
     def __init__(self, encoding: Encoding, title: str) -> None:
-        self.encoding, self.title = encoding, title
+        self.encoding = encoding
+        self.title = title
         self.table = Schema.from_plain(encoding["table"])
         place = {name: j for j, name in enumerate(self.table.names)}
         self.numbers = self.table.positions(*PLAIN_NUMBERS)
@@ -71,7 +72,8 @@ class Encoder:
         return self.n_scaled + len(self.flagged) + len(self.coders) + round(sum(of_texts))
 
     def _numeric_columns(self) -> Iterator[Column]:
-        names, two_valued = self.table.names, set(self.encoding["two_valued"])
+        names = self.table.names
+        two_valued = set(self.encoding["two_valued"])
         named = [(j, names[j]) for j in self.numbers.tolist()]
         named += [(j, f"{names[j]}: {part}") for j, parts in self.dates.items() for part in parts]
         named += [(j, f"{names[j]}: length") for j in self.texts]
@@ -107,7 +109,8 @@ class Encoder:
     def unseen(self, table: CodedTable) -> list[str]:
         """The table's levels that training did not have, as ``column=level``."""
         categories = {j: coder for j, coder in self.coders.items() if j not in self.texts}
-        levels, names = table.levels, self.table.names
+        levels = table.levels
+        names = self.table.names
         return [f"{names[j]}={text}" for j, coder in categories.items() for text in coder.unseen(levels[j])]
 
 
@@ -167,7 +170,9 @@ class TableEncoder:
 
     def _indicators(self, codes: list[np.ndarray]) -> sparse.csr_array:
         """One stored value for each row and category. It is zero for a code that has no indicator."""
-        columns, values, first = [], [], 0
+        columns = []
+        values = []
+        first = 0
         for own, coder in zip(codes, self.encoder.coders.values(), strict=True):
             count = len(coder.indicated)
             is_rare = own == RARE

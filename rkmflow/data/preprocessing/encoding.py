@@ -58,7 +58,9 @@ def fit_encoding(
     numbers: list[tuple[float, Kind]] = []
     parts_of_dates: list[tuple[float, Kind]] = []
     flagged = []
-    dates, categories, texts = {}, {}, {}
+    dates = {}
+    categories = {}
+    texts = {}
     for j, values in enumerate(_present_values(table, filled, workspace)):
         name, kind, levels, *_ = table.schema.columns[j]
         if kind is Kind.TEXT:

@@ -51,7 +51,8 @@ def _scaling_name(settings: ViewSettings, suggested: str) -> str:
 
 def _fit_columns(rows: ViewRows, settings: ViewSettings) -> None:
     """Give the step its shifts and scales."""
-    step, name = rows.step, rows.step["scaling"]["name"]
+    step = rows.step
+    name = rows.step["scaling"]["name"]
     if SCALINGS[name][1] is None:
         return rows.check()
     found = rows.measure(block_moments, Moments.merge)

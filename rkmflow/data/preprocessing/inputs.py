@@ -46,7 +46,8 @@ def _lazy_table(frame: dd.DataFrame) -> CodedTable:
     for j, values in zip(worded, distinct, strict=True):
         columns[j] = columns[j]._replace(levels=code(values)[1])
     schema = Schema(tuple(columns))
-    parts, coding = frame.to_delayed(), lazy.Bound(_coded_partition, schema)
+    parts = frame.to_delayed()
+    coding = lazy.Bound(_coded_partition, schema)
     tasks = [(coding.apply, part.key) for part in parts]
     cells = lazy.from_tasks("table", tasks, list(lengths), schema.width, np.empty((0, 0)), parts[:1])
     return CodedTable(cells, schema)

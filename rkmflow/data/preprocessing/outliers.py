@@ -25,7 +25,8 @@ class NearCells(NamedTuple):
 
     def merge(self, other: "NearCells") -> "NearCells":
         count = self.count_of_cells + other.count_of_cells
-        step, share = other.mean - self.mean, other.count_of_cells / np.maximum(count, 1)
+        step = other.mean - self.mean
+        share = other.count_of_cells / np.maximum(count, 1)
         squares = self.squares + other.squares + step**2 * self.count_of_cells * share
         return NearCells(count, self.mean + step * share, squares)
 
@@ -53,7 +54,9 @@ def without_wild_cells(
     is_wild = (spread > 1e-9 * abs(near.mean)) & (np.sqrt(found.variance[columns]) > INFLATION * spread)
     if not is_wild.any():
         return found, None
-    wild, centre, spread = columns[is_wild], near.mean[is_wild], spread[is_wild]
+    wild = columns[is_wild]
+    centre = near.mean[is_wild]
+    spread = spread[is_wild]
     mean, squares = found.mean.copy(), found.squares.copy()
     mean[wild] = centre
     squares[wild] = found.mass * spread**2

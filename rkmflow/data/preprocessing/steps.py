@@ -158,7 +158,8 @@ class ViewRows:
 
     def prepared(self, limit: float) -> AnyView:
         """The prepared view. It is lazy if the rows are, or if it would take more than ``limit`` bytes."""
-        scaling, cells = self.step["scaling"], self.cells
+        scaling = self.step["scaling"]
+        cells = self.cells
         if not self.encoder and changes_nothing(scaling) and cells.dtype in (np.float32, np.float64):
             self.check()
             return cells

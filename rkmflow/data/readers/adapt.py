@@ -102,7 +102,8 @@ def _name_columns(file: DataFile, table: RawTable, trained: FileLayout) -> None:
     """Name a table's columns by position, where it or the training file has no names."""
     if not trained.columns or (table.named and trained.named):
         return
-    labels, features = as_list(trained.label), set(trained.features).difference(trained.padding)
+    labels = as_list(trained.label)
+    features = set(trained.features).difference(trained.padding)
     if table.header and {name for name in table.columns if name.isdigit()}.difference(labels) == features:
         return  # both files number their features alike, whatever stands before and after
     ways = {
@@ -164,7 +165,8 @@ def _adapt_by_width(file: DataFile, table: RawTable, trained: FileLayout, option
         label = label or label_columns.named_label(table, columns, options.target)
         if label is None and len(columns) == width + 1:
             label = label_columns.placed_label(table, columns, options.target)
-        file.layout.label, columns = label, [name for name in columns if name not in as_list(label)]
+        file.layout.label = label
+        columns = [name for name in columns if name not in as_list(label)]
     if len(columns) != width:
         raise InputError(
             f"{file.name} has {len(columns)} feature columns, but the model was trained on {width}."

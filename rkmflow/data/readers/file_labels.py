@@ -35,7 +35,8 @@ def read_labels(file: DataFile, as_words: bool | None = None) -> np.ndarray | No
 
 
 def _labels(file: DataFile, as_words: bool | None) -> np.ndarray | None:
-    layout, keys = file.layout, as_list(file.layout.label)
+    layout = file.layout
+    keys = as_list(file.layout.label)
     if layout.label_position is not None:
         matrix = matrix_of(file.variables, str(layout.views[0].variable), layout.views[0].transposed)
         blocks = lazy.blocks(matrix_columns(matrix, as_list(layout.label_position)))

@@ -170,7 +170,8 @@ def _label_in_own_table(file: DataFile, table: RawTable, options: Options) -> st
 def _find_labels(files: list[DataFile], options: Options) -> None:
     """Find the labels: as told or by name, in tables and then among variables; failing that, by position."""
     data = with_role(files, "views")
-    tables, stores = with_tables(data), [file for file in data if not file.table]
+    tables = with_tables(data)
+    stores = [file for file in data if not file.table]
     separate = find_separate_labels(files, options)
     asked = None if separate else options.label
     if stores and len(data) == 1 and (places := label_places(stores[0].variables, asked)) is not None:

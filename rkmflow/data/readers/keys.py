@@ -120,7 +120,8 @@ def _name_the_same_rows(pair: tuple[RowKey, RowKey]) -> bool:
     ours, theirs = pair
     if any(key.column is None and key.may_be_reset and other.column for key, other in (pair, pair[::-1])):
         return False  # a frame's default index says nothing of another's columns
-    shared, fewer = ours.shared(theirs), min(len(ours.different), len(theirs.different))
+    shared = ours.shared(theirs)
+    fewer = min(len(ours.different), len(theirs.different))
     if ours.evident and theirs.evident:
         return shared >= (1 if ours.named_like(theirs) else fewer / 2)
     feature_of_both = not (ours.evident or theirs.evident) and theirs.file.role == "views"

@@ -31,7 +31,8 @@ def read_training_rows(
     layout = infer_layout(files, options)
     dataset = apply_layout(files, layout, "train")
     if dataset.labels is not None:
-        layout.target, layout.text_labels = dataset.target, dataset.labels.dtype.kind == "U"
+        layout.target = dataset.target
+        layout.text_labels = dataset.labels.dtype.kind == "U"
     dataset.schema = layout
     if test is None and not held_out:
         return dataset

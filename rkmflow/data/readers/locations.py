@@ -103,7 +103,9 @@ def find_locations(paths: object, setting: str) -> list[Location]:
 def _expand(path: str, setting: str) -> list[Location]:
     remote = "://" in path
     # In a chain such as simplecache::zip://table.csv::s3://bucket/all.zip, the first address names the file.
-    first, chained, rest = path, "", ""
+    first = path
+    chained = ""
+    rest = ""
     if chain := re.fullmatch(r"(.*?://.*?)(::)(.*)", path):
         first, chained, rest = chain.groups()
     name = PurePosixPath(first.split("://")[-1].split("?")[0]).name if remote else Path(path).name

@@ -65,7 +65,8 @@ def _at_rows(key: RowKey, rows: np.ndarray, total: int | None = None) -> RowKey:
 
 def _join(ours: RowKey, theirs: RowKey, *, asked: bool) -> np.ndarray:
     """The file's row for each sample so far, followed by its rows for new samples."""
-    file, height = theirs.file, len(theirs.values)
+    file = theirs.file
+    height = len(theirs.values)
     if ours.values.equals(theirs.values) and (len(theirs.different) == height or not asked):
         return np.arange(height)
     if len(theirs.different) < height:

@@ -220,7 +220,8 @@ def _cut(file: DataFile, views: list[ViewLayout], cuts: object) -> list[ViewLayo
 
 def _trim_libsvm(file: DataFile, trained: FileLayout | None, width: int | None = None) -> None:
     """Keep the features from the first index on. The file shows no width, since it leaves out zeros."""
-    matrix, layout = file.variables[libsvm.FEATURES], file.layout
+    matrix = file.variables[libsvm.FEATURES]
+    layout = file.layout
     layout.first_index = own_first = libsvm.first_index(matrix)
     if trained is not None:
         layout.kernel = trained.kernel
@@ -228,7 +229,9 @@ def _trim_libsvm(file: DataFile, trained: FileLayout | None, width: int | None =
         if own_first < layout.first_index and not trained.kernel:
             raise InputError(f"{file.name} numbers its features from 0, but the training file did from 1.")
     elif (columns := libsvm.kernel_columns(matrix)) is not None:
-        layout.kernel, layout.first_index, layout.cuts = True, 1, [columns]
+        layout.kernel = True
+        layout.first_index = 1
+        layout.cuts = [columns]
         file.notes.append("a kernel matrix in LIBSVM's precomputed form")
     matrix = matrix[:, layout.first_index :]
     if width is not None:

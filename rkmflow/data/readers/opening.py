@@ -116,7 +116,8 @@ def open_files(given: Any, labels: Any, options: Options, settings: tuple[str, s
             else:
                 files += _open(location, options)
         if key is not None and len(files) == first + 1:
-            files[-1].stem, files[-1].keyed = key, True
+            files[-1].stem = key
+            files[-1].keyed = True
     if not any(file.format != "absent" for file in files):
         raise InputError(f"{option(settings[0])} gives no features.")
     if labels is not None and not _are_paths(labels):
@@ -215,7 +216,9 @@ def _are_paths(labels: Any) -> bool:
 
 
 def _open(location: Location, options: Options) -> list[DataFile]:
-    name, stem, kind = location.name, location.stem, location.format
+    name = location.name
+    stem = location.stem
+    kind = location.format
     with reading(name):
         if kind == "excel":
             from rkmflow.data.readers.formats.excel import read_excel

@@ -61,7 +61,8 @@ class Stripes(ABC):
     def __getitem__(self, place: int) -> Cells:
         """A whole column. Its neighbours are read with it, since they are usually wanted next."""
         if place not in self._recent:
-            places, self._recent = self._from(place, self.step), {}
+            places = self._from(place, self.step)
+            self._recent = {}
             pieces = [self.read(stripe, places) for stripe in range(len(self.starts) - 1)]
             self._recent = {j: self._joined(own) for j, *own in zip(places, *pieces, strict=True)}
         return self._recent[place]
@@ -125,7 +126,8 @@ class ScratchStripes(Stripes):
         return self._numbers[stripe][first : max(places) + 1][np.subtract(places, first)]
 
     def read(self, stripe: int, places: Sequence[int]) -> list[Cells]:
-        others, numbers = self._others[stripe], self.read_numbers(stripe, places)
+        others = self._others[stripe]
+        numbers = self.read_numbers(stripe, places)
         return [
             others[j].load() if j in others else pa.array(row) for j, row in zip(places, numbers, strict=True)
         ]
@@ -142,7 +144,8 @@ class ScratchStripes(Stripes):
 
 def first_batches(batches: Iterator[Batch]) -> tuple[list[Batch], bool]:
     """As many batches as may stay in memory, and whether those are all."""
-    held, size = [], 0
+    held = []
+    size = 0
     for batch in batches:
         held.append(batch)
         size += _size(batch)
@@ -181,7 +184,8 @@ def _enlarged(batches: Iterable[Batch]) -> Iterator[Batch]:
     for batch in batches:
         if size >= lazy.BLOCK_BYTES:
             yield [pa.concat_arrays(_of_one_type(pieces)) for pieces in zip(*waiting, strict=True)]
-            waiting, size = [], 0
+            waiting = []
+            size = 0
         waiting.append(batch)
         size += _size(batch)
     yield [pa.concat_arrays(_of_one_type(pieces)) for pieces in zip(*waiting, strict=True)]

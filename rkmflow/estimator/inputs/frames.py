@@ -76,7 +76,8 @@ def _order(leader: "pd.Index", other: "pd.Index", names: tuple[str, str], lazy: 
         # Beside 0, 1, 2..., a shuffled index may name those rows, or the plain one may have been reset.
         if leader.is_unique and not (_is_default(leader) or _is_default(other) or lazy):
             return other.get_indexer(leader)
-        problem, by_name = "the same index in another order", "give them one order with .loc or .sort_index()"
+        problem = "the same index in another order"
+        by_name = "give them one order with .loc or .sort_index()"
     elif shared.any() and not (_is_unnamed_count(leader) or _is_unnamed_count(other)):
         problem = f"indexes that overlap in part ({leader.symmetric_difference(other)[0]!r} is in one only)"
         by_name = "give them one index with .reindex(), where a row of NaN stands for a missing view"

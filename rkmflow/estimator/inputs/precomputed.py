@@ -102,7 +102,8 @@ def _check_is_kernel(view: StoredView, positions: np.ndarray, name: str) -> None
     if not len(rows):
         return
     pieces = [dense(view.take(rows[some])[:, positions[rows]]) for some in spans(len(rows), 16)]
-    matrix, samples = np.concatenate(pieces, dtype=np.float64), positions[rows] + 1
+    matrix = np.concatenate(pieces, dtype=np.float64)
+    samples = positions[rows] + 1
     allowed = ROUNDING * np.abs(matrix).max()
     gaps = np.abs(matrix - matrix.T)
     if gaps.max() > allowed:

@@ -134,7 +134,8 @@ class Views:
             # scikit-learn splits a kernel matrix by np.ix_(rows, training rows).
             part = self[np.ravel(rows)]
             part.views = [_sliced(view, np.s_[:, np.ravel(columns)]) for view in part.views]
-            part.row_numbers, part.columns_by_view = None, [None] * len(self.views)
+            part.row_numbers = None
+            part.columns_by_view = [None] * len(self.views)
             return part
         if not (columns is ... or (isinstance(columns, slice) and columns == slice(None))):
             raise InputError(
@@ -143,7 +144,8 @@ class Views:
         if isinstance(rows, int | np.integer):
             rows = [range(len(self))[rows]]
         part = copy.copy(self)
-        part.views, part.row_numbers = [_sliced(view, rows) for view in self.views], numbers[rows]
+        part.views = [_sliced(view, rows) for view in self.views]
+        part.row_numbers = numbers[rows]
         labelled = ((self.label(v), view) for v, view in enumerate(part.views))
         part.indexed = next((item for item in labelled if has_index(item[1])), None)
         return part

@@ -78,7 +78,8 @@ def weigh_classes(
     """The weights, and the combined values for ``rows``. A member's own rows are places among those."""
     from scipy.optimize import minimize
 
-    labels, weights = data.labels[rows], data.weights[rows] / data.weights[rows].mean()
+    labels = data.labels[rows]
+    weights = data.weights[rows] / data.weights[rows].mean()
     truth = (labels[:, None] == np.arange(data.n_classes)) * weights[:, None]
     prior = np.bincount(data.labels, data.weights) / data.weights.sum()
     witnesses: list[Reliability | None] = [None] * len(members)
@@ -100,7 +101,8 @@ def weigh_classes(
         return np.log(prior) + np.einsum("mi,mic->ic", _scales(theta[1:], theta[0], n_present), evidence)
 
     def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p, spread = log_softmax(log_odds(theta), axis=1), theta[2:] - theta[2:].mean()
+        log_p = log_softmax(log_odds(theta), axis=1)
+        spread = theta[2:] - theta[2:].mean()
         pulls = np.einsum("ic,mic->mi", np.exp(log_p) * weights[:, None] - truth, evidence)
         pulls *= _scales(np.ones(len(members)), theta[0], n_present)
         by_overlap = -theta[2:] @ pulls[1:] @ np.log(n_present)

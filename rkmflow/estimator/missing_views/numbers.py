@@ -48,9 +48,11 @@ def weigh_numbers(
     means = np.zeros((len(members), outcomes.shape[1]))
     for m, member in enumerate(members):
         if member is not None:
-            values, places = as_columns(member.values), member.rows
+            values = as_columns(member.values)
+            places = member.rows
             means[m] = np.average(values, axis=0, weights=weights[places])
-            known[m, places], centred[m, places] = True, values - means[m]
+            known[m, places] = True
+            centred[m, places] = values - means[m]
 
     scale = np.sqrt(weights)[:, None] / units
     flat = (centred * scale).reshape(len(members), -1)
@@ -76,7 +78,8 @@ def weigh_numbers(
 def _pattern_weights(fitted: NumberWeights, members: np.ndarray) -> np.ndarray:
     from scipy.optimize import nnls
 
-    weights, spread = np.zeros(len(members)), np.sqrt(fitted["among_members"].diagonal())
+    weights = np.zeros(len(members))
+    spread = np.sqrt(fitted["among_members"].diagonal())
     used = np.flatnonzero(members & (spread > 0))
     if fitted.get("multiplies") and not members.all() and len(used) > 1:
         used = used[used > 0]  # the mean at a filled view is below the mean over that view's values
@@ -99,7 +102,8 @@ def combine_numbers(
     fitted: NumberWeights, present: np.ndarray, members: Iterable[tuple[int, np.ndarray, np.ndarray]]
 ) -> np.ndarray:
     """Predictions from each member's number, rows and values."""
-    total, weights = np.tile(fitted["target_mean"], (len(present), 1)), row_weights(fitted, present)
+    total = np.tile(fitted["target_mean"], (len(present), 1))
+    weights = row_weights(fitted, present)
     for m, rows, values in members:
         if fitted.get("multiplies"):
             total[rows] *= (as_columns(values) / fitted["member_means"][m]) ** weights[rows, m, None]

@@ -85,7 +85,8 @@ class SurvivalTarget(Target):
     def loss(self, values: np.ndarray, weights: np.ndarray) -> float:
         """Cox's negative partial log-likelihood, up to a term that no risk affects."""
         risk = values.ravel() - values.max()
-        hazard, happened = self.baseline_hazard(risk, weights), self.event == 1
+        hazard = self.baseline_hazard(risk, weights)
+        happened = self.event == 1
         jumps = hazard.at(self.time[happened]) - hazard.just_before(self.time[happened])
         return float(-weights[happened] @ (risk[happened] + np.log(jumps)) / weights.sum())
 

@@ -107,7 +107,9 @@ def _repeated_runs(rows: EqualRows) -> tuple[np.ndarray, np.ndarray]:
 
 def _unlikely(rows: EqualRows) -> np.ndarray:
     """A row that is unlikely to be drawn twice, given how common each of its values is, was copied."""
-    count, sizes, size = len(rows), rows.sizes, rows.sample_size
+    count = len(rows)
+    sizes = rows.sizes
+    size = rows.sample_size
     repeated = np.flatnonzero(sizes > 1)
     if not len(repeated):
         return np.arange(count)
@@ -119,7 +121,8 @@ def _unlikely(rows: EqualRows) -> np.ndarray:
     cells = rows.cells(needed)
     usual, equal = cells[places[: len(reference)]], cells[places[len(reference) :]]
 
-    usual_matches, matches = _matches(usual, usual), _matches(equal, usual)
+    usual_matches = _matches(usual, usual)
+    matches = _matches(equal, usual)
     # In a column of measurements, a value that only one set has is rare however large the set is.
     n_values = (1 / usual_matches).sum(axis=0)
     measured = n_values > max(len(np.unique(rows.sets[reference])) / 2, MANY_VALUES)

@@ -58,7 +58,8 @@ def read_arff(name: str, lines: Iterable[str], options: Options) -> RawTable:
     )
     others = [column for column in table.columns if inputs and column not in (*inputs, *outputs)]
     if not outputs and len(others) == 1:
-        outputs, others = others, []
+        outputs = others
+        others = []
     table.unused |= dict.fromkeys(others, "not among the file's @inputs")
     table.label = outputs[0] if len(outputs) == 1 else outputs or None
     return table
@@ -100,7 +101,8 @@ def _rows(
     defaults = [next(iter(attribute.values), zero) for attribute, zero in zip(attributes, zeros, strict=True)]
     for line, text in content:
         if text.endswith("}") and (weight := _WEIGHT.search(text)):
-            text, notes[:] = text[: weight.start()], ["the rows' weights in braces are not used"]
+            text = text[: weight.start()]
+            notes[:] = ["the rows' weights in braces are not used"]
         if not text.startswith("{"):
             yield line, _values(text)
             continue

@@ -45,7 +45,8 @@ class _ChunkedRows:
 
     def view(self) -> lazy.LazyView:
         n_rows, width = self.shape
-        step, tall = lazy.block_rows(width), self._chunk[0]
+        step = lazy.block_rows(width)
+        tall = self._chunk[0]
         # Any row costs its whole stripe of chunks, so blocks follow the stripes where those are small.
         stripes = lazy.even_bounds(n_rows, max(tall, step // tall * tall))
         if tall > _MAX_STRIPE_BLOCKS * step:

@@ -140,7 +140,9 @@ def _key_type(values: set[str], declared: str | None) -> pa.DataType:
 
 class _RowGroups(Stripes):
     def __init__(self, location: Location, files: list[ds.ParquetFileFragment], schema: pa.Schema) -> None:
-        self.path, self.schema, self.files = location.path, schema, files
+        self.path = location.path
+        self.schema = schema
+        self.files = files
         self.groups = [
             group for file in files for group in file.split_by_row_group() if group.row_groups[0].num_rows
         ]

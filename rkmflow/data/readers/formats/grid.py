@@ -60,7 +60,9 @@ class Heading:
 def find_heading(name: str, rows: Rows, options: Options) -> tuple[Heading, Rows]:
     """The heading, which is below any title; and the rows from there on."""
     rows = (row for row in rows if row[0] > (options.skip_rows or 0))
-    lines, sample, seen = [], [], []
+    lines = []
+    sample = []
+    seen = []
     size = n_rows = 0
     for line, row in rows:
         seen.append((line, row))
@@ -75,7 +77,8 @@ def find_heading(name: str, rows: Rows, options: Options) -> tuple[Heading, Rows
         raise InputError(f"{name} has no rows. Export or copy it again.")
     start, has_header = find_start(sample, options.known_columns)
     if options.skip_rows is not None and start:
-        start, has_header = 0, not any(map(is_number, sample[0]))
+        start = 0
+        has_header = not any(map(is_number, sample[0]))
     has_header = has_header if options.header is None else options.header
     if not (body := sample[start + has_header :]):
         raise InputError(f"{name} has a header but no rows of data.")
@@ -100,7 +103,8 @@ def find_heading(name: str, rows: Rows, options: Options) -> tuple[Heading, Rows
 
 
 def _column_names(name: str, line: int, header: list[str], body: list[list[str]]) -> list[str]:
-    length, counts = usual_length(body[::-1]), counts_columns(header)
+    length = usual_length(body[::-1])
+    counts = counts_columns(header)
     header = [header[0].removeprefix("# "), *header[1:]]
     row_names = {row[0] for row in body}
     if len(header) == length - 1 == max(map(extent, body)) - 1 and len(row_names) == len(body):
@@ -146,7 +150,8 @@ def text_table(
     usual: frozenset[str] = MISSING,
 ) -> RawTable:
     """The table of these batches: in memory, or on scratch disk if it is large."""
-    lines, width = LineNumbers(heading.first_line), heading.needed
+    lines = LineNumbers(heading.first_line)
+    width = heading.needed
 
     def body() -> Iterator[Batch]:
         nonlocal width
@@ -210,7 +215,8 @@ def _refuse_totals(table: RawTable) -> None:
     """Refuse a last row of totals, which would be trained on as one more sample."""
     if table.n_rows < 4:
         return
-    sums, last = [], table.n_rows - 1
+    sums = []
+    last = table.n_rows - 1
     for j, name in enumerate(table.columns[: 6 if table.disk else 20]):
         cells = table.raw(name)
         if (

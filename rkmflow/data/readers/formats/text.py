@@ -88,7 +88,9 @@ def _lines(file: IO[str], name: str) -> Iterator[str]:
 
 def _sniff(lines: Iterator[str], name: str) -> tuple[list[str], list[str]]:
     """The first lines, and those of them that are neither blank nor comments."""
-    start, content, size = [], [], 0
+    start = []
+    content = []
+    size = 0
     for line in lines:
         start.append(line)
         content += [line] if line.strip()[:1] not in ("", *COMMENT_MARKS) else []
@@ -114,7 +116,8 @@ def _batches(
 
     From the first that is not, Python's reader goes on: it can pad a row, and name a line that is at fault.
     """
-    line, delimiter = heading.first_line, str(options.delimiter)
+    line = heading.first_line
+    delimiter = str(options.delimiter)
     if delimiter != " " and delimiter.isascii():
         try:
             with (

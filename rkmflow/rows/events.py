@@ -40,7 +40,7 @@ def some_values(values: np.ndarray) -> str:
 
 
 def is_record_array(values: object) -> bool:
-    """Whether labels have named fields, which is how scikit-survival gives a time and an event."""
+    """Whether an array has named fields, which is how scikit-survival gives a time and an event."""
     return bool(getattr(getattr(values, "dtype", None), "names", None))
 
 

@@ -130,7 +130,9 @@ def _title(name: str, results: Json) -> str:
 def _without_labels(results: Json) -> list[str]:
     lines = []
     if sizes := results.get("cluster_sizes"):
-        shown = ", ".join(map(str, sizes[:_SIZES_SHOWN])) + ", ..." * (len(sizes) > _SIZES_SHOWN)
+        shown = ", ".join(map(str, sizes[:_SIZES_SHOWN]))
+        if len(sizes) > _SIZES_SHOWN:
+            shown += ", ..."
         lines.append(f"{counted(len(sizes), 'cluster')}, of {shown} rows")
     elif count := results.get("n_components"):
         share = f", with {sum(results['explained']):.1%} of the variance" if results["explained"] else ""

@@ -14,7 +14,7 @@ from rkmflow.data.readers.infer import find_separate_labels
 from rkmflow.data.readers.kinds import kind_of
 from rkmflow.data.readers.matching import match_by_id
 from rkmflow.data.readers.opening import DataFile, with_role, with_tables
-from rkmflow.data.readers.options import Options, as_list
+from rkmflow.data.readers.options import Options, as_list, one_or_list
 from rkmflow.data.readers.row_values import ROW_ROLES, name_column
 from rkmflow.data.readers.selection import select_places
 from rkmflow.data.readers.table import RawTable
@@ -146,7 +146,7 @@ def _adapt_by_name(file: DataFile, table: RawTable, trained: FileLayout, options
     if keys := as_list(trained.label if options.label is None else options.label):
         found = [name for key in keys if (name := table.find(key)) and name not in used]
         if len(found) == len(keys):
-            layout.label = found if found[1:] else found[0]
+            layout.label = one_or_list(found)
     elif rest:
         layout.label = label_columns.named_label(table, rest, "none")
 

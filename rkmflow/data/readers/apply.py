@@ -169,7 +169,8 @@ def _refuse_unreadable(files: list[DataFile], layout: Layout) -> None:
             file.notes.append(f"unreadable cells, taken as missing: {counts}")
         elif table.unreadable:
             columns = [_fault(name, cells) for name, cells in table.unreadable.items()]
-            more = f"; and {len(columns) - _FAULTS_SHOWN} more columns" * (len(columns) > _FAULTS_SHOWN)
+            n_hidden = len(columns) - _FAULTS_SHOWN
+            more = f"; and {n_hidden} more columns" if n_hidden > 0 else ""
             faults.append(f"In {table.name}, {'; '.join(columns[:_FAULTS_SHOWN])}{more}.")
     if faults:
         raise InputError(
@@ -183,7 +184,7 @@ def _fault(name: str, cells: Unreadable) -> str:
     content = _CONTENTS[cells.kind]
     if cells.trained_units:
         content = f"numbers with {listing(cells.trained_units)}, as in training"
-    others = f" (and {cells.n_cells - 1:,} more)" * (cells.n_cells > 1)
+    others = f" (and {cells.n_cells - 1:,} more)" if cells.n_cells > 1 else ""
     return f"column '{name}' should hold {content}, but {cells.example}{others}"
 
 

@@ -117,6 +117,12 @@ class TypedColumn(NamedTuple):
         """Each cell's place in ``texts``, or -1 for a gap: so an entry added last stands for the gaps."""
         return np.fmax(self.values, -1).astype(np.int32)
 
+    @property
+    def level_counts(self) -> np.ndarray:
+        """How many cells hold each of the ``texts``."""
+        assert self.texts is not None
+        return np.bincount(self.places + 1, minlength=len(self.texts) + 1)[1:]
+
     def cells(self) -> pa.Array:
         """A text column's own cells, with null for a gap."""
         assert self.texts is not None

@@ -123,9 +123,8 @@ def _respelled(file: DataFile, column: TypedColumn) -> TypedColumn:
 
     Case still tells apart labels of one or two letters, such as handwritten letters and genotypes.
     """
-    assert column.texts is not None
-    texts = column.texts.to_pylist()
-    counts = np.bincount(column.places + 1, minlength=len(texts) + 1)[1:]
+    texts = column.levels
+    counts = column.level_counts
 
     def key(text: str) -> str:
         text = text.removesuffix(".")

@@ -128,10 +128,8 @@ def _why_numbers_name_rows(table: RawTable, name: str, column: TypedColumn) -> s
     is_unbroken = np.ptp(values) + 1 == column.distinct == len(values)
     if is_unbroken and (names.is_likely_id(name) or len(values) >= ENOUGH_ROWS or (is_first and rising == 1)):
         return COUNTS
-    if (
-        names.is_row_number(name) and rising > _MOSTLY_RISING
-    ):  # a count that starts again, as in joined tables
-        return COUNTS
+    if names.is_row_number(name) and rising > _MOSTLY_RISING:
+        return COUNTS  # which may start again, as in joined tables
     # Without a name to go by, identifiers stand first and are long codes.
     are_long_codes = column.distinct > MOSTLY_DIFFERENT * len(values) and values.min() >= _SMALLEST_CODE
     if are_long_codes and is_first and not table.named and len(values) >= 2 * ENOUGH_ROWS:

@@ -163,16 +163,11 @@ def _counts_agree(ours: RowKey, theirs: RowKey) -> bool:
     fewer, more = sorted((len(ours.different), len(theirs.different)))
     if ours.values.equals(theirs.values) or ours.shared(theirs) < fewer:
         return False
-    if (
-        ours.named_like(theirs)
-        and ours.column
-        and not (ours.column.isdigit() or names.is_row_number(ours.column))
-    ):
+    is_named_id = ours.column and not (ours.column.isdigit() or names.is_row_number(ours.column))
+    if is_named_id and ours.named_like(theirs):
         return True
-    if fewer < more:
-        return not (
-            ours.may_be_reset and theirs.may_be_reset
-        )  # some rows of a numbered table, with their numbers
+    if fewer < more:  # some rows of a numbered table, with their numbers
+        return not (ours.may_be_reset and theirs.may_be_reset)
     doubtful = theirs if theirs.may_be_reset else ours
     by_number = "sort_index() on both"
     if (table := doubtful.file.table) and (name := doubtful.column):

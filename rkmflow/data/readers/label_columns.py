@@ -18,7 +18,7 @@ from rkmflow.data.readers.cells import TypedColumn
 from rkmflow.data.readers.identifiers import EMPTY
 from rkmflow.data.readers.kinds import kind_of
 from rkmflow.data.readers.opening import DataFile, with_tables
-from rkmflow.data.readers.options import Options, as_list
+from rkmflow.data.readers.options import Options, as_list, one_or_list
 from rkmflow.data.readers.table import RawTable, with_gaps
 from rkmflow.data.targets import NUMERIC_TARGETS
 from rkmflow.data.wording import as_text, listing, option
@@ -33,8 +33,7 @@ def asked_label(table: RawTable, options: Options, *, required: bool = False) ->
     keys = as_list(options.label)
     if not keys or not (required or any(map(table.find, keys))):
         return None
-    found = [table.require(key, "label") for key in keys]
-    return found if len(found) > 1 else found[0]
+    return one_or_list([table.require(key, "label") for key in keys])
 
 
 def named_label(

@@ -4,7 +4,7 @@ import numpy as np
 
 from rkmflow.data.labels import MAX_CLASSES, same_classes, simple_array, unlabelled, why_not_classes
 from rkmflow.data.readers import variables as kinds
-from rkmflow.data.readers.options import as_list
+from rkmflow.data.readers.options import as_list, one_or_list
 from rkmflow.data.readers.variables import Unusable, Variable, Variables, as_view
 from rkmflow.data.targets import NUMERIC_TARGETS
 from rkmflow.data.wording import listing, option
@@ -17,9 +17,7 @@ def label_places(variables: Variables, asked: object) -> int | list[int] | None:
     """The option ``label`` as columns of a matrix, unless it names variables."""
     ends = {word: place for word, place in (("first", 0), ("last", -1)) if word not in variables}
     places = [ends.get(key, key) for key in as_list(asked)]
-    if not places or not all(isinstance(place, int) for place in places):
-        return None
-    return places if places[1:] else places[0]
+    return one_or_list(places) if all(isinstance(place, int) for place in places) else None
 
 
 def find_labels(
@@ -34,7 +32,7 @@ def find_labels(
                     f"'{key}' in {file} is not a list of labels. Name one with {option('label')}; the file "
                     f"has {kinds.contents(variables)}."
                 )
-        return names if names[1:] else names[0]
+        return one_or_list(names)
 
     sides = {n for value in kinds.members(variables).values() if kinds.is_matrix(value) for n in value.shape}
     usual = [name for name in variables if kinds.named_like_labels(name)]

@@ -121,7 +121,7 @@ def _expand(path: str, setting: str) -> list[Location]:
             path = f"simplecache::{path}"  # with no Content-Length, a file can only be fetched whole
     elif not filesystem.exists(inner):
         if not (matches := sorted(filesystem.glob(inner), key=natural)):
-            hint = f" To name a column or variable, use {option('label')}." * (setting == "labels")
+            hint = f" To name a column or variable, use {option('label')}." if setting == "labels" else ""
             raise InputError(f"{option(setting)} names {path}, which does not exist.{hint}")
         folder = PurePosixPath(matches[0]).parent.name
         return _table_or_views(path, folder, matches, list(map(address, matches)), setting)

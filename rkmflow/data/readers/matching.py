@@ -87,10 +87,14 @@ def _join(ours: RowKey, theirs: RowKey, *, asked: bool) -> np.ndarray:
     new = np.setdiff1d(np.arange(height), rows)
     note = f"rows matched to {ours.file.name} by {theirs.title}"
     if file.role != "views":
-        file.notes.append(note + f"; {len(new)} have no features, and are left out" * bool(len(new)))
+        if len(new):
+            note += f"; {len(new)} have no features, and are left out"
+        file.notes.append(note)
         return rows
     lacking = np.count_nonzero(rows < 0)
-    file.notes.append(note + f"; it lacks {lacking} samples and adds {len(new)}" * bool(lacking or len(new)))
+    if lacking or len(new):
+        note += f"; it lacks {lacking} samples and adds {len(new)}"
+    file.notes.append(note)
     return np.concatenate([rows, new])
 
 

@@ -24,6 +24,7 @@ from rkmflow.data.readers.table import RawTable, with_gaps
 from rkmflow.data.readers.variables import COLUMN_NAMES, ROW_NAMES, Variables, real_only, train_and_test
 from rkmflow.data.wording import option
 from rkmflow.errors import InputError
+from rkmflow.rows.events import is_record_array
 
 Role = Literal["views", "labels", "groups", "time", "weights"]
 # A format's module, and so its library, is imported only when one of its files is met.
@@ -143,7 +144,7 @@ def open_object(name: str, data: Any, options: Options, role: Role = "views") ->
 
     if data is None:
         return DataFile(name, name, "absent")
-    if getattr(getattr(data, "dtype", None), "names", None):
+    if is_record_array(data):
         data = pd.DataFrame(data)
     if isinstance(data, pd.Series):
         data = data.to_frame(name if data.name is None else str(data.name))

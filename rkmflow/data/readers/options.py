@@ -36,6 +36,13 @@ def as_list(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
+def one_or_list(items: Sequence[Any]) -> Any:
+    """The inverse of :func:`as_list`: None, the only item, or a list of several."""
+    if len(items) == 1:
+        return items[0]
+    return list(items) or None
+
+
 @dataclass
 class Options:
     """How the user said to read the files; see `read_dataset`. None means "work it out from the file"."""
@@ -75,7 +82,7 @@ class Options:
         self.delimiter = _WORDS.get(str(self.delimiter), self.delimiter)
         self.decimal = _WORDS.get(str(self.decimal), self.decimal)
         if isinstance(self.label, list | tuple):
-            self.label = self.label[0] if len(self.label) == 1 else list(self.label) or None
+            self.label = one_or_list(self.label)
         one_character = isinstance(self.delimiter, str) and len(self.delimiter) == 1
         are_kinds = isinstance(self.kinds, Mapping) and all(
             str(kind) in _KINDS for kind in self.kinds.values()

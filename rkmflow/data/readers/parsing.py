@@ -1,5 +1,6 @@
 """Reading a column of cells as numbers, dates, times of day, durations or categories."""
 
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -171,11 +172,10 @@ def _numbers(levels: TypedColumn, notation: Notation) -> TypedColumn:
 
 def _units(amounts: list[Amount | None], levels: TypedColumn) -> set[str]:
     """A column's units. Where most numbers stand alone, a word after one is no unit but a stray."""
-    counts = np.bincount(levels.places + 1, minlength=len(amounts) + 1)[1:]
     found = [
         (each.unit, count)
-        for each, count in zip(amounts, counts, strict=True)
-        if each and each.value == each.value
+        for each, count in zip(amounts, levels.level_counts, strict=True)
+        if each and not math.isnan(each.value)
     ]
     units = {unit for unit, _ in found if unit}
     n_alone = sum(count for unit, count in found if not unit)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from rkmflow.data.readers.cells import as_levels
 from rkmflow.data.readers.formats.grid import Heading, Rows, row_batches, text_table
-from rkmflow.data.readers.options import Options
+from rkmflow.data.readers.options import Options, one_or_list
 from rkmflow.data.readers.table import RawTable
 from rkmflow.data.wording import listing, match_categories
 from rkmflow.errors import InputError
@@ -61,7 +61,7 @@ def read_arff(name: str, lines: Iterable[str], options: Options) -> RawTable:
         outputs = others
         others = []
     table.unused |= dict.fromkeys(others, "not among the file's @inputs")
-    table.label = outputs[0] if len(outputs) == 1 else outputs or None
+    table.label = one_or_list(outputs)
     return table
 
 

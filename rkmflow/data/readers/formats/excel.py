@@ -44,8 +44,10 @@ def read_excel(location: Location, options: Options) -> dict[str, RawTable]:
         if zipped:
             _refuse_uncalculated(location.name, file, chosen)
 
-    several = len(chosen) > 1
-    tables = {name: _table(f"{name} in " * several + location.name, sheets[name], options) for name in chosen}
+    tables = {}
+    for name in chosen:
+        title = f"{name} in {location.name}" if len(chosen) > 1 else location.name
+        tables[name] = _table(title, sheets[name], options)
     if not asked and len(names) > 1:
         tables[chosen[0]].notes.insert(0, f"read sheet '{chosen[0]}' ({option('sheet')} overrides)")
     return tables

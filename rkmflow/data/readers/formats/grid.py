@@ -173,7 +173,9 @@ def text_table(
     )
     cells = gathered(held, None if complete else stream, notation)
     table = RawTable(name, heading.names[:width], cells, notation, heading.named, heading.header, lines)
-    table.notes = heading.notes + ["numbers have a decimal comma"] * (decimal == ",")
+    table.notes = list(heading.notes)
+    if decimal == ",":
+        table.notes.append("numbers have a decimal comma")
     _refuse_totals(table)
     return table
 

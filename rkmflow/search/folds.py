@@ -78,11 +78,8 @@ class Portable:
 
     @classmethod
     def of(cls, data: TrainingData, memory: int) -> Self:
-        groups = data.groups  # copies are looked for while the rows are here
-        without_rows = replace(
-            data, rows=None, workspace=None, layout=None, summaries={}, known_groups=groups
-        )  # type: ignore[arg-type]
-        return cls(without_rows, memory)
+        _ = data.groups  # copies are looked for while the rows are here
+        return cls(replace(data, rows=None, workspace=None, layout=None, summaries={}), memory)  # type: ignore[arg-type]
 
     def with_rows(self, block: Block) -> TrainingData:
         """The training data again, within a task."""

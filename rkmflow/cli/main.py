@@ -5,6 +5,7 @@ import gc
 import sys
 
 from rkmflow.cli.console import complain, speak_to_console
+from rkmflow.cli.deferred import deferred
 from rkmflow.errors import RKMFlowError
 
 
@@ -23,7 +24,8 @@ def main() -> None:
         return
     # Libraries' objects last to the end. Searching them for garbage would take a fifth of a small run.
     gc.disable()
-    import sklearn.base  # noqa: F401
+    with deferred("scipy.stats"):  # which is half of scikit-learn's import
+        import sklearn.base  # noqa: F401
 
     from rkmflow.cli.launch import launch
 

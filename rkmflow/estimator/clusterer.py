@@ -38,6 +38,9 @@ from rkmflow.solvers.eigen import Eigenproblem, Eigensolver
 TRIAL_ROWS = 2000
 MANY_ROWS = 20_000
 """Beyond these, "auto" keeps to shared neighbours, whose work grows only in proportion to the rows."""
+WIDTH_POWERS = (0, 1, -1, -2, -3, -4, -5)
+WIDTH_POWERS_BESIDE_NEIGHBOURS = (0, -1, -2)
+"""The powers of 2 by which sigma is tried: alone, and where shared neighbours are tried as well."""
 
 
 class Width(NamedTuple):
@@ -102,7 +105,8 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
             )
         self.fit_kernel(data)
         self.n_clusters_, width = self._choose(data)
-        self.kernel_, self.n_neighbors_ = _widened(self.kernel_, width.factor), width.neighbours
+        self.kernel_ = _widened(self.kernel_, width.factor)
+        self.n_neighbors_ = width.neighbours
         kernel = self._final_operator(data)
         pairs = self.fit_scores(kernel, self.eigenproblem(kernel, max(self.n_clusters_ - 1, 1)), data)
         # One more function, the row's degree, stands for the constant solution that centring removed.
@@ -133,7 +137,7 @@ class KernelClusterer(ClusterMixin, KernelTransformer):
         shared = [Width(count) for count in neighbour_counts(sampled) if self.n_neighbors]
         if shared and rows > MANY_ROWS:
             return shared
-        powers = (0, -1, -2) if self.n_neighbors else (0, 1, -1, -2, -3, -4, -5)
+        powers = WIDTH_POWERS_BESIDE_NEIGHBOURS if self.n_neighbors else WIDTH_POWERS
         has_width = any(kernel.has_width for kernel in self.kernel_.kernels)
         plain = [Width(None, 2.0**power) for power in powers] if has_width else [Width(None)]
         return plain + shared

@@ -25,6 +25,7 @@ from rkmflow.data.targets import NUMERIC_TARGETS
 from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.estimator.inputs.views import Views, as_views
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.target import is_supervised
 from rkmflow.experiments.drift import DriftCheck, summarise
 from rkmflow.experiments.explanations.columns import OriginalColumns, view_names
 from rkmflow.experiments.explanations.reasons import reason_columns, typical_row
@@ -116,7 +117,7 @@ class PreparedModel(BaseEstimator):
 
     def read_training(self, train: Dataset, views: Block, weights: np.ndarray | None = None) -> TrainingData:
         """Hand the preprocessed rows to the model, which stores them for a search and a fit."""
-        labels = None if self.model.target_kind == "none" else train.labels
+        labels = train.labels if is_supervised(self.model) else None
         weights = train.weights if weights is None else weights
         data = self.model.read_training(Views(views, train.row_numbers), labels, weights, train.groups)
         if (times := train.split_times) is not None:
@@ -127,7 +128,7 @@ class PreparedModel(BaseEstimator):
         """Keep a summary of each column, a typical row for :meth:`explain`, and the rows' hashes."""
         kernels = [v for v in range(len(train.views)) if is_precomputed(self.model, v)]
         self.summaries_ = summarise(self.columns(), train, kernels)
-        if self.model.target_kind != "none":
+        if is_supervised(self.model):
             self.typical_row_, self.relevance_ = typical_row(self.model, self.columns(), train)
             self.fingerprints_ = fingerprints(self.model, train)
 
@@ -138,11 +139,13 @@ class PreparedModel(BaseEstimator):
         return summaries and DriftCheck(summaries, self.columns())
 
     def columns(self) -> OriginalColumns:
+        """The columns as the user gave them, before any encoding."""
         count = len(self.preprocessor.steps)
         names = self.layout["views"] if self.layout else [f"view {v + 1}" for v in range(count)]
         return OriginalColumns(self.preprocessor, names)
 
     def _training_rows(self, X: RawRows, y: ArrayLike | None) -> Dataset:
+        """The arguments of :meth:`fit` as a dataset, read by the layout if there is one."""
         kind = self.model.target_kind
         if isinstance(X, Dataset):
             return (X if y is None else replace(X, labels=np.asarray(y), target=kind)).with_target(kind)
@@ -153,11 +156,13 @@ class PreparedModel(BaseEstimator):
             train = _read(X, y, schema)
         else:
             train = Dataset(as_views(X, schema.widths).views, y, target=kind)  # type: ignore[arg-type]
-        train.scaling, train.view_names = self.layout["scaling"], self.layout["views"]
+        train.scaling = self.layout["scaling"]
+        train.view_names = self.layout["views"]
         train.schema = schema
         return train
 
     def _views(self, X: RawRows) -> Block:
+        """Raw rows as the model takes them: read, checked for drift, and preprocessed."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if getattr(X, "ndim", None) == 1 and hasattr(X, "to_dict"):  # one row of a frame
@@ -284,6 +289,7 @@ def _needs_reading(X: RawRows) -> bool:
 
 
 def _read(X: RawRows, y: ArrayLike | None, schema: Layout) -> Dataset:
+    """Raw rows, read as the training rows were. Given classes keep their own type."""
     if y is not None and schema.target not in NUMERIC_TARGETS:
         schema = replace(schema, text_labels=isinstance(np.asarray(y).flat[0], str))
     return read_dataset(X, labels=y, schema=schema)

@@ -14,7 +14,7 @@ from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.inputs.labels import class_place, usual_positive
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.reweighted import ReweightedModel
-from rkmflow.estimator.target import Target
+from rkmflow.estimator.target import Target, is_supervised
 from rkmflow.experiments.machines import auto_machines
 from rkmflow.parameters import BOOLEAN, Rule, integer, one_of
 from rkmflow.search import learned
@@ -79,17 +79,15 @@ class Recipe:
         return searcher.starting_model() if searcher else clone(self.model)
 
     def searcher(self) -> RKMSearchCV | None:
-        """None if there is nothing to tune. Settings that are not valid are refused here."""
-        if self.search == "none" or self.model.target_kind == "none":
+        """The unfitted search, or None if there is nothing to tune. Bad settings are refused here."""
+        if self.search == "none" or not is_supervised(self.model):
             return None
         if isinstance(self.model, Auto) and self.scoring in {Target.named(kind).scorer for kind in MACHINES}:
             return replace(self, scoring=None).searcher()  # whether it suits the label is not known yet
         model = clone(self.model)
-        unset = isinstance(model, Classifier) and "probability" not in {
-            *self.fixed,
-            *chosen_parameters(model),
-        }
-        if unset and Scoring(self.scoring, weighted=False).needs_probabilities:
+        given = {*self.fixed, *chosen_parameters(model)}
+        may_calibrate = isinstance(model, Classifier) and "probability" not in given
+        if may_calibrate and Scoring(self.scoring, weighted=False).needs_probabilities:
             model.set_params(probability="auto")
         searcher = RKMSearchCV(
             model,
@@ -114,5 +112,6 @@ class Recipe:
         place = usual_positive(classes, codes) if given is None else class_place(given, classes)
         if len(classes) != 2 or place is None:  # the search and the model each say what is wrong
             return self.scoring
-        function, response = getattr(metrics, f"{self.scoring}_score"), _OF_THE_POSITIVE_CLASS[self.scoring]
+        function = getattr(metrics, f"{self.scoring}_score")
+        response = _OF_THE_POSITIVE_CLASS[self.scoring]
         return metrics.make_scorer(function, response_method=response, pos_label=classes[place].item())

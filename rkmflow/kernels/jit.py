@@ -60,6 +60,13 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
+class _SelfContainedCache(_Cache):
+    """For code that calls nothing in Numba's runtime. Loading it skips setting up the whole compiler."""
+
+    def load_overload(self, signature: object, target_context: object) -> object:
+        return self._load_overload(signature, target_context)
+
+
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """``numba.njit`` with a cache that is safe on a shared disk, and whose faults never stop the call.
 
@@ -71,5 +78,5 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     compiled: Any = numba.njit(function, nogil=True, **options)
     if compiled is not function:  # it is under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
-            compiled._cache = _Cache(function)
+            compiled._cache = (_Cache if options.get("_nrt", True) else _SelfContainedCache)(function)
     return compiled

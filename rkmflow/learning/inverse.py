@@ -55,19 +55,7 @@ def _invert_triangle(triangle: np.ndarray, stride: int) -> None:
     first, corner, second = triangle[:half, :half], triangle[:half, half:], triangle[half:, half:]
     _invert_triangle(first, stride)
     _invert_triangle(second, stride)
+    multiply = routine_for(triangle, "trmm")
     for side, sign, block in ((b"R", 1, first), (b"L", -1, second)):
         factor = np.array(sign, triangle.dtype)
-        shape = (n - half, half)
-        call_blas(
-            routine_for(triangle, "trmm"),
-            side,
-            b"L",
-            b"N",
-            b"N",
-            *shape,
-            factor,
-            block,
-            stride,
-            corner,
-            stride,
-        )
+        call_blas(multiply, side, b"L", b"N", b"N", n - half, half, factor, block, stride, corner, stride)

@@ -11,7 +11,6 @@ from scipy import sparse
 
 from rkmflow.kernels.builtin import Laplacian, Linear, Matern
 from rkmflow.kernels.distance import DistanceKernel, SquaredDistance
-from rkmflow.kernels.small import is_small
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.columns import ColumnMap, RankColumns, column_variances, scale_columns, with_values
 from rkmflow.learning.pairs import weighted_signs
@@ -113,19 +112,22 @@ class DistanceTerm(DistanceKernel):
         """The mean distance between two rows of these numbers."""
         raise NotImplementedError
 
-    def values_and_slopes(self, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        """The kernel matrix of the points at sigma = 1, and its derivative by each distance."""
+    def values_and_slopes(self, points: Matrix, small: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel matrix of the points at sigma = 1, and its derivative by each distance.
+
+        Those of a ``small`` table are found without Numba.
+        """
         raise NotImplementedError
 
-    def point_gradients(self, points: Matrix, by_distance: np.ndarray) -> Matrix:
+    def point_gradients(self, points: Matrix, by_distance: np.ndarray, small: bool) -> Matrix:
         """A loss's gradient by the points' numbers, from its gradient by their distances."""
         raise NotImplementedError
 
 
-def _batch_matrix(kernel: DistanceKernel, points: Matrix) -> np.ndarray:
+def _batch_matrix(kernel: DistanceKernel, points: Matrix, small: bool) -> np.ndarray:
     """The kernel's values among prepared rows, in their precision."""
-    if sparse.issparse(points) or is_small(*points.shape):
-        return kernel.tile(points, points).astype(points.dtype, copy=False)
+    if small or sparse.issparse(points):
+        return kernel.from_distances(kernel.distances(points, points).astype(points.dtype, copy=False))
     compiled = SummedKernel([kernel], [1.0], [points.shape[1]], [False])
     return compiled.matrix([points], in_float32=points.dtype == np.float32)
 
@@ -139,8 +141,8 @@ class SmoothTerm(DistanceTerm, Matern):
     def mean_distance(self, numbers: Matrix) -> float:
         return 2 * float(column_variances(numbers).sum())
 
-    def values_and_slopes(self, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        r = _batch_matrix(SquaredDistance(self.categories), points)
+    def values_and_slopes(self, points: Matrix, small: bool) -> tuple[np.ndarray, np.ndarray]:
+        r = _batch_matrix(SquaredDistance(self.categories), points, small)
         r *= 3
         np.sqrt(r, out=r)
         slopes = np.negative(r)
@@ -150,7 +152,7 @@ class SmoothTerm(DistanceTerm, Matern):
         slopes *= -1.5
         return values, slopes
 
-    def point_gradients(self, points: Matrix, by_distance: np.ndarray) -> Matrix:
+    def point_gradients(self, points: Matrix, by_distance: np.ndarray, small: bool) -> Matrix:
         """4 (diag(G 1) - G) Z. For sparse points, only where they have a value."""
         laplacian = -4 * by_distance
         np.fill_diagonal(laplacian, 0)
@@ -228,12 +230,12 @@ class RankTerm(DistanceTerm, Laplacian):
         pairs_below_less_above = 2 * np.arange(count) - (count - 1)
         return 2 * float((pairs_below_less_above @ np.sort(numbers, axis=0)).sum()) / count**2
 
-    def values_and_slopes(self, points: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        values = _batch_matrix(self, points)
+    def values_and_slopes(self, points: Matrix, small: bool) -> tuple[np.ndarray, np.ndarray]:
+        values = _batch_matrix(self, points, small)
         return values, -values
 
-    def point_gradients(self, points: Matrix, by_distance: np.ndarray) -> Matrix:
-        return 2 * weighted_signs(by_distance, points)
+    def point_gradients(self, points: Matrix, by_distance: np.ndarray, small: bool) -> Matrix:
+        return 2 * weighted_signs(by_distance, points, small)
 
 
 @dataclass(eq=False)

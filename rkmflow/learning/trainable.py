@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from rkmflow.kernels.base import Kernel
+from rkmflow.kernels.small import is_small
 from rkmflow.kernels.summed import SummedKernel
 from rkmflow.learning.columns import column_variances
 from rkmflow.learning.descent import Gradients, HeavyTailedParameter, Parameter
@@ -22,6 +23,8 @@ LEVEL_FREEDOM = 0.5
 """A table has many levels, each seen in few rows, so their prior is firmer than that of the columns."""
 SLOPE_FREEDOM = 1.6
 REFERENCE_ROWS = 200
+COLUMNS_PER_CATEGORY = 4
+"""In NumPy a category takes as long as so many numbers."""
 
 
 class BatchValues(NamedTuple):
@@ -68,6 +71,7 @@ class TrainableScales(Trainable):
     def __init__(self, term: DistanceTerm, numbers: Matrix, levels: np.ndarray, scale_prior: float) -> None:
         self.start, self.numbers, self.levels = term, numbers, levels
         self.width = numbers.shape[1]
+        self.small = is_small(len(levels), self.width + COLUMNS_PER_CATEGORY * term.categories)
 
         level_counts = np.diff([*term.inputs.first_levels, len(term.level_costs)])
         self.category_of_level = np.repeat(np.arange(term.categories), level_counts)
@@ -117,16 +121,16 @@ class TrainableScales(Trainable):
         term = self.kernel()
         numbers, levels = self.numbers[batch], self.levels[batch]
         points = term.points(numbers, levels)
-        matrix, slopes = term.values_and_slopes(points)
+        matrix, slopes = term.values_and_slopes(points, self.small)
 
         def gradients(by_matrix: np.ndarray) -> Gradients:
             by_distance = np.multiply(slopes, by_matrix, out=slopes)
-            by_point = term.point_gradients(
-                points[:, : self.width] if term.categories else points, by_distance
-            )
+            own = points[:, : self.width] if term.categories else points
+            by_point = term.point_gradients(own, by_distance, self.small)
             by_log_scale, found = self._number_gradients(term, numbers, by_point)
             if term.categories:
-                found[self.log_level_factors] = by_level = _by_log_level(term, levels, by_distance)
+                by_level = _by_log_level(term, levels, level_gradients(by_distance, levels, self.small))
+                found[self.log_level_factors] = by_level
                 by_log_scale = np.concatenate([by_log_scale, np.bincount(self.category_of_level, by_level)])
             return found | {self.log_scales: by_log_scale, self.log_inverse_width: by_log_scale.sum()}
 
@@ -189,10 +193,9 @@ class TrainableRanks(TrainableScales):
         return by_log_slope.sum(axis=1), {self.log_slopes: by_log_slope}
 
 
-def _by_log_level(term: DistanceTerm, levels: np.ndarray, by_distance: np.ndarray) -> np.ndarray:
+def _by_log_level(term: DistanceTerm, levels: np.ndarray, pulls: np.ndarray) -> np.ndarray:
     """The gradient by the log of each level's scale. Its cost is in the distance to all other levels."""
-    by_cell = 2 * level_gradients(by_distance, levels)
-    by_cost = np.bincount(levels.ravel(), by_cell.ravel(), len(term.level_costs))
+    by_cost = 2 * np.bincount(levels.ravel(), pulls.ravel(), len(term.level_costs))
     return term.power * term.level_costs * by_cost
 
 

@@ -17,12 +17,14 @@ NEVER = -1
 """The part of a row that always trains, because some training set would otherwise lack its class."""
 PLACED_ONE_BY_ONE = 1000
 """The largest groups are placed one at a time. The rest are small enough to be dealt in bulk."""
+MOST_BINS = 5
+FEWEST_IN_A_BIN = 10
 
 
 def number_strata(values: np.ndarray) -> np.ndarray:
-    """Up to five equally full bins of a numeric target, or of its first column, with ten rows or more."""
+    """Each row's bin, among a few equally full ones of a numeric target or of its first column."""
     first = np.asarray(values, dtype=np.float64).reshape(len(values), -1)[:, 0]
-    bins = min(5, max(len(first) // 10, 1))
+    bins = min(MOST_BINS, max(len(first) // FEWEST_IN_A_BIN, 1))
     edges = np.quantile(first, np.arange(1, bins) / bins)
     return np.unique(np.searchsorted(edges, first), return_inverse=True)[1]
 
@@ -97,7 +99,8 @@ def _nothing_to_hold_out(codes: np.ndarray | None) -> InputError:
 
 def _quotas(counts: np.ndarray, fraction: float) -> np.ndarray:
     """Each stratum's share rounded down, then the rest by largest remainder. None gives up its last row."""
-    shares, most = counts * fraction, np.maximum(counts - 1, 0)
+    shares = counts * fraction
+    most = np.maximum(counts - 1, 0)
     quotas = np.minimum(np.floor(shares + 1e-9).astype(np.int64), most)
     spare = math.ceil(counts.sum() * fraction - 1e-6) - quotas.sum()
     order = np.argsort(quotas - shares, kind="stable")
@@ -106,6 +109,7 @@ def _quotas(counts: np.ndarray, fraction: float) -> np.ndarray:
 
 
 def _choose(strata: np.ndarray, quotas: np.ndarray, seed: int) -> np.ndarray:
+    """A seeded mask that holds each stratum's quota of its rows."""
     random = np.random.default_rng(seed)
     chosen = np.empty(len(strata), bool)
     for stratum, quota in enumerate(quotas):
@@ -117,6 +121,7 @@ def _choose(strata: np.ndarray, quotas: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _deal_rows(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Each row's part, as the shuffled rows of one stratum after another are dealt in turn."""
     shuffled = np.random.default_rng(seed).permutation(len(strata))
     dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
     dealt = dealt[np.bincount(strata)[strata[dealt]] > 1]
@@ -131,8 +136,10 @@ def _deal_groups(strata: np.ndarray, codes: np.ndarray, shares: np.ndarray, seed
 
     random = np.random.default_rng(seed)
     members = sparse.csr_array((np.ones(len(codes)), (codes, strata)))  # groups by strata
-    sizes, totals = np.bincount(codes), np.maximum(np.bincount(strata), 1)
-    wanted, filled = np.outer(shares, totals), np.zeros((len(shares), len(totals)))
+    sizes = np.bincount(codes)
+    totals = np.maximum(np.bincount(strata), 1)
+    wanted = np.outer(shares, totals)
+    filled = np.zeros((len(shares), len(totals)))
     parts = np.full(len(sizes), NEVER, dtype=np.int32)
     alone = np.bincount(members.indices, minlength=len(totals)) == 1
     free = np.flatnonzero(members @ alone == 0)

@@ -82,7 +82,7 @@ class _Intake:
 
 
 def _release_pages(view: np.memmap) -> None:
-    """Pages of a mapped file stay resident once read, unless told otherwise."""
+    """Give back the pages of a mapped file, which would stay resident once read."""
     if view.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
         base: object = view
         while isinstance(base, np.ndarray):
@@ -92,6 +92,7 @@ def _release_pages(view: np.memmap) -> None:
 
 
 def _store_sliceable(view: Any, intake: _Intake, workspace: Workspace, copy: bool) -> StoredView:
+    """An array or frame, checked and stored chunk by chunk in this process."""
     count, width = view.shape
     absent = np.zeros(count, bool)
 
@@ -129,10 +130,16 @@ def _store_lazy(
     views: dict[int, lazy.LazyView], intakes: list[_Intake], workspace: Workspace
 ) -> dict[int, StoredView]:
     """Tasks read, check and store the blocks. On a cluster they stay with the workers that read them."""
-    cluster, budget, tasks = workspace.cluster, workspace.budget, BlockTasks()
-    stored, keys, spills, in_memory = {}, {}, {}, 0.0
+    cluster = workspace.cluster
+    budget = workspace.budget
+    tasks = BlockTasks()
+    stored = {}
+    keys = {}
+    spills = {}
+    in_memory = 0.0
     for v, view in views.items():
-        stored[v], nbytes = StoredView(False), np.nan_to_num(8.0 * view.size, nan=np.inf)
+        stored[v] = StoredView(False)
+        nbytes = np.nan_to_num(8.0 * view.size, nan=np.inf)
         if cluster:
             spills[v] = spills_on_workers(in_memory + nbytes, budget)
             in_memory += 0 if spills[v] else nbytes
@@ -150,7 +157,8 @@ def _store_lazy(
             remote = [RemoteChunk(ref, receipt.shape, receipt.nbytes) for ref, receipt in own]
             stored[v] = RemoteView(receipts[0].sparse, remote, spills[v], budget)
         else:
-            stored[v].sparse, stored[v].chunks = receipts[0].sparse, list(chunks)
+            stored[v].sparse = receipts[0].sparse
+            stored[v].chunks = list(chunks)
         absent = np.concatenate(
             [start + own.absent for start, own in zip(stored[v].bounds, receipts, strict=False)]
         )
@@ -180,7 +188,9 @@ def store_views(
     absent: bool = False,
     widths: Sequence[int] = (),
 ) -> RowStore:
-    """Without ``copy``, arrays that are in memory already are checked and used where they are.
+    """The views, checked and stored.
+
+    Without ``copy``, arrays that are in memory already are used where they are.
 
     With ``absent``, a row may lack some of several views: it is all NaN there, and stays so. A view that is
     None, and whose width is in ``widths``, is absent from every row.

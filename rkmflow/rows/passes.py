@@ -26,7 +26,7 @@ FAN_IN = 4
 
 
 def _at_once(workspace: Workspace) -> int:
-    """A task holds its block as read, encoded, scaled and centred."""
+    """How many tasks may run together. Each holds its block as read, encoded, scaled and centred."""
     return workspace.budget.at_once(4 * lazy.BLOCK_BYTES)
 
 
@@ -46,7 +46,8 @@ class BlockTasks:
     def on_blocks(self, view: LazyView, function: Callable[..., object], *args: object) -> list[Key]:
         """The keys of ``function(block, first_row, *args)``. An unknown first row is None."""
         self._views.append(view)
-        bound, keys = self.add(lazy.Bound(function, *args), "state"), []
+        bound = self.add(lazy.Bound(function, *args), "state")
+        keys = []
         for i, start in enumerate(np.cumsum([0, *view.chunks[0][:-1]])):
             if view.chunks[0][i] != 0:
                 first_row = None if np.isnan(start) else int(start)
@@ -64,7 +65,7 @@ class BlockTasks:
 
 
 def _or_refusal(block: Matrix, first_row: int, function: Callable[..., T], *args: object) -> T | InputError:
-    """Tasks run in any order, but the fault that is reported should be the first in the rows."""
+    """The function's result or its error. Tasks run in any order, and the first fault is to be reported."""
     try:
         return function(block, first_row, *args)
     except InputError as refusal:
@@ -139,8 +140,11 @@ def map_blocks(
     It is lazy if ``view`` is, or if it is dense and would take more than ``limit`` bytes. Blocks are cut so
     that one with ``widest`` values in a row is of the usual size.
     """
-    count, step, bound = view.shape[0], lazy.block_rows(widest), lazy.Bound(function, *args)
-    meta, key = sparse.csr_array((0, 0)) if as_sparse else np.empty((0, 0)), f"state-{uuid.uuid4().hex}"
+    count = view.shape[0]
+    step = lazy.block_rows(widest)
+    bound = lazy.Bound(function, *args)
+    meta = sparse.csr_array((0, 0)) if as_sparse else np.empty((0, 0))
+    key = f"state-{uuid.uuid4().hex}"
     if lazy.is_lazy(view):
         # Cutting blocks that are only a little too tall would double the tasks.
         bounds = lazy.block_bounds(np.cumsum([0, *view.chunks[0]]).tolist(), step * 3 // 2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from rkmflow.rows.blocks import Matrix, matrix_bytes, stack
 from rkmflow.rows.moments import Moments, block_moments
-from rkmflow.rows.view import Piece, StoredView, chunk_spans, must_spill, rows_of
+from rkmflow.rows.view import ROOM_SHARE, Piece, StoredView, chunk_spans, must_spill, rows_of
 from rkmflow.runtime.budget import Budget
 from rkmflow.runtime.engine import Call, Ref
 from rkmflow.runtime.scratch import spill_if
@@ -47,7 +47,8 @@ class RemoteView(StoredView):
 
     def __init__(self, is_sparse: bool, chunks: Sequence[RemoteChunk], spilled: bool, budget: Budget) -> None:
         super().__init__(is_sparse, chunks)
-        self._spilled, self._budget = spilled, budget
+        self._spilled = spilled
+        self._budget = budget
         self.engine = chunks[0].ref.engine
         if not spilled:
             budget.claim(self, self.nbytes, force=True)
@@ -70,13 +71,12 @@ class RemoteView(StoredView):
         spill = spills_on_workers(row_bytes * len(rows), workspace.budget)
         if (rows[1:] >= rows[:-1]).all():
             counts = np.diff(np.searchsorted(rows, self.bounds))
-            calls, sizes = self._calls(self.locate(rows)), counts[counts > 0].tolist()
+            calls = self._calls(self.locate(rows))
+            sizes = counts[counts > 0].tolist()
         else:
             spans = chunk_spans(len(rows), row_bytes / 8)  # few and large, as each draws on every chunk
-            calls, sizes = (
-                [self._gathering(rows[span]) for span in spans],
-                [len(rows[span]) for span in spans],
-            )
+            calls = [self._gathering(rows[span]) for span in spans]
+            sizes = [len(rows[span]) for span in spans]
         refs = self.engine.derive(calls, spill)
         chunks = [
             RemoteChunk(ref, (size, self.shape[1]), int(size * row_bytes))
@@ -110,5 +110,5 @@ class RemoteView(StoredView):
 
 
 def spills_on_workers(nbytes: float, budget: Budget) -> bool:
-    """As for rows in this process, but workers hold them twice: as chunks, and as an operator's blocks."""
-    return 2 * nbytes > budget.room * 2 / 3
+    """Whether workers spill these rows. They hold them twice: as chunks, and as an operator's blocks."""
+    return 2 * nbytes > ROOM_SHARE * budget.room

@@ -33,7 +33,7 @@ MOST_CLASSES = 8
 LEAST_SKEW = 1.5
 """From this skewness on, a log link is tried on numbers that are never negative."""
 QUICK_TOL, LOG_ODDS_TOL = 5e-4, 1e-2
-"""Tolerances that are far below a model's own error. Log odds are never known as closely as numbers can be."""
+"""Tolerances that are far below a model's own error. Numbers can be known more closely than log odds."""
 
 
 class Auto(BorderedClassifier):

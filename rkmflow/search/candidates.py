@@ -37,6 +37,7 @@ def held_parameters(model: Model, fixed: Collection[str]) -> set[str]:
 
 
 def _named_space(model: Model, name: str, held: set[str]) -> Space:
+    """The model's own space for a named search, without the ``held`` parameters or what it learns."""
     switches = learned.switches(model, held) if name == "auto" else {}
     model = with_params(model, switches)
     # A model describes one space for both "auto" and "grid".
@@ -49,7 +50,8 @@ def _named_space(model: Model, name: str, held: set[str]) -> Space:
 
 def spaces(model: Model, grid: Grid, fixed: Collection[str]) -> list[Space]:
     """The grid as a list of spaces, checked value by value."""
-    known, held = model.get_params(), held_parameters(model, fixed)
+    known = model.get_params()
+    held = held_parameters(model, fixed)
     if isinstance(grid, str) and grid in NAMED:
         return [_named_space(model, grid, held)]
     listed: Any = [grid] if isinstance(grid, Mapping) else grid
@@ -73,6 +75,7 @@ def axis_values(axis: Ladder | Iterable[Any]) -> list[Any]:
 
 
 def points(space: Space) -> list[Params]:
+    """Every combination of the space's values."""
     return [dict(zip(space, values, strict=True)) for values in product(*map(axis_values, space.values()))]
 
 

@@ -24,7 +24,7 @@ def seeded_folds(data: TrainingData, count: int, seed: int, every_class: bool) -
     if every_class:
         sizes = np.bincount(data.target.strata)
         count = min(count, int(sizes[sizes > 1].min(initial=count)))
-    data.groups = data.groups  # an error in looking for copies is not for want of rows
+    _ = data.groups  # looks for copied rows here, since an error in that is not for want of rows
     try:
         return data.folds(count, seed)
     except InputError as error:
@@ -37,11 +37,11 @@ def splitter_folds(
     """GridSearchCV's folds. The splitter sees all rows, also those that are not ``used``."""
     from sklearn.model_selection import check_cv
 
-    numbers, y = np.arange(len(target)), target.y
+    numbers = np.arange(len(target))
+    y = target.y
     try:
-        splits = check_cv(cv, y, classifier=isinstance(target, ClassTarget)).split(
-            numbers[:, None], y, groups
-        )
+        splitter = check_cv(cv, y, classifier=isinstance(target, ClassTarget))
+        splits = splitter.split(numbers[:, None], y, groups)
         folds = [(numbers[train], numbers[test]) for train, test in splits]
     except (ValueError, IndexError, TypeError) as error:
         raise InputError(f"cv={cv!r} cannot split these rows: {error}") from None
@@ -62,7 +62,8 @@ def comparable_folds(labels: np.ndarray, folds: list[Fold]) -> np.ndarray:
     Where none does, those with two classes come nearest, and failing those, all that test both between them.
     """
     tested = [np.unique(labels[test]) for _, test in folds]
-    counts, in_all = np.array([len(own) for own in tested]), len(np.unique(np.concatenate(tested)))
+    counts = np.array([len(own) for own in tested])
+    in_all = len(np.unique(np.concatenate(tested)))
     if in_all < 2:
         return np.zeros(len(folds), bool)
     return next(chosen for chosen in (counts == in_all, counts >= 2, counts >= 1) if chosen.any())
@@ -77,9 +78,10 @@ class Portable:
 
     @classmethod
     def of(cls, data: TrainingData, memory: int) -> Self:
-        data.groups = data.groups  # copies are looked for while the rows are here
+        _ = data.groups  # copies are looked for while the rows are here
         return cls(replace(data, rows=None, workspace=None, layout=None, summaries={}), memory)  # type: ignore[arg-type]
 
     def with_rows(self, block: Block) -> TrainingData:
+        """The training data again, within a task."""
         workspace = Workspace.open(self.memory)
         return replace(self.data, rows=RowStore.of(block), workspace=workspace, summaries={})

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils.metaestimators import available_if
 
 from rkmflow.errors import InputError
@@ -62,7 +61,8 @@ class _LabelAnswers(ClassifierMixin, _Answers):
 
 class _ClassAnswers(ClassifierMixin, _Answers):
     def __init__(self, classes_: np.ndarray, probabilities: np.ndarray | None = None) -> None:
-        self.classes_, self.probabilities = classes_, probabilities
+        self.classes_ = classes_
+        self.probabilities = probabilities
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
         return X
@@ -119,7 +119,7 @@ class Scoring:
         y: Any = target.y
         scores = []
         for name, scorer in self.scorers.items():
-            if self.has_classes and self.given[name] == "accuracy":  # the checks would cost more than the fit
+            if self.has_classes and self.given[name] == "accuracy":  # a fold's model may lack a class
                 scores.append(float(weights @ (answers.predict(values) == y) / weights.sum()))
             elif scorer is _own_score:
                 scores.append(target.score(values, weights))
@@ -140,15 +140,17 @@ class Scoring:
 
 
 def _own_score(model: Any, X: ViewsLike, y: np.ndarray, **weights: np.ndarray) -> float:
-    """The scorer of a target that scikit-learn has none for."""
+    """The scorer of the target's own score."""
     return model.score(X, y, **weights)
 
 
 def _scorer(given: str | Scorer, target: type[Target]) -> Scorer:
-    if callable(given) or given in get_scorer_names():
-        return get_scorer(given)
     if given == target.scorer:
         return _own_score
+    from sklearn.metrics import get_scorer, get_scorer_names
+
+    if callable(given) or given in get_scorer_names():
+        return get_scorer(given)
     raise InputError(
         f"scoring={given!r} is not known. {choices(given, {*get_scorer_names(), target.scorer})}"
     )
@@ -159,6 +161,7 @@ def _is_sklearn(scorer: Scorer) -> bool:
 
 
 def _needs_probabilities(scorer: Scorer) -> bool:
+    """Whether one of scikit-learn's scorers fails on a model that has no ``predict_proba``."""
     if not _is_sklearn(scorer):
         return False
     try:

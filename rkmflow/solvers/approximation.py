@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression, nnls
 
 from rkmflow.operator.factory import nystrom_operator
 from rkmflow.operator.nystrom import most_centres
@@ -72,6 +71,8 @@ def _calibrated(values: np.ndarray, targets: np.ndarray) -> np.ndarray:
     A smooth function cannot follow a link, or the step between two classes. That error is local too, but
     the real fit does not pay for it.
     """
+    from scipy.optimize import isotonic_regression
+
     calibrated = np.empty(values.shape)
     for column, order in enumerate(np.argsort(values, axis=0).T):
         calibrated[order, column] = isotonic_regression(targets[order, column]).x
@@ -80,6 +81,8 @@ def _calibrated(values: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 def _explained_share(residuals: np.ndarray, weights: np.ndarray, rows: np.ndarray, near: np.ndarray) -> float:
     """Of these rows' weighted squared residuals, by those of their neighbours ``near``."""
+    from scipy.optimize import nnls
+
     roots = np.sqrt(weights[rows])[:, None]
     own = (roots * residuals[rows]).ravel()
     rings = [(roots * residuals[near[:, start:stop]].mean(axis=1)).ravel() for start, stop in pairwise(RINGS)]

@@ -12,6 +12,7 @@ from rkmflow.data.splitting import by_own_groups
 from rkmflow.errors import InputError
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.model import Model
+from rkmflow.estimator.target import is_supervised
 from rkmflow.experiments.cross_validation import HeldOutRows
 from rkmflow.experiments.prepared import PreparedModel
 from rkmflow.experiments.provenance import Json
@@ -40,7 +41,7 @@ def predict_rows(
     if prepared and prepared.drift_check:
         found = prepared.drift_check.find(prepared.columns().as_given(dataset))
         results["drift"] = [drift._asdict() for drift in found]
-    if model.target_kind == "none":
+    if not is_supervised(model):
         columns, output = unlabelled_output(model, dataset, lambda: views)
         return results | output, columns
     predictions = predict_all(model, views)
@@ -60,12 +61,14 @@ def predict_rows(
 def _scores_of_new_rows(
     predictions: Predictions, dataset: Dataset, known: Fingerprints, seen: np.ndarray | None
 ) -> Json:
+    """The scores of the rows that were not ``seen`` in training. None means that those cannot be told."""
     if seen is None or seen.all():
         how_many = "many of these rows" if seen is None else "all these rows"
         return {"n_scored": 0, "score_note": f"not scored, as {how_many} trained the model"}
     note = None
     if seen.any():
-        predictions, dataset = predictions.take(~seen), dataset.take(~seen)
+        predictions = predictions.take(~seen)
+        dataset = dataset.take(~seen)
         note = f"scored on {dataset.n_rows:,} rows, as the other {seen.sum():,} trained the model"
     scored = score_results(HeldOutRows(by_own_groups(dataset), [predictions], {}, None), known, train=None)
     return scored | {"n_test": len(seen), "n_scored": dataset.n_rows, "score_note": note}

@@ -60,7 +60,7 @@ def test_the_distances_and_gradients_of_a_batch_match_their_formulas():
     pairs = np.stack([codes, costs], axis=2).reshape(37, -1)
     distances = SummedKernel([SquaredDistance(3)], [1.0], [6], [False]).matrix([pairs], in_float32=True)
     assert_allclose(distances, (unequal * (costs[:, None] + costs)).sum(axis=2), rtol=1e-6)
-    assert_allclose(level_gradients(pulls, codes), (unequal * pulls[:, :, None]).sum(axis=1))
+    assert_allclose(level_gradients(pulls, codes, small=False), (unequal * pulls[:, :, None]).sum(axis=1))
 
 
 def test_sparse_rows_with_long_indices_have_a_manhattan_distance():

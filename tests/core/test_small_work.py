@@ -19,18 +19,20 @@ def test_the_default_run_does_not_import_numba(tmp_path):
     assert "numba.core" not in done.stderr
 
 
-@pytest.mark.parametrize("small_rows", [0, 100])
-def test_sums_over_pairs_match_their_definitions(small_rows, monkeypatch):
-    monkeypatch.setattr(small, "SMALL_ROWS", small_rows)
+@pytest.mark.parametrize("in_numpy", [False, True])
+def test_sums_over_pairs_match_their_definitions(in_numpy):
     random = np.random.default_rng(0)
     points, costs = random.integers(0, 5, (2, 40, 3)).astype(np.float32)
     weights = random.normal(size=(40, 40)).astype(np.float32)
     weights += weights.T
     gaps = points[:, None] - points
     pulled = weights[:, :, None]
-    assert_allclose(pairs.weighted_signs(weights, points), (pulled * np.sign(gaps)).sum(axis=1), atol=1e-4)
-    assert_allclose(pairs.level_gradients(weights, points), (pulled * (gaps != 0)).sum(axis=1), atol=1e-4)
-    distances = terms._batch_matrix(SquaredDistance(3), np.stack([points, costs], axis=2).reshape(40, -1))
+    signs = pairs.weighted_signs(weights, points, in_numpy)
+    assert_allclose(signs, (pulled * np.sign(gaps)).sum(axis=1), atol=1e-4)
+    pulls = pairs.level_gradients(weights, points, in_numpy)
+    assert_allclose(pulls, (pulled * (gaps != 0)).sum(axis=1), atol=1e-4)
+    prepared = np.stack([points, costs], axis=2).reshape(40, -1)
+    distances = terms._batch_matrix(SquaredDistance(3), prepared, in_numpy)
     assert_allclose(distances, ((costs[:, None] + costs) * (gaps != 0)).sum(axis=2))
 
 

@@ -8,6 +8,7 @@ from rkmflow.data.dataset import Dataset
 from rkmflow.data.layout import Layout
 from rkmflow.data.readers.options import ColumnKey, Options
 from rkmflow.errors import InputError
+from rkmflow.rows.events import is_record_array
 
 __all__ = ["read_dataset"]
 
@@ -116,10 +117,10 @@ def read_dataset(
         )
     import pyarrow as pa
 
-    from rkmflow.data.readers.loading import read_new_rows, read_training
+    from rkmflow.data.readers.loading import read_new_rows, read_training_rows
 
-    if target == "auto" and getattr(getattr(labels, "dtype", None), "names", None):
-        target = "survival"  # a record array, as scikit-survival's
+    if target == "auto" and is_record_array(labels):
+        target = "survival"
     per_row = {"groups": groups, "time": time, "weights": weights}
     columns = {role: key for role, key in per_row.items() if isinstance(key, ColumnKey)}
     values = {role: given for role, given in per_row.items() if role not in columns and given is not None}
@@ -151,7 +152,7 @@ def read_dataset(
     if schema is not None:
         dataset = read_new_rows(path, labels, schema, options)
     else:
-        dataset = read_training(path, labels, values, test, test_labels, options)
+        dataset = read_training_rows(path, labels, values, test, test_labels, options)
     pa.default_memory_pool().release_unused()  # or Arrow would keep, for the whole run, all that reading took
     if scaling != "auto":
         dataset.scaling = scaling

@@ -14,7 +14,7 @@ from rkmflow.data.readers.infer import find_separate_labels
 from rkmflow.data.readers.kinds import kind_of
 from rkmflow.data.readers.matching import match_by_id
 from rkmflow.data.readers.opening import DataFile, with_role, with_tables
-from rkmflow.data.readers.options import Options, as_list
+from rkmflow.data.readers.options import Options, as_list, one_or_list
 from rkmflow.data.readers.row_values import ROW_ROLES, name_column
 from rkmflow.data.readers.selection import select_places
 from rkmflow.data.readers.table import RawTable
@@ -102,7 +102,8 @@ def _name_columns(file: DataFile, table: RawTable, trained: FileLayout) -> None:
     """Name a table's columns by position, where it or the training file has no names."""
     if not trained.columns or (table.named and trained.named):
         return
-    labels, features = as_list(trained.label), set(trained.features).difference(trained.padding)
+    labels = as_list(trained.label)
+    features = set(trained.features).difference(trained.padding)
     if table.header and {name for name in table.columns if name.isdigit()}.difference(labels) == features:
         return  # both files number their features alike, whatever stands before and after
     ways = {
@@ -145,7 +146,7 @@ def _adapt_by_name(file: DataFile, table: RawTable, trained: FileLayout, options
     if keys := as_list(trained.label if options.label is None else options.label):
         found = [name for key in keys if (name := table.find(key)) and name not in used]
         if len(found) == len(keys):
-            layout.label = found if found[1:] else found[0]
+            layout.label = one_or_list(found)
     elif rest:
         layout.label = label_columns.named_label(table, rest, "none")
 
@@ -164,7 +165,8 @@ def _adapt_by_width(file: DataFile, table: RawTable, trained: FileLayout, option
         label = label or label_columns.named_label(table, columns, options.target)
         if label is None and len(columns) == width + 1:
             label = label_columns.placed_label(table, columns, options.target)
-        file.layout.label, columns = label, [name for name in columns if name not in as_list(label)]
+        file.layout.label = label
+        columns = [name for name in columns if name not in as_list(label)]
     if len(columns) != width:
         raise InputError(
             f"{file.name} has {len(columns)} feature columns, but the model was trained on {width}."

@@ -63,7 +63,6 @@ def apply_layout(files: list[DataFile], layout: Layout, purpose: Purpose) -> Dat
     dataset.precomputed = [view.number for file in data if file.layout.kernel for view in file.layout.views]
     _add_ids(dataset, files)
     if training:
-        dataset.left_out = {name: reason for file in data for name, reason in file.left_out.items()}
         dataset.scaling = ["none" if holds_counts(view) else "standard" for view in views]
 
     dataset = _without_unlabelled(dataset, purpose, needed=purpose != "predict" and layout.target != "none")
@@ -170,7 +169,8 @@ def _refuse_unreadable(files: list[DataFile], layout: Layout) -> None:
             file.notes.append(f"unreadable cells, taken as missing: {counts}")
         elif table.unreadable:
             columns = [_fault(name, cells) for name, cells in table.unreadable.items()]
-            more = f"; and {len(columns) - _FAULTS_SHOWN} more columns" * (len(columns) > _FAULTS_SHOWN)
+            n_hidden = len(columns) - _FAULTS_SHOWN
+            more = f"; and {n_hidden} more columns" if n_hidden > 0 else ""
             faults.append(f"In {table.name}, {'; '.join(columns[:_FAULTS_SHOWN])}{more}.")
     if faults:
         raise InputError(
@@ -184,7 +184,7 @@ def _fault(name: str, cells: Unreadable) -> str:
     content = _CONTENTS[cells.kind]
     if cells.trained_units:
         content = f"numbers with {listing(cells.trained_units)}, as in training"
-    others = f" (and {cells.n_cells - 1:,} more)" * (cells.n_cells > 1)
+    others = f" (and {cells.n_cells - 1:,} more)" if cells.n_cells > 1 else ""
     return f"column '{name}' should hold {content}, but {cells.example}{others}"
 
 

@@ -17,7 +17,7 @@ from rkmflow.errors import InputError
 from rkmflow.rows.schema import Column, Kind, Schema
 
 
-def read_training(
+def read_training_rows(
     given: Any, labels: Any, row_values: Mapping[Any, Any], test: Any, test_labels: Any, options: Options
 ) -> Dataset:
     """The training rows, with any test rows. ``row_values`` has groups, times or weights given as arrays."""
@@ -31,7 +31,8 @@ def read_training(
     layout = infer_layout(files, options)
     dataset = apply_layout(files, layout, "train")
     if dataset.labels is not None:
-        layout.target, layout.text_labels = dataset.target, dataset.labels.dtype.kind == "U"
+        layout.target = dataset.target
+        layout.text_labels = dataset.labels.dtype.kind == "U"
     dataset.schema = layout
     if test is None and not held_out:
         return dataset

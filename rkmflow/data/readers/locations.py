@@ -103,7 +103,9 @@ def find_locations(paths: object, setting: str) -> list[Location]:
 def _expand(path: str, setting: str) -> list[Location]:
     remote = "://" in path
     # In a chain such as simplecache::zip://table.csv::s3://bucket/all.zip, the first address names the file.
-    first, chained, rest = path, "", ""
+    first = path
+    chained = ""
+    rest = ""
     if chain := re.fullmatch(r"(.*?://.*?)(::)(.*)", path):
         first, chained, rest = chain.groups()
     name = PurePosixPath(first.split("://")[-1].split("?")[0]).name if remote else Path(path).name
@@ -119,7 +121,7 @@ def _expand(path: str, setting: str) -> list[Location]:
             path = f"simplecache::{path}"  # with no Content-Length, a file can only be fetched whole
     elif not filesystem.exists(inner):
         if not (matches := sorted(filesystem.glob(inner), key=natural)):
-            hint = f" To name a column or variable, use {option('label')}." * (setting == "labels")
+            hint = f" To name a column or variable, use {option('label')}." if setting == "labels" else ""
             raise InputError(f"{option(setting)} names {path}, which does not exist.{hint}")
         folder = PurePosixPath(matches[0]).parent.name
         return _table_or_views(path, folder, matches, list(map(address, matches)), setting)

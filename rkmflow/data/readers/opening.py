@@ -24,6 +24,7 @@ from rkmflow.data.readers.table import RawTable, with_gaps
 from rkmflow.data.readers.variables import COLUMN_NAMES, ROW_NAMES, Variables, real_only, train_and_test
 from rkmflow.data.wording import option
 from rkmflow.errors import InputError
+from rkmflow.rows.events import is_record_array
 
 Role = Literal["views", "labels", "groups", "time", "weights"]
 # A format's module, and so its library, is imported only when one of its files is met.
@@ -116,7 +117,8 @@ def open_files(given: Any, labels: Any, options: Options, settings: tuple[str, s
             else:
                 files += _open(location, options)
         if key is not None and len(files) == first + 1:
-            files[-1].stem, files[-1].keyed = key, True
+            files[-1].stem = key
+            files[-1].keyed = True
     if not any(file.format != "absent" for file in files):
         raise InputError(f"{option(settings[0])} gives no features.")
     if labels is not None and not _are_paths(labels):
@@ -142,7 +144,7 @@ def open_object(name: str, data: Any, options: Options, role: Role = "views") ->
 
     if data is None:
         return DataFile(name, name, "absent")
-    if getattr(getattr(data, "dtype", None), "names", None):
+    if is_record_array(data):
         data = pd.DataFrame(data)
     if isinstance(data, pd.Series):
         data = data.to_frame(name if data.name is None else str(data.name))
@@ -215,7 +217,9 @@ def _are_paths(labels: Any) -> bool:
 
 
 def _open(location: Location, options: Options) -> list[DataFile]:
-    name, stem, kind = location.name, location.stem, location.format
+    name = location.name
+    stem = location.stem
+    kind = location.format
     with reading(name):
         if kind == "excel":
             from rkmflow.data.readers.formats.excel import read_excel

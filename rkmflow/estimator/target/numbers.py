@@ -61,10 +61,13 @@ class NumberTarget(Target):
         return replace(self, values=self.values[rows])
 
     def score(self, values: np.ndarray, weights: np.ndarray) -> float:
-        """R2, as a mean over the targets."""
-        from sklearn.metrics import r2_score
-
-        return float(r2_score(self.values, values, sample_weight=weights))
+        """R2, as a mean over the targets. A constant target scores 1 if it is met exactly, and else 0."""
+        if len(self) < 2:
+            return np.nan
+        centred = self.values - np.average(self.values, axis=0, weights=weights)
+        errors, spreads = weights @ (values.reshape(centred.shape) - self.values) ** 2, weights @ centred**2
+        unexplained = np.divide(errors, spreads, out=np.sign(errors), where=spreads > 0)
+        return float(1 - unexplained.mean())
 
     def loss(self, values: np.ndarray, weights: np.ndarray) -> float:
         """The squared error, as a share of each target's variance."""

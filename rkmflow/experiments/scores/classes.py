@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.stats import rankdata
 
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.labels import class_counts, match_labels
@@ -197,8 +196,11 @@ def class_places(classes: np.ndarray, labels: np.ndarray, name: str = "The data 
 
 
 def mean_area(values: np.ndarray, members: np.ndarray) -> float:
-    """The mean AUC of the columns, all at once by their rank sums. NaN if no column has both kinds of row."""
-    inside = members.sum(axis=0)
-    pairs = inside * (len(members) - inside)
-    won = (rankdata(values, axis=0) * members).sum(axis=0) - inside * (inside + 1) / 2
-    return float(np.mean(won[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan
+    """The mean AUC of the columns. NaN if no column has both kinds of row."""
+    areas = []
+    for column, is_member in zip(values.T, members.T.astype(bool), strict=True):
+        inside, outside = column[is_member], np.sort(column[~is_member])
+        if len(inside) and len(outside):
+            below, not_above = (np.searchsorted(outside, inside, side) for side in ("left", "right"))
+            areas.append(np.mean(below + not_above) / 2 / len(outside))
+    return float(np.mean(areas)) if areas else np.nan

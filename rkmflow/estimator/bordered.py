@@ -30,7 +30,7 @@ from rkmflow.parameters import POSITIVE, Rule, integer, one_of
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.device import DEVICES
 from rkmflow.runtime.workspace import Workspace
-from rkmflow.solvers.approximation import FEWEST_ROWS, Trial, is_worth_a_trial
+from rkmflow.solvers.approximation import FEWEST_ROWS, TrialSystem, is_worth_a_trial
 from rkmflow.solvers.cg import BLOCK_COLUMNS
 from rkmflow.solvers.plan import announce
 from rkmflow.solvers.solve import DIRECT_ROWS, Solver
@@ -166,10 +166,10 @@ class BorderedModel(KernelModel):
         searching = 0 if self.solver == "nystrom" else 3 + 6 * min(columns, BLOCK_COLUMNS)
         return 8 * n_rows * (2 + self.arrays_held() * columns + searching)
 
-    def _trial(self, data: TrainingData) -> Trial:
+    def _trial(self, data: TrainingData) -> TrialSystem:
         """The system on which "adaptive" tries Nystrom."""
         system = BorderedSystem(data.target.matrix(), self.rho)
-        return Trial(system, data.weights, has_link=not isinstance(data.target, NumberTarget))
+        return TrialSystem(system, data.weights, has_link=not isinstance(data.target, NumberTarget))
 
     def solves_exactly(self, n_rows: int) -> bool:
         return self.solver != "nystrom" and (self.solver != "adaptive" or n_rows < FEWEST_ROWS)

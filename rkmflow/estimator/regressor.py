@@ -120,13 +120,17 @@ class Regressor(RegressorMixin, Model):
         ndarray of shape (n, 2) or (n, targets, 2)
             The lower and upper bounds.
         """
+        return self._with_bounds(X, level)[1]
+
+    def _with_bounds(self, X: ViewsLike, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions and their intervals, which would otherwise each need the predictions."""
         _LEVEL.check("level", level)
         machine = self._machine()
         assert machine.intervals_ is not None
         queries = read_queries(machine, X, self.memory)
         predicted = self.fitted_.values(queries)
         bounds = machine.intervals_.bounds(as_columns(predicted), queries, machine._distances, level)
-        return bounds.reshape(*predicted.shape, 2)
+        return predicted, bounds.reshape(*predicted.shape, 2)
 
     def score(self, X: ViewsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The coefficient of determination, R2. Rows that have an index are matched by it."""

@@ -16,7 +16,7 @@ from rkmflow.learning.likelihood import Likelihood
 from rkmflow.learning.newton import solve_likelihood, working_values
 from rkmflow.operator.expansion import Support
 from rkmflow.operator.on_rows import RowOperator
-from rkmflow.solvers.approximation import Trial
+from rkmflow.solvers.approximation import TrialSystem
 from rkmflow.solvers.leave_out import left_out_values
 from rkmflow.solvers.system import BorderedSystem
 
@@ -47,13 +47,13 @@ class ReweightedModel(BorderedModel):
     def rho_decides(self) -> bool:
         return True
 
-    def _trial(self, data: TrainingData) -> Trial:
+    def _trial(self, data: TrainingData) -> TrialSystem:
         """Newton's first step, with the columns on one scale."""
         likelihood = self.likelihood(data.target)
         f = np.zeros(likelihood.shape) + likelihood.best_constant(data.weights)
         targets, curvatures = working_values(likelihood.given(f, data.weights), f)
         system = BorderedSystem(targets * np.sqrt(curvatures.mean(axis=0)), self.rho)
-        return Trial(system, data.weights * curvatures.mean(axis=1), has_link=True)
+        return TrialSystem(system, data.weights * curvatures.mean(axis=1), has_link=True)
 
     def solve_systems(self, problem: Problem, data: TrainingData) -> np.ndarray | None:
         likelihood, operator = self.likelihood(problem.target), problem.kernel

@@ -84,6 +84,10 @@ class NystromFeatures(Features):
         """Turn to products that round less, and say whether there were any."""
         return False
 
+    def forward(self, u: np.ndarray, in_float32: bool = False) -> np.ndarray:
+        """Phi u"""
+        raise NotImplementedError
+
     def squared_norms(self) -> np.ndarray:
         """The diagonal of Phi Phi'."""
         raise NotImplementedError
@@ -208,8 +212,8 @@ class BlockedFeatures(NystromFeatures):
     def _out_of(self, sums: np.ndarray) -> np.ndarray:
         return sums if self._whitened else (sums.T @ self.basis.whitener).T
 
-    def forward(self, u: np.ndarray) -> np.ndarray:
-        function = partial(self._task().forward, coefficients=self._into(u))
+    def forward(self, u: np.ndarray, in_float32: bool = False) -> np.ndarray:
+        function = partial(self._task(in_float32=in_float32).forward, coefficients=self._into(u))
         return np.concatenate(list(self._map(lambda rows: function)))
 
     def backward(self, vectors: np.ndarray) -> np.ndarray:

@@ -60,7 +60,8 @@ class PanelTask:
     def forward(self, rows: PanelData, *centres: Block, coefficients: np.ndarray) -> np.ndarray:
         if isinstance(rows, np.ndarray):
             return rows @ coefficients
-        return self.kernel.multiply(ready(rows, self.kernel), centres[0], coefficients)[0]
+        rows = ready(rows, self.kernel)
+        return self.kernel.multiply(rows, centres[0], coefficients, in_float32=self.in_float32)[0]
 
     def forward_held(self, coefficients: np.ndarray, *data: PanelData) -> np.ndarray:
         return self.forward(*data, coefficients=coefficients)  # type: ignore[arg-type]

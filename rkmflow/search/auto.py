@@ -32,7 +32,7 @@ MOST_CLASSES = 8
 """The likelihood takes solves of its own for each class, so with more classes it is not tried."""
 LEAST_SKEW = 1.5
 """From this skewness on, a log link is tried on numbers that are never negative."""
-QUICK_TOL, LOG_ODDS_TOL = 5e-4, 1e-2
+QUICK_TOL, LOG_ODDS_TOL = 1e-3, 1e-2
 """Tolerances that are far below a model's own error. Numbers can be known more closely than log odds."""
 
 

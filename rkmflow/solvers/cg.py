@@ -16,6 +16,8 @@ WIDER_ALLOWANCE = 200
 """The same where the last digits would double the time: wide views in float32, and large Nystrom fits."""
 LOOSEST_LEEWAY = 1e-4
 """A ``tol`` is never eased beyond this, as it is only the last digits that are not worth their time."""
+ROUGH = 2e-4
+"""From this ``tol`` on, the rounding of float32 is seldom of any account."""
 PATIENCE = 12
 """Steps that a preconditioner gets before its rate is judged."""
 FLOAT32_GAIN = 1e4
@@ -66,6 +68,9 @@ class LinearSystem:
     def first_goal(self, tol: float) -> np.ndarray:
         """Per column, the error at which a solve to this tolerance first stops."""
         return max(tol, min(self.leeway * tol, LOOSEST_LEEWAY)) * self.scale
+
+    def is_rough(self, goal: np.ndarray) -> bool:
+        return bool((goal > ROUGH * self.scale).all())
 
     def apply(self, x: np.ndarray, in_float32: bool) -> np.ndarray:
         raise NotImplementedError

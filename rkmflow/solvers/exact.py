@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 CHECKED_ROWS = 128
 """Rows whose float64 residual stands for all, where a whole product is expensive."""
-ROUGH = 1e-4
-"""A sample checks a goal above this share of the targets, since float32 is seldom near it."""
 SOLVES_AHEAD = 3
 """A system that is solved a second time is expected to be solved about so many times more."""
 
@@ -193,8 +191,7 @@ class Preconditioned(_Projected):
         if not self.in_float32 or iterate.residual is None:
             return False
         eased = self.strategy.precision == "float32 alone" and self.allowance < WIDER_ALLOWANCE
-        is_rough = (goal > ROUGH * self.scale).all()
-        if not (eased or is_rough) and self.operator.products_cost(1) < EXPENSIVE_CHECK:
+        if not (eased or self.is_rough(goal)) and self.operator.products_cost(1) < EXPENSIVE_CHECK:
             return False
         x = iterate.x
         rows = sample_rows(self.operator.n, CHECKED_ROWS, self.seed + 2)

@@ -25,6 +25,10 @@ from rkmflow.solvers.cg import EXPENSIVE_CHECK, WIDER_ALLOWANCE, Iterate, Linear
 from rkmflow.solvers.preconditioner import are_alike
 from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
 
+FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
+SAFETY = 4
+"""By how much a goal must exceed the estimate of the rounding, to be trusted without a float64 pass."""
+
 
 class NystromSolution(Solution):
     """``coefficients`` belong to the centres; ``alpha`` costs another pass over the rows."""
@@ -153,6 +157,13 @@ class Reduced(LinearSystem):
         product = EPSILON * self.trace * np.linalg.norm(x, axis=0) / sqrt(self.rho * self.mass)
         return whitened + product + 100 * EPSILON * self.scale
 
+    def passes_spot_check(self, iterate: Iterate, goal: np.ndarray) -> bool:
+        """A rough goal needs no check, if rounding moves the values by far less."""
+        coefficients = self.operator.basis.whitener @ iterate.x
+        largest_value = sum(self.operator.kernel.weights)
+        noise = FLOAT32_EPSILON * largest_value * np.linalg.norm(coefficients, axis=0)
+        return self.in_float32 and self.is_rough(goal) and bool((SAFETY * noise < goal).all())
+
     def leave_float32(self) -> None:
         self.in_float32 = False
         if self.mu is self.stepping_mu:  # it took no step, so no true residual has brought mu in float64
@@ -174,7 +185,7 @@ class Reduced(LinearSystem):
         return self.targets.mean - self.forced - (self.mu.T @ u)[0] / self.mass
 
     def fitted(self, iterate: Iterate) -> np.ndarray:
-        return self.phi.forward(iterate.x) + self._beta(iterate.x)
+        return self.phi.forward(iterate.x, self.in_float32 and not iterate.measured) + self._beta(iterate.x)
 
     def solution(self, iterate: Iterate, report: SolveReport) -> Solution:
         u = iterate.x

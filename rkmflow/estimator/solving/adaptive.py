@@ -8,14 +8,14 @@ from rkmflow.estimator.inputs.data import TrainingData
 from rkmflow.operator.on_rows import RowOperator
 from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.progress import inside_task, log, trial
-from rkmflow.solvers.approximation import Trial, choose_approximation
+from rkmflow.solvers.approximation import TrialSystem, choose_approximation
 
 TESTED_ROWS = 4000
 LARGEST_SHARE = 0.2
 """Of the rows, to be left out of the trial."""
 
 
-def cheapest_operator(exact: RowOperator, stated: Trial, data: TrainingData) -> RowOperator:
+def cheapest_operator(exact: RowOperator, stated: TrialSystem, data: TrainingData) -> RowOperator:
     """The exact operator, or Nystrom's where that is as good or all that can be afforded. It says which."""
     try:
         left_out = data.hold_out(min(LARGEST_SHARE, TESTED_ROWS / len(data)))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import kl_div
 
 from rkmflow.data.dataset import Dataset
+from rkmflow.estimator.configurable import still_holds
 from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.target import CountTarget, NumberTarget
 from rkmflow.experiments.provenance import Json
@@ -36,10 +37,12 @@ class NumberPredictions(Predictions):
 
     @classmethod
     def of(cls, model: Regressor, views: Block) -> Self:
-        predicted = model.predict(views)
         if not hasattr(model, "predict_interval"):
-            return cls(predicted)
-        bounds = model.predict_interval(views, INTERVAL_LEVEL)
+            return cls(model.predict(views))
+        if still_holds(type(model), "_with_bounds", about=("predict", "predict_interval")):
+            predicted, bounds = model._with_bounds(views, INTERVAL_LEVEL)
+        else:
+            predicted, bounds = model.predict(views), model.predict_interval(views, INTERVAL_LEVEL)
         return cls(predicted, bounds[..., 0], bounds[..., 1])
 
     @classmethod

@@ -79,7 +79,7 @@ class CardFeatures(NystromFeatures):
         return sums if whitened else self.whitener.T @ sums @ self.whitener
 
     @card.in_use()
-    def forward(self, u: np.ndarray) -> np.ndarray:
+    def forward(self, u: np.ndarray, in_float32: bool = False) -> np.ndarray:
         return card.array(self.times(card.tensor(u)))
 
     @card.in_use()

@@ -1,4 +1,4 @@
-"""Naming a setting in a message as the caller would type it: on the command line, or in Python."""
+"""The wording of messages, which name a setting as it is typed: on the command line, or in Python."""
 
 import json
 import re
@@ -44,3 +44,12 @@ def _override(value: Any) -> str:
 
 def _shell_word(text: str) -> str:
     return f'"{text}"' if "'" in text and not re.search(r'["$`!\\]', text) else shlex.quote(text)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """A number with its noun.
+
+    >>> counted(1, "row"), counted(1200, "row"), counted(2, "class", "classes")
+    ('1 row', '1,200 rows', '2 classes')
+    """
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

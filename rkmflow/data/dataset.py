@@ -9,6 +9,7 @@ from dataclasses import InitVar, dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rkmflow.advice import counted
 from rkmflow.data import summary
 from rkmflow.data.coded import CodedTable, DataView, has_columns, stays_on_disk
 from rkmflow.data.fingerprints import all_hashes
@@ -275,7 +276,7 @@ class Dataset:
 
     def describe(self) -> str:
         """What was understood, for the user to check before anything is trained."""
-        lines = [f"{self.name}: {self.n_rows} rows, {summary.counted(len(self.views), 'view')}"]
+        lines = [f"{self.name}: {self.n_rows} rows, {counted(len(self.views), 'view')}"]
         lines += [f"{self.title(v)}: {summary.of_view(view)}" for v, view in enumerate(self.views)]
         if len(self.views) > 1 and not any(map(stays_on_disk, self.views)):
             names = self.view_names or [self.title(v) for v in range(len(self.views))]

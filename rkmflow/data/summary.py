@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rkmflow.advice import counted
 from rkmflow.data.coded import DataView, has_columns, kinds_of, stays_on_disk
 from rkmflow.data.labels import class_counts
 from rkmflow.data.wording import listing
@@ -11,10 +12,6 @@ from rkmflow.rows.schema import Kind
 _CLASSES_SHOWN = 20
 _COLUMNS_SHOWN = 30
 _PATTERNS_SHOWN = 8
-
-
-def counted(count: int, noun: str, ending: str = "s") -> str:
-    return f"{count} {noun}{ending * (count > 1)}"
 
 
 def of_view(view: DataView) -> str:
@@ -54,7 +51,7 @@ def of_classes(labels: np.ndarray) -> str:
     shown = [f"{name}: {size}" for name, size in zip(classes[:_CLASSES_SHOWN], counts, strict=False)]
     if len(classes) > _CLASSES_SHOWN:
         shown.append("...")
-    return f"{counted(len(classes), 'class', 'es')}; {', '.join(shown)}"
+    return f"{counted(len(classes), 'class', 'classes')}; {', '.join(shown)}"
 
 
 def of_numbers(labels: np.ndarray, noun: str = "numbers") -> str:

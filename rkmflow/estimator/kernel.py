@@ -34,8 +34,6 @@ _VIEW_WEIGHTS = Rule(
     "one weight of at least 0 per view, not all 0",
     lambda x: is_list(x) and all(map(NON_NEGATIVE.accepts, x)) and any(x),
 )
-RELEARNED_ROWS = 4000
-"""A held-out fit that learns a kernel takes at least this many rows, as more cost it little."""
 
 
 class KernelModel(Model):

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -106,11 +105,21 @@ def _search_and_fit(
         _fit(model, recipe, data, observer, seconds)
         return None
 
-    outcome_of = partial(_search_outcome, searcher, scorer, model, data)
+    named_scoring = searcher.scoring
+    searcher.set_params(scoring=scorer)
+
+    def searched() -> Json:
+        searcher.search(model, data)
+        return _search_outcome(searcher, named_scoring)
+
+    def validated() -> Json:
+        searcher.validate(model, data)
+        return _search_outcome(searcher, named_scoring)
+
     only_choice = searcher.only_choice()
     if only_choice is None or (recipe.always_score and not searcher.can_validate(model, data)):
         with timed(seconds, "search"):
-            search = observer.searching(partial(outcome_of, searcher.search))
+            search = observer.searching(searched)
         _fit(model.set_params(**search["best_params"]), recipe, data, observer, seconds)
         return search
 
@@ -118,7 +127,7 @@ def _search_and_fit(
     if not recipe.always_score:
         return None
     with timed(seconds, "search"):
-        return observer.searching(partial(outcome_of, searcher.validate))
+        return observer.searching(validated)
 
 
 def _fit(
@@ -147,23 +156,14 @@ def _preprocessor_for(model: Model, n_views: int, recipe: Recipe) -> Preprocesso
     )
 
 
-def _search_outcome(
-    searcher: RKMSearchCV,
-    scorer: object,
-    model: Model,
-    data: TrainingData,
-    method: Callable[[Model, TrainingData], None],
-) -> Json:
+def _search_outcome(searcher: RKMSearchCV, named_scoring: object) -> Json:
     """The outcome of the searcher's ``search`` or ``validate``, as results.json holds it."""
-    named = searcher.scoring
-    searcher.set_params(scoring=scorer)
-    method(model, data)
     scored = zip(searcher.cv_results_["params"], searcher.cv_results_["mean_test_score"], strict=True)
     return json_ready(
         {
             "name": searcher.param_grid if isinstance(searcher.param_grid, str) else "grid",
             "description": searcher.description_,
-            "scoring": named or searcher.scoring_name_,
+            "scoring": named_scoring or searcher.scoring_name_,
             "best_params": searcher.best_params_,
             "best_score": searcher.best_score_,
             "rows": searcher.n_rows_,

@@ -70,7 +70,7 @@ def _by_model(table: ScoreTable, comparison: Comparison) -> list[list[str]]:
                 "" if entry.low is None else span((entry.low, entry.high), metric),
                 beside(abs(test.mean_difference), entry.mean, metric) if test else "",
                 p_value(test.holm_p) if test else "",
-                _text(entry.best_fold_mean if comparison.plan.best_fold_mean else None, metric),
+                _text(entry.best_fold_mean if comparison.plan.method.best_fold_mean else None, metric),
                 _text(entry.published, metric),
                 f"{entry.seconds:.2f}",
             ]
@@ -95,7 +95,7 @@ def _by_dataset(table: ScoreTable, comparison: Comparison) -> list[list[str]]:
     rows.append(
         footer(f"mean of {len(table.common)}", means("mean"), _text(table.baseline(table.means), metric))
     )
-    if comparison.plan.best_fold_mean:
+    if comparison.plan.method.best_fold_mean:
         rows.append(footer("best fold mean (optimistic)", means("best_fold_mean")))
     if table.has_published:
         rows.append(footer("published", means("published")))

@@ -7,7 +7,8 @@ from functools import cache
 
 import jinja2
 
-from rkmflow.report.numbers import beside, counted, metric_title, p_value, percent, score, short, span, unit
+from rkmflow.advice import counted
+from rkmflow.report.numbers import beside, metric_title, p_value, percent, score, short, span, unit
 
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s<]+@")
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from rkmflow.advice import counted
 from rkmflow.experiments.comparison.contenders import Contender
 from rkmflow.experiments.comparison.runner import Comparison
 from rkmflow.experiments.comparison.tables import ScoreTable
-from rkmflow.report.numbers import counted
 
 
 def _from_to(numbers: Iterable[int | None]) -> str:

@@ -8,10 +8,9 @@ import numpy as np
 from rkmflow.errors import InputError
 from rkmflow.estimator.bordered import BorderedClassifier, BorderedModel
 from rkmflow.estimator.confidence.calibration import fit_link, log_odds_of
-from rkmflow.estimator.confidence.held_out import HeldOut, refitted, relearning_splits
+from rkmflow.estimator.confidence.held_out import RELEARNED_ROWS, HeldOut, refitted, relearning_splits
 from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.inputs.data import TrainingData
-from rkmflow.estimator.kernel import RELEARNED_ROWS
 from rkmflow.estimator.model import SWITCH, Model
 from rkmflow.estimator.reweighted import ReweightedClassifier
 from rkmflow.estimator.target import ClassTarget, NumberTarget, Target

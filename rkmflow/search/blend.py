@@ -19,9 +19,8 @@ from rkmflow.estimator.adapter import from_sklearn, is_estimator
 from rkmflow.estimator.bordered import BorderedModel
 from rkmflow.estimator.classifier import Classifier
 from rkmflow.estimator.confidence.calibration import fit_link, log_odds_of
-from rkmflow.estimator.confidence.held_out import HeldOut, refitted, relearning_splits
+from rkmflow.estimator.confidence.held_out import RELEARNED_ROWS, HeldOut, refitted, relearning_splits
 from rkmflow.estimator.inputs.data import TrainingData
-from rkmflow.estimator.kernel import RELEARNED_ROWS
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.regressor import Regressor
 from rkmflow.estimator.target import Target
@@ -102,7 +101,7 @@ class BlendModel(Model):
             model = plugins().get("model", model.counterpart)()
         if isinstance(model, BorderedModel):
             model.set_params(kernel="learned", **{key: getattr(self, key) for key in PASSED_ON})
-        return with_quick_solver(model)
+        return with_quick_solver(model, learns=True)
 
     def check_parameters(self) -> None:
         super().check_parameters()

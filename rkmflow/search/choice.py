@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rkmflow.advice import counted
 from rkmflow.estimator.classifier import moves_boundary
 from rkmflow.estimator.confidence.held_out import HeldOutValues
 from rkmflow.estimator.inputs.data import TrainingData
@@ -31,10 +32,6 @@ class Choice:
     n_folds: int
     n_rows: int
     description: str
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclass(frozen=True)
@@ -99,14 +96,14 @@ def choose(model: Model, search: Search, data: TrainingData) -> Choice:
         description = f"The kernel is learned, with no score. {error}"
         return _only_choice(params, search.validation.scoring, None, 0, description)
 
-    folds = f"{_counted(len(trials.folds), 'fold')} of {_counted(len(trials.data), 'row')}"
+    folds = f"{counted(len(trials.folds), 'fold')} of {counted(len(trials.data), 'row')}"
     if learns:
         what = "it was" if tried == 1 else f"{tried} settings were"
         description = (
             f"The kernel is learned. On {folds}, {what} scored on rows that the learning did not see."
         )
     else:
-        description = f"{_counted(tried, 'candidate')} scored on {folds}."
+        description = f"{counted(tried, 'candidate')} scored on {folds}."
     return Choice(trials.results(), best, len(trials.folds), len(trials.data), description)
 
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from rkmflow.errors import InputError
 from rkmflow.estimator.bordered import BorderedModel
+from rkmflow.estimator.classifier import moves_boundary
 from rkmflow.estimator.configurable import parameters_of
 from rkmflow.estimator.fitted import new_machine
 from rkmflow.estimator.inputs.data import TrainingData
+from rkmflow.estimator.model import Model
 from rkmflow.estimator.solving.problem import Problem
 from rkmflow.kernels.builtin import RBF, Chi2, Laplacian, Matern
 from rkmflow.learning.sample import step_bytes
@@ -41,6 +43,20 @@ WAVE = 8
 """Tasks on more rows take long, and so report their progress in shorter waves."""
 SHARED = [name for name in (*parameters_of(BorderedModel), "class_weight") if name not in ("eta", "lam")]
 """The parameters on which a candidate's kernel and row weights can depend."""
+
+
+def is_just_its_systems(model: Model, data: TrainingData) -> bool:
+    """Whether the exact solution of the model's systems on this data is the model."""
+    return (
+        isinstance(model, BorderedModel)
+        and model.fast_search
+        and model.solver != "nystrom"
+        # A solve that stops early gives another model.
+        and model.tol <= BorderedModel.tol
+        and model.max_iter >= BorderedModel.max_iter
+        and data.present is None
+        and not moves_boundary(model, data)
+    )
 
 
 def _column_bytes(data: TrainingData) -> int:

@@ -24,7 +24,7 @@ def seeded_folds(data: TrainingData, count: int, seed: int, every_class: bool) -
     if every_class:
         sizes = np.bincount(data.target.strata)
         count = min(count, int(sizes[sizes > 1].min(initial=count)))
-    _ = data.groups  # looks for copied rows here, since an error in that is not for want of rows
+    data.settle_groups()  # looks for copied rows here, since an error in that is not for want of rows
     try:
         return data.folds(count, seed)
     except InputError as error:
@@ -78,7 +78,7 @@ class Portable:
 
     @classmethod
     def of(cls, data: TrainingData, memory: int) -> Self:
-        _ = data.groups  # copies are looked for while the rows are here
+        data.settle_groups()  # copies are looked for while the rows are here
         return cls(replace(data, rows=None, workspace=None, layout=None, summaries={}), memory)  # type: ignore[arg-type]
 
     def with_rows(self, block: Block) -> TrainingData:

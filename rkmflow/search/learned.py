@@ -6,17 +6,11 @@ from rkmflow.estimator.bordered import BorderedModel
 from rkmflow.estimator.kernel import KernelModel
 from rkmflow.estimator.model import Model
 from rkmflow.estimator.space import Ladder, Space
-from rkmflow.kernels.base import Kernel
 from rkmflow.kernels.precomputed import Precomputed
 from rkmflow.learning.kernel import Learned
-from rkmflow.parameters import is_list
 
 REGULARISATION = ("eta", "lam")
 AROUND_THE_LEARNED = Ladder(10, -3, 3, step=0.5)
-
-
-def _kernels(model: KernelModel) -> list[Kernel]:
-    return model.view_kernels(len(model.kernel) if is_list(model.kernel) else 1)  # type: ignore[arg-type]
 
 
 def switches(model: Model, held: Collection[str]) -> dict[str, str]:
@@ -25,7 +19,9 @@ def switches(model: Model, held: Collection[str]) -> dict[str, str]:
         return {}
     if model.kernel == KernelModel.kernel and not {"kernel", "kernel_params", "sigma"} & set(held):
         return {"kernel": "learned"}
-    if "view_weights" not in held and any(isinstance(kernel, Precomputed) for kernel in _kernels(model)):
+    if "view_weights" not in held and any(
+        isinstance(kernel, Precomputed) for kernel in model._named_kernels()
+    ):
         return {"view_weights": "learned"}
     return {}
 
@@ -44,6 +40,6 @@ def left_over(model: Model, space: Space) -> Space:
             left[name] = axis
         elif not model.one_system:
             left[name] = AROUND_THE_LEARNED
-    if not any(kernel.has_width and not isinstance(kernel, Learned) for kernel in _kernels(model)):
+    if not any(kernel.has_width and not isinstance(kernel, Learned) for kernel in model._named_kernels()):
         left.pop("sigma_factor", None)
     return left

@@ -12,7 +12,7 @@ from rkmflow.estimator.space import Ladder, Space
 from rkmflow.rows.folds import Fold, stratified_sample
 from rkmflow.search import fast
 from rkmflow.search.candidates import Params, points, with_params
-from rkmflow.search.contract import is_just_its_systems
+from rkmflow.search.fast import is_just_its_systems
 from rkmflow.search.folds import restricted, seeded_folds
 from rkmflow.search.scoring import Scoring
 from rkmflow.search.trials import Trials

@@ -13,7 +13,7 @@ from rkmflow.rows.folds import Fold
 from rkmflow.runtime.progress import progress
 from rkmflow.search import fast
 from rkmflow.search.candidates import Params, representatives, with_params
-from rkmflow.search.contract import is_just_its_systems
+from rkmflow.search.fast import is_just_its_systems
 from rkmflow.search.folds import Unscorable, comparable_folds
 from rkmflow.search.refit import Refits
 from rkmflow.search.scoring import Scoring

@@ -8,7 +8,7 @@ of them. It falls about in inverse proportion to the centres.
 
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -104,7 +104,7 @@ def _trial_loss(
     system, weights, has_link = stated
     if exact.n > MOST_TRIED_ROWS:
         rows = np.union1d(sample_rows(exact.n, MOST_TRIED_ROWS, seed), tested)
-        exact, trial = exact.subset(rows), trial.subset(rows)
+        exact, trial = (cast(RowOperator, own.subset(rows)) for own in (exact, trial))
         system = BorderedSystem(system.targets[rows], system.rho)
         weights, left_out, tested = weights[rows], left_out[rows], np.searchsorted(rows, tested)
     trial_weights = np.where(left_out, LEFT_OUT_WEIGHT * weights, weights)

@@ -12,6 +12,7 @@ import numpy as np
 from rkmflow.solvers.preconditioner import Inverse, precision_of
 from rkmflow.solvers.strategy import (
     FLOAT32_NOISE,
+    Options,
     Precision,
     Strategy,
     cheapest_beyond,
@@ -45,14 +46,14 @@ class CardForecast:
     """A card's :class:`Forecast`. It assumes a typical system, and corrects that from the steps."""
 
     def __init__(
-        self, operator: "CardOperator", ridge: np.ndarray, columns: int, seed: int, *, options: set[str]
+        self, operator: "CardOperator", ridge: np.ndarray, columns: int, seed: int, *, options: Options
     ):
         self.operator = operator
         self.columns = columns
         self.seed = seed
         self.options = options
         noise = float32_noise(operator, precision_of(operator, ridge))
-        self.twin = operator.in_float32() if noise < FLOAT32_NOISE and "direct" not in options else None
+        self.twin = operator.in_float32() if noise < FLOAT32_NOISE and not options.must_factorise else None
         self.room = USABLE_SHARE * operator.free_bytes()
         self.largest_rank = max(1, min(operator.n, int(sqrt(self.room / (8 * SQUARES_HELD)))))
         self.first_rank = min(self.largest_rank, int(RANK_PER_ROOT * sqrt(operator.n)))
@@ -70,10 +71,10 @@ class CardForecast:
             return Strategy(rank, 0, precision, steps, building, cost)
 
         factor_bytes = values.dtype.itemsize * n**2 / 2
-        is_demanded = "direct" in self.options
+        is_demanded = self.options.must_factorise
         if is_demanded:
             self.operator.require_room(factor_bytes / USABLE_SHARE, f"a Cholesky factor of {n:,} rows")
-        if is_demanded or ("factorise" in self.options and factor_bytes < self.room):
+        if is_demanded or (self.options.may_factorise and factor_bytes < self.room):
             yield strategy(0, FLOAT32_FACTOR_STEPS if self.twin else 1, FLOP * n**3 / 3)
         if is_demanded:
             return

@@ -12,7 +12,7 @@ from rkmflow.runtime.engine import one_blas_thread
 from rkmflow.solvers.card_strategy import CardForecast
 from rkmflow.solvers.cg import EXPENSIVE_CHECK, FLOAT32_GAIN, WIDER_ALLOWANCE, Iterate, LinearSystem
 from rkmflow.solvers.preconditioner import Inverse, are_alike, cholesky
-from rkmflow.solvers.strategy import Forecast, Strategy
+from rkmflow.solvers.strategy import Forecast, Options, Strategy
 from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def root_mean_square(columns: np.ndarray) -> np.ndarray:
 
 @one_blas_thread()
 def forecast_for(
-    operator: Operator, ridge: np.ndarray, columns: int, tol: float, seed: int, options: set[str]
+    operator: Operator, ridge: np.ndarray, columns: int, tol: float, seed: int, options: Options
 ) -> Forecast:
     """What chooses and builds this operator's preconditioner."""
     if operator.on_card:
@@ -132,13 +132,13 @@ class Preconditioned(_Projected):
         weights: np.ndarray,
         tol: float,
         seed: int,
-        options: set[str],
+        options: Options,
     ) -> None:
         super().__init__(operator, system, weights)
         self.forecast = forecast_for(operator, self.ridge, system.width, tol, seed, options)
         self.twin = self.forecast.twin
         self.seed = seed
-        self._solves = SOLVES_AHEAD if "again" in options else 1
+        self._solves = SOLVES_AHEAD if options.is_solved_again else 1
         self._adopt(self.forecast.best())
 
     def _adopt(self, strategy: Strategy) -> None:

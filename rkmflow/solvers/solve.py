@@ -14,6 +14,7 @@ from rkmflow.solvers.cg import Iterate, LinearSystem, conjugate_gradients
 from rkmflow.solvers.checkpoint import Checkpoint
 from rkmflow.solvers.exact import Factorised, Preconditioned
 from rkmflow.solvers.nystrom import Reduced
+from rkmflow.solvers.strategy import Options
 from rkmflow.solvers.system import BorderedSystem, Solution, SolveReport
 
 DIRECT_ROWS = 1500
@@ -47,10 +48,10 @@ class Solver:
             return True
         return self.method == "auto" and n <= DIRECT_ROWS and _direct_bytes(n) <= operator.budget.total
 
-    def options(self, alone: bool) -> set[str]:
-        """What a forecast may choose. ``alone`` says that no other system's values will cancel this one's."""
-        options = {"auto": {"factorise"}, "direct": {"direct"}}.get(self.method, set())
-        return options | {"float32 alone"} if alone else options
+    def options(self, alone: bool, again: bool = False) -> Options:
+        return Options(
+            self.method == "auto", self.method == "direct", stands_alone=alone, is_solved_again=again
+        )
 
     def solve(self, operator: Operator, system: BorderedSystem, weights: np.ndarray) -> Solution:
         """``operator`` and ``weights`` are those of the system's own rows."""
@@ -60,7 +61,10 @@ class Solver:
 
 
 class Attempt:
-    """A system solved to ``tol`` relative to its targets, which can be taken further."""
+    """A system solved to ``tol`` relative to its targets, which can be taken further. Making one solves it.
+
+    ``alone`` and ``again`` are the ``stands_alone`` and ``is_solved_again`` of :class:`Options`.
+    """
 
     solution: Solution
     allowance: float
@@ -75,12 +79,11 @@ class Attempt:
         alone: bool = False,
         again: bool = False,
     ) -> None:
-        """``again`` announces calls of :meth:`solve_again`, so that what they share is stored at once."""
         self.solver = solver
         self.operator = operator
         self.system = system
         self.weights = weights
-        self._options = solver.options(alone) | ({"again"} if again else set())
+        self._options = solver.options(alone, again)
         self._form: LinearSystem | None = None
         form = self._formed()
         self._checkpoint = None if isinstance(form, Factorised) else self._checkpoint_for(form)

@@ -106,6 +106,18 @@ Precision = Literal["float64", "float32", "float32 alone"]
 
 
 @dataclass(frozen=True)
+class Options:
+    """What the caller allows, and knows, that bears on the choice of a strategy."""
+
+    may_factorise: bool = False
+    must_factorise: bool = False
+    stands_alone: bool = False
+    """Whether no other system's values will cancel this one's, and so magnify its error."""
+    is_solved_again: bool = False
+    """Whether other weights or targets will follow on the same kernel."""
+
+
+@dataclass(frozen=True)
 class Strategy:
     """One way to solve a system. With neither a rank nor neighbours, the whole matrix is factorised."""
 
@@ -197,9 +209,8 @@ class Forecast:
     """How hard a system is, from the centres of a first, cheap preconditioner and a sample of other rows."""
 
     def __init__(
-        self, operator: Operator, ridge: np.ndarray, columns: int, tol: float, seed: int, *, options: set[str]
+        self, operator: Operator, ridge: np.ndarray, columns: int, tol: float, seed: int, *, options: Options
     ) -> None:
-        """``options`` may hold "factorise" and "float32 alone"."""
         self.operator = operator
         self.columns = columns
         self.tol = tol
@@ -292,7 +303,7 @@ class Forecast:
             )
             is_long = self.prices.value > MODERATE and self.operator.products_cost(1) > LONG_PRODUCT
             is_expensive = is_long or self.prices.value > WIDE
-            if is_exact_enough and is_expensive and "float32 alone" in self.options:
+            if is_exact_enough and is_expensive and self.options.stands_alone:
                 yield "float32 alone"
 
     def _products(self, steps: float, precision: Precision) -> float:
@@ -350,7 +361,7 @@ class Forecast:
         n = self.operator.n
         prices = self.prices
         fits = itemsize * n**2 <= self.operator.budget.matrices
-        if "factorise" in self.options and n > FACTORISE_FROM and fits:
+        if self.options.may_factorise and n > FACTORISE_FROM and fits:
             # Expensive values are cached for the products in any case, and only read here.
             forming = n**2 * itemsize * (min(prices.value, MODERATE) / 16 + WRITE_COST)
             building = prices.here * (forming + FLOP * itemsize / 8 * n**3 / 3)

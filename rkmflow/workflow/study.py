@@ -12,6 +12,7 @@ import numpy as np
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.splitting import check_trainable, grouped, may_differ_later, split, strata_of
 from rkmflow.estimator.bordered import BorderedModel
+from rkmflow.estimator.target import is_supervised
 from rkmflow.experiments.cross_validation import HeldOutRows, cross_validate, validation_score
 from rkmflow.experiments.explanations.effects import effect_curves
 from rkmflow.experiments.explanations.importance import SHOWN, measure_importance
@@ -25,11 +26,9 @@ from rkmflow.modelfile import write
 from rkmflow.rows.blocks import Block
 from rkmflow.runtime.budget import within_budget
 from rkmflow.runtime.progress import as_task, log
-from rkmflow.runtime.workspace import Workspace
-from rkmflow.search.blend import BlendModel
 from rkmflow.workflow.adapting import settled_for
 from rkmflow.workflow.folder import RunFolder
-from rkmflow.workflow.inputs import target_to_read
+from rkmflow.workflow.inputs import require_device, target_to_read
 from rkmflow.workflow.latest import latest_results
 from rkmflow.workflow.options import StudyOptions
 from rkmflow.workflow.results import data_results, held_out_results, model_results
@@ -47,8 +46,7 @@ def conduct(
 ) -> Run:
     """Read, fit, score and keep. ``load(target)`` reads the data. A run with a folder can be resumed."""
     recipe.searcher()  # settings that are not valid are refused before any data is read
-    if isinstance(recipe.model, BorderedModel | BlendModel) and recipe.model.device != "cpu":
-        Workspace.open(recipe.model.memory).on(recipe.model.device)  # and so is a card that is not there
+    require_device(recipe.model)
     seconds: dict[str, float] = {}
     with within_budget(recipe.model.memory):
         with timed(seconds, "load"):
@@ -97,7 +95,7 @@ def _read(
     recipe, dataset = settled_for(recipe, dataset)
     checksum = dataset.checksum()
     evaluate = "none"
-    if recipe.model.target_kind != "none":
+    if is_supervised(recipe.model):
         evaluate = options.evaluate
         check_trainable(dataset)
         dataset = grouped(dataset, options.keep_together)
@@ -118,7 +116,7 @@ def _score(
 ) -> tuple[dict[str, np.ndarray] | None, Json]:
     """The columns of predictions.csv, and the scores and explanations of results.json."""
     prepared = trained.prepared
-    if recipe.model.target_kind == "none":
+    if not is_supervised(recipe.model):
         with timed(trained.seconds, "predict"):
             views = partial(prepared.preprocessor.transform, rows.train)
             return unlabelled_output(prepared.model, rows.train, views, fitted_on=True)

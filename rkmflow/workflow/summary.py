@@ -1,11 +1,11 @@
 """A run's results as a few lines of text."""
 
-from rkmflow.advice import setting
+from rkmflow.advice import counted, setting
 from rkmflow.data.wording import listing
 from rkmflow.experiments.provenance import Json
 from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.experiments.scores.metrics import METRICS
-from rkmflow.report.numbers import counted, short
+from rkmflow.report.numbers import short
 
 _COLUMNS_SHOWN = 5
 _VIEWS_SHOWN = 10

@@ -17,6 +17,7 @@ from rkmflow.rows.store import RowStore
 from rkmflow.runtime.workspace import Workspace
 from rkmflow.solvers import card_strategy, solve
 from rkmflow.solvers.solve import Attempt, Solver
+from rkmflow.solvers.strategy import Options
 
 N = 600
 
@@ -178,11 +179,11 @@ def test_the_rank_falls_to_fit_the_free_memory_and_rows_that_do_not_fit_are_refu
 
     def strategy(free):
         monkeypatch.setattr(card, "free_bytes", lambda: free)
-        return card_strategy.CardForecast(operator, np.ones(N), 1, 0, options=set()).best()
+        return card_strategy.CardForecast(operator, np.ones(N), 1, 0, options=Options()).best()
 
     assert strategy(10**9).rank > 300 > 100 > strategy(500_000).rank > 0
     with pytest.raises(BudgetError, match="too little for a Cholesky factor of 600 rows"):
-        card_strategy.CardForecast(operator, np.ones(N), 1, 0, options={"direct"}).best()
+        card_strategy.CardForecast(operator, np.ones(N), 1, 0, options=Options(must_factorise=True)).best()
     monkeypatch.setattr(card, "free_bytes", lambda: 100_000)
     with pytest.raises(BudgetError, match=r"too little for 600 rows of 5 columns.*device='cpu'"):
         on_card("smooth and rank")[0] @ np.ones(N)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rkmflow.advice import counted
 from rkmflow.data.coded import WORDED, CodedTable, code, coded, has_columns, kinds_of, level_places
 from rkmflow.data.dataset import Dataset
 from rkmflow.data.forms import check_view
 from rkmflow.data.preprocessing.steps import Step
-from rkmflow.data.summary import counted
 from rkmflow.data.wording import check_distinct, listing, match_categories
 from rkmflow.errors import InputError
 from rkmflow.estimator.inputs.frames import as_pandas, has_index, matched_rows

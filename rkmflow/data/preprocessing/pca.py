@@ -17,7 +17,7 @@ from scipy.linalg import eigh, get_blas_funcs, qr
 from scipy.linalg.blas import dgemm
 from scipy.sparse import csr_array
 
-from rkmflow.data.summary import counted
+from rkmflow.advice import counted
 from rkmflow.errors import BudgetError
 from rkmflow.rows import lazy
 from rkmflow.rows.blocks import Matrix, dense

@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 from scipy import sparse
 
-from rkmflow.data.summary import counted
+from rkmflow.advice import counted
 from rkmflow.rows.blocks import Matrix
 from rkmflow.rows.moments import Moments
 

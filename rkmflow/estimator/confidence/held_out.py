@@ -24,6 +24,8 @@ FOLDED_ROWS = 2500
 LEAST_TESTED_SHARE = 0.15
 MOST_TESTED = 10_000
 MOST_VALUES = 2**19
+RELEARNED_ROWS = 4000
+"""The rows of a held-out fit that weighs models against each other. Fewer mislead on skewed amounts."""
 RELEARNED_FOLDS = 3
 """The most folds that learn a kernel of their own."""
 ENOUGH_ROWS = 600

@@ -127,17 +127,21 @@ class TrainingData:
     @property
     def groups(self) -> np.ndarray | None:
         """Rows of one group belong on one side of a split: the caller's groups, or else copied rows."""
+        self.settle_groups()
+        return self.known_groups
+
+    @groups.setter
+    def groups(self, groups: np.ndarray | None) -> None:
+        self.known_groups, self.groups_are_known = groups, True
+
+    def settle_groups(self) -> None:
+        """Search for copied rows now, unless the groups are known."""
         if not self.groups_are_known:
             is_measured = self._required_classes is None and self.target.n_columns > 0
             labels = self.target.matrix() if is_measured else self.target.strata
             self.groups = find_copies(
                 HashedRows(self._hashes({}), labels, self.rows.take, self._hashes)
             ).groups
-        return self.known_groups
-
-    @groups.setter
-    def groups(self, groups: np.ndarray | None) -> None:
-        self.known_groups, self.groups_are_known = groups, True
 
     def _hashes(self, without: Columns) -> np.ndarray:
         """Each row's hash in each view, with some columns left out."""

@@ -12,11 +12,10 @@ from dask.base import tokenize
 from sklearn.base import is_classifier
 
 from rkmflow.data.dataset import Dataset
-from rkmflow.data.labels import class_counts
 from rkmflow.data.splitting import folds_of, split
 from rkmflow.errors import BudgetError, ClusterError, RKMFlowError
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.target import ClassTarget, Target
+from rkmflow.estimator.target import Target
 from rkmflow.experiments.comparison.contenders import Contender
 from rkmflow.experiments.comparison.noise import flip_labels
 from rkmflow.experiments.comparison.plan import Method
@@ -33,7 +32,7 @@ from rkmflow.runtime.progress import log
 from rkmflow.search.candidates import spaces
 from rkmflow.search.scoring import Scoring
 
-EDITION = 3
+EDITION = 4
 """Raise it when the same settings come to mean another split, search or model: no stored cell outlives it."""
 MOST_UNITS = 1000
 """Test rows or groups are pooled into at most so many independent units, whose influences are stored."""
@@ -171,6 +170,7 @@ def _recipe(model: Model, cell: Cell, train: Dataset) -> Recipe:
         scaling=contender.scaling,
         seed=cell.seed,
         final=_calibration_for(method.metric, train),
+        always_score=method.best_fold_mean,
     )
 
 
@@ -183,7 +183,7 @@ def _calibration_for(metric: str, train: Dataset) -> dict[str, Any]:
 
 def _n_classes(train: Dataset) -> int:
     """The number of classes, or 0 for another kind of target."""
-    return len(class_counts(np.asarray(train.labels))[0]) if train.target == ClassTarget.kind else 0
+    return len(train.classes()) if train.has_classes else 0
 
 
 def _needs_probabilities(metric: str | None) -> bool:

@@ -12,7 +12,7 @@ from rkmflow.errors import InputError
 from rkmflow.estimator.adapter import from_sklearn, is_estimator
 from rkmflow.estimator.configurable import chosen_parameters
 from rkmflow.estimator.model import Model
-from rkmflow.estimator.target import Target
+from rkmflow.estimator.target import Target, is_supervised
 from rkmflow.experiments.scores.kinds import KINDS
 from rkmflow.parameters import BOOLEAN, Rule, integer, is_list, one_of
 from rkmflow.registry import choices, plugins
@@ -69,7 +69,7 @@ class Contender:
         _SEARCH.check("search", self.search)
         (BOOLEAN | integer(0)).check("halving", self.halving)
         BOOLEAN.check("ranked", self.ranked)
-        if self.build().target_kind == "none":
+        if not is_supervised(self.build()):
             raise InputError(f"{self.title} predicts no label, so it has no held-out score to compare.")
 
     def suited_to(self, target: str) -> Self | None:

@@ -67,6 +67,8 @@ class Method:
     """Take the widths of the "paper" grid as multiples of each view's scale."""
     keep_surface: bool = False
     """Keep the score of every point of the search."""
+    best_fold_mean: bool = False
+    """Show the search's best score. A model with nothing to tune is scored on training rows only for this."""
     metric: str = "auto"
     cv_folds: int | None = None
     """Score by cross-validation with this many folds, in place of holding out ``test_size``."""
@@ -84,7 +86,6 @@ class ComparisonPlan:
     noise: Sequence[float] = (0.0,)
     keep_together: bool = True
     alpha: float = 0.05
-    best_fold_mean: bool = False
     published: str | None = None
     title: str = "Comparison"
     memory: str | int = "auto"
@@ -99,7 +100,7 @@ class ComparisonPlan:
         (one_of(None) | integer(2)).check(either("search.folds", "folds"), self.method.folds)
         (one_of(None) | integer(2)).check("cv_folds", self.method.cv_folds)
         BOOLEAN.check("keep_together", self.keep_together)
-        BOOLEAN.check(f"{section}best_fold_mean", self.best_fold_mean)
+        BOOLEAN.check(f"{section}best_fold_mean", self.method.best_fold_mean)
         BOOLEAN.check(f"{section}relative_sigma", self.method.relative_sigma)
         memory_bytes(self.memory)
         if self.published and self.metric not in ("auto", "accuracy"):

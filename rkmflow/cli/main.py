@@ -5,8 +5,8 @@ import gc
 import sys
 
 from rkmflow.cli.console import complain, speak_to_console
-from rkmflow.cli.deferred import deferred
 from rkmflow.errors import RKMFlowError
+from rkmflow.runtime.deferred import deferred
 
 
 def main() -> None:

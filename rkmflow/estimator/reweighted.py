@@ -20,6 +20,9 @@ from rkmflow.solvers.approximation import TrialSystem
 from rkmflow.solvers.leave_out import left_out_values
 from rkmflow.solvers.system import BorderedSystem
 
+SOLVES_OF_NEWTON = 2
+"""Newton's rough solves together cost about so many whole ones."""
+
 
 class ReweightedModel(BorderedModel):
     """A kernel machine with any concave log-likelihood. A subclass writes :meth:`likelihood`.
@@ -40,6 +43,9 @@ class ReweightedModel(BorderedModel):
     def likelihood(self, target: Target) -> Likelihood:
         """The likelihood of the training rows' outcomes, with one column for each latent function."""
         raise NotImplementedError
+
+    def system_sizes(self, problem: Problem) -> list[int]:
+        return [len(problem)] * SOLVES_OF_NEWTON * self.likelihood(problem.target).shape[1]
 
     def arrays_held(self) -> int:
         return super().arrays_held() + 6

@@ -59,7 +59,9 @@ class Newton:
         """Move towards the solution, as far as is best. Returns the root mean square of the full step."""
         step, rho_alpha_step = self.full_step(solved)
         # Along the step the penalty is a known parabola, since alpha' K alpha = alpha' f.
-        slope, curvature = np.vdot(self.rho_alpha, step), np.vdot(rho_alpha_step, step)
+        # Its slope is taken at the far end, as the last solve was rougher, and may even make it look concave.
+        curvature = max(np.vdot(rho_alpha_step, step), 0)
+        slope = np.vdot(self.rho_alpha + rho_alpha_step, step) - curvature
 
         def objective(length: float) -> float:
             log_likelihood = np.vdot(self.weights, self.likelihood.log_density(self.f + length * step))

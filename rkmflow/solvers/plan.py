@@ -1,6 +1,7 @@
 """Telling the user, before long work, how it will run and about how long it will take."""
 
 import logging
+import timeit
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from rkmflow.kernels.summed import FLOP
 from rkmflow.operator.nystrom import NystromOperator
 from rkmflow.operator.on_rows import RowOperator
+from rkmflow.rows.view import sample_rows
 from rkmflow.runtime.progress import inside_task, log, trial
 from rkmflow.solvers.exact import forecast_for
 from rkmflow.solvers.nystrom import gram_sample
@@ -24,6 +26,7 @@ FEATURE_COST = 0.2
 """Nanoseconds for each feature in a pass, beside its kernel value and the multiplications."""
 WORTH_FORECASTING = 4e9
 """Nanoseconds of one core from which the plan looks at how hard the system is."""
+TIMED_ROWS = 1024
 VERY_LONG = 600.0
 """Seconds from which the plan is a warning that suggests Nystrom."""
 
@@ -81,6 +84,17 @@ def _exact(
     return work, f"{len(sizes)} systems of up to {max(sizes):,} rows, by {how}"
 
 
+def _slowness(operator: RowOperator) -> float:
+    """How many times longer than their price some kernel values take on this processor."""
+    count = operator.budget.largest(
+        TIMED_ROWS, lambda rows: 32 * rows**2 + 4 * rows * operator.rows.row_bytes
+    )
+    rows = operator.kernel_rows.take(sample_rows(operator.n, count, seed=0))
+    ones = np.ones((rows[0].shape[0], 1))
+    seconds = min(timeit.repeat(lambda: operator.kernel.multiply(rows, rows, ones), number=1, repeat=2))
+    return 1e9 * seconds / (len(ones) ** 2 * operator.prices.value)
+
+
 def announce(
     operator: RowOperator, solver: Solver, sizes: Sequence[int], ridge: np.ndarray, columns: int
 ) -> None:
@@ -92,8 +106,12 @@ def announce(
         return
     if isinstance(operator, NystromOperator):
         work, method = _low_rank(operator, columns)
+        work *= sum(sizes) / operator.n
     else:
         work, method = _exact(operator, solver, sizes, ridge, columns)
+    is_local = not (operator.on_card or operator.workspace.engine.remote)
+    if work > WORTH_FORECASTING and is_local and log.isEnabledFor(logging.INFO):
+        work *= _slowness(operator)
     seconds = work / 1e9 / operator.slots
     slow = seconds > VERY_LONG and not isinstance(operator, NystromOperator)
     log.log(

@@ -265,3 +265,12 @@ def test_any_estimator_with_scikit_learns_methods_is_compared():
     models = {"stranger": Stranger(C=0.01), "own": LogisticRegression(C=0.01)}
     means = rkmflow.compare(models, frame(), label="outcome", metric="auc", splits=2).table["mean"]
     assert means.iloc[0] == pytest.approx(means.iloc[1]) and means.iloc[0] > 0.6
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_model_with_nothing_to_tune_is_scored_on_training_rows_only_on_request(asked):
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    table = rkmflow.Dataset([X], X[:, 0] > 0)
+    cells = rkmflow.compare(["rkm", "logistic"], [table], splits=1, best_fold_mean=asked).cells
+    assert cells.best_fold_mean.notna().tolist() == [asked, True]
+    assert cells.accuracy.min() > 0.8

@@ -11,11 +11,11 @@ import rkmflow
 from rkmflow import LogisticRKM, RKMRegressor
 from rkmflow.kernels.builtin import RBF
 from rkmflow.kernels.summed import SummedKernel
-from rkmflow.operator import similar
+from rkmflow.operator import features, similar
 from rkmflow.operator.blocked import KernelOperator
 from rkmflow.rows.store import RowStore
 from rkmflow.runtime.workspace import Workspace
-from rkmflow.solvers import approximation
+from rkmflow.solvers import approximation, nystrom, strategy
 
 N = 2400
 
@@ -93,3 +93,40 @@ def test_newton_settles_on_a_large_nystrom_system_with_a_loose_tolerance(monkeyp
     )
     assert loose.converged_ and loose.n_iter_ < tight.n_iter_
     assert_allclose(loose.decision_function(X), tight.decision_function(X), atol=0.05)
+
+
+@pytest.mark.parametrize(("frequency", "noise", "is_exact"), [(2, 1.0, False), (15, 0.01, True)])
+def test_a_trial_on_some_of_the_rows_makes_the_same_choice(frequency, noise, is_exact, monkeypatch):
+    monkeypatch.setattr(approximation, "MOST_TRIED_ROWS", 1500)
+    settings = {"kernel": "matern", "sigma": 3 / frequency, "lam": 3 * noise, "intervals": False}
+    model = RKMRegressor(solver="adaptive", **settings).fit(*wave(frequency, noise))
+    assert (model.reports_[0].solver != "nystrom") == is_exact
+    assert is_exact or model.reports_[0].rank == 100
+
+
+@pytest.mark.parametrize("solver", ["cg", "nystrom"])
+def test_a_rough_fit_takes_no_whole_product_in_float64_and_is_close(solver, monkeypatch):
+    X, y = wave(4, 0.5)
+    model = LogisticRKM(solver=solver, kernel="laplacian", sigma=0.5, lam=0.3, n_centres=100)
+    tight = model.set_params(tol=1e-9).fit(X, y > 0).decision_function(X)
+    assert model.converged_
+
+    monkeypatch.setattr(features.BlockedFeatures, "cache", lambda *_, **__: None)  # as on very many rows
+    monkeypatch.setattr(strategy.Forecast, "_precisions", lambda self: ["float32"])
+    precisions = []
+    for kind, name, is_rounded in [
+        (KernelOperator, "multiply", lambda operator, _: operator.rounded),
+        (nystrom.Reduced, "_residual", lambda _, x, in_float32: in_float32),
+    ]:
+        monkeypatch.setattr(kind, name, noting(getattr(kind, name), is_rounded, precisions))
+    rough = model.set_params(tol=1e-2).fit(X, y > 0).decision_function(X)
+    assert precisions and all(precisions)
+    assert model.converged_ and np.sqrt(np.mean((rough - tight) ** 2)) < 0.05
+
+
+def noting(method, note, notes):
+    def noted(*arguments):
+        notes.append(note(*arguments))
+        return method(*arguments)
+
+    return noted

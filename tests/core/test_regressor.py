@@ -3,12 +3,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rkmflow
 from rkmflow import InputError, RKMRegressor, from_sklearn
 from rkmflow.estimator.confidence import held_out
+from rkmflow.estimator.target import NumberTarget
+from rkmflow.experiments.scores.numbers import NumberPredictions
 
 
 def wave(n, seed=0):
@@ -111,3 +114,27 @@ def test_intervals_are_optional():
     assert not hasattr(model, "predict_interval")
     with pytest.raises(InputError, match="level=90"):
         RKMRegressor().fit(*wave(30)).predict_interval(wave(30)[0], 90)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_targets_r2_is_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    truth, said = random.normal(size=(2, 30, 3))
+    truth[:, 0] = 0
+    said[:, 0] *= seed % 2
+    weights = random.uniform(0.1, 2, 30)
+    expected = r2_score(truth, said, sample_weight=weights)
+    assert NumberTarget.read(truth).score(said, weights) == pytest.approx(expected)
+
+
+def test_a_run_takes_the_predictions_of_a_model_that_writes_its_own():
+    class Rounding(RKMRegressor):
+        def predict(self, X):
+            return super().predict(X).round()
+
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    for kind in (RKMRegressor, Rounding):
+        model = kind(intervals=True).fit(X, 5 * X[:, 0])
+        found = NumberPredictions.of(model, [X])
+        assert np.array_equal(found.predicted, model.predict(X))
+        assert np.array_equal(found.upper, model.predict_interval(X)[:, 1])

@@ -151,3 +151,14 @@ def test_the_quadrature_matches_a_fine_grid(likelihood, mean, variance):
     masses = softmax(likelihood.log_density(f).ravel() - (f - mean) ** 2 / (2 * variance))
     found = tilted_moments(likelihood, np.ones((1, 1)), np.full((1, 1), mean), np.full((1, 1), variance))
     assert_allclose(np.ravel(found), [masses @ f, masses @ (f - masses @ f) ** 2], rtol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("solver", ["cg", "nystrom"])
+def test_rough_first_solves_never_stall_the_line_search(solver, seed, monkeypatch):
+    monkeypatch.setattr("rkmflow.learning.newton.MOST_STEPS", 12)
+    random = np.random.default_rng(seed)
+    X = random.uniform(-1, 1, (1200, 2))
+    y = np.sin(4 * X[:, 0]) * np.cos(4 * X[:, 1]) + random.uniform(0.1, 0.7) * random.normal(size=1200) > 0
+    settings = {"kernel": "laplacian", "sigma": 0.5, "lam": 10 ** random.uniform(-2, 0), "n_centres": 60}
+    assert LogisticRKM(solver=solver, **settings).fit(X, y).converged_

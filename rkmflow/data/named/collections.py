@@ -12,11 +12,13 @@ from rkmflow.data.named.folders import cache_folder, data_folder
 from rkmflow.data.readers import read_dataset
 from rkmflow.data.wording import listing
 from rkmflow.errors import InputError
+from rkmflow.runtime.deferred import deferred
 
 
 def breast_cancer() -> Dataset:
     """Wisconsin diagnostic breast cancer, bundled with scikit-learn: 569 rows, 30 features, 2 classes."""
-    from sklearn.datasets import load_breast_cancer
+    with deferred("scipy.stats"):
+        from sklearn.datasets import load_breast_cancer
 
     bunch = load_breast_cancer(as_frame=True)
     return Dataset([bunch.data], bunch.target_names[bunch.target], "breast_cancer", label_name="diagnosis")

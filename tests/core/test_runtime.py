@@ -13,7 +13,7 @@ from scipy import sparse
 
 import dense_reference as ref
 from rkmflow import InputError, MvRKM
-from rkmflow.rows import copies, lazy
+from rkmflow.rows import scratch_copy, lazy
 from rkmflow.rows.blocks import dense
 from rkmflow.rows.intake import store_views
 from rkmflow.runtime.budget import Budget, within_budget
@@ -100,7 +100,7 @@ def test_a_scratch_copy_reads_back_and_goes_with_its_view(tmp_path, monkeypatch)
     monkeypatch.setattr(lazy, "BLOCK_BYTES", 200)
     X = np.arange(150.0).reshape(50, 3)
     with dask.config.set(temporary_directory=str(tmp_path)):
-        view = copies.from_blocks("x", np.split(X, [4, 4, 41]))
+        view = scratch_copy.from_blocks("x", np.split(X, [4, 4, 41]))
     assert_array_equal(view, X)
     assert max(view.chunks[0]) <= 8 and len(list(tmp_path.rglob("*.view"))) == 1
     del view

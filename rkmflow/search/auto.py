@@ -31,6 +31,7 @@ MOST_CLASSES = 8
 """The likelihood takes solves of its own for each class, so with more classes it is not tried."""
 LEAST_SKEW = 1.5
 """From this skewness on, a log link is tried on numbers that are never negative."""
+EXACT_SOLVERS = ("cg", "direct")
 QUICK_TOL, LOG_ODDS_TOL = 1e-3, 1e-2
 """Tolerances that are far below a model's own error. Numbers can be known more closely than log odds."""
 
@@ -85,7 +86,7 @@ def with_quick_solver(machine: Model, learns: bool) -> Model:
 
     One that neither ``learns`` its kernel nor has a likelihood keeps its ``tol``, for the fast search.
     """
-    if not isinstance(machine, BorderedModel):
+    if not isinstance(machine, BorderedModel) or machine.solver in EXACT_SOLVERS:
         return machine
     if machine.solver == "auto":
         machine.set_params(solver="adaptive")

@@ -50,7 +50,10 @@ class Solver:
 
     def options(self, alone: bool, again: bool = False) -> Options:
         return Options(
-            self.method == "auto", self.method == "direct", stands_alone=alone, is_solved_again=again
+            may_factorise=self.method == "auto",
+            must_factorise=self.method == "direct",
+            stands_alone=alone,
+            is_solved_again=again,
         )
 
     def solve(self, operator: Operator, system: BorderedSystem, weights: np.ndarray) -> Solution:

@@ -77,3 +77,19 @@ def test_a_targets_own_scorer_is_known_before_the_label_is():
     (X, _), _ = ref.blobs(60)
     run = train(X, np.c_[np.exp(X[:, 0]), np.arange(60) % 4 > 0], target="survival", scoring="concordance")
     assert run.results["model"] == "cox_rkm" and run.results["validation_score"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("has_classes", "options", "tol"),
+    [
+        (True, {}, 1e-2),
+        (False, {}, 1e-3),
+        (True, {"solver": "cg"}, 1e-6),
+        (False, {"tol": 1e-5}, 1e-5),
+        (False, {"kernel": "rbf"}, 1e-6),
+    ],
+)
+def test_the_tolerance_is_loose_unless_exactness_is_asked_for(has_classes, options, tol):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    y = X[:, 0] > 0 if has_classes else X[:, 0]
+    assert rkmflow.train(X, y, evaluate="none", importance=False, **options).model.model.tol == tol

@@ -36,6 +36,8 @@ STALE_SHARE = 0.25
 """Sites from another batch and an older kernel look like noise. A batch with more of them settles first."""
 SLIGHT_AMPLITUDE = 5.0
 """Below this a site hardly depends on the other rows, and does not go stale."""
+MOST_OVERSHOOT = 1.8
+"""A step may be so many times the best one. From twice, it would lose more than it gains."""
 LEAST_PRECISION = 1e-4
 LEAST_VARIANCE = 1e-12
 MODE_STEPS, LONGEST_MODE_STEP = 8, 2.0
@@ -91,18 +93,31 @@ class _Regression:
         self.diagonal = self.inverse.diagonal()[:, None].astype(np.float64)
         most = prior.diagonal()[:, None]
         self.variance = np.clip(1 / self.diagonal - self.noise, LEAST_RHO * most, most)
-        self._solve(sites.pull * self.noise)
+        self.targets = sites.pull * self.noise
+        self.alpha = self.inverse.times(self.targets)
 
-    def _solve(self, targets: np.ndarray) -> None:
-        self.alpha = self.inverse.times(targets)
-        self.cavity = Cavity(targets - self.alpha / self.diagonal, self.variance)
-        self.loss = self.inverse.log_determinant + float(np.vdot(self.alpha, targets))
+    @property
+    def cavity(self) -> Cavity:
+        return Cavity(self.targets - self.alpha / self.diagonal, self.variance)
+
+    @property
+    def loss(self) -> float:
+        return self.inverse.log_determinant + float(np.vdot(self.alpha, self.targets))
 
     def follow(self, sites: Sites) -> None:
-        """Take the targets that pull each row as far as these sites would. That needs no new factor."""
+        """Move the targets so that the means come nearer to these sites' own, without a new factor."""
         mean, variance = self.cavity
-        alpha = (sites.pull - sites.precision * mean) / (1 + sites.precision * variance)
-        self._solve(mean + alpha * (variance + self.noise))
+        wanted_alpha = (sites.pull - sites.precision * mean) / (1 + sites.precision * variance)
+        target_step = mean + wanted_alpha * (variance + self.noise) - self.targets
+        alpha_step = self.inverse.times(target_step)
+        f = self.targets - self.noise * self.alpha
+        f_step = target_step - self.noise * alpha_step
+        # Where rows all pull one way, a whole step would pass far beyond the peak of the sites' posterior.
+        slope = np.vdot(sites.pull - sites.precision * f - self.alpha, f_step)
+        curvature = np.vdot(sites.precision * f_step + alpha_step, f_step)
+        length = np.clip(MOST_OVERSHOOT * slope / curvature, 0, 1) if curvature > 0 else 0.0
+        self.targets = self.targets + length * target_step
+        self.alpha = self.alpha + length * alpha_step
 
 
 class _Step(NamedTuple):

@@ -50,3 +50,20 @@ def test_following_other_sites_leads_to_their_regression_without_its_factor():
         regression.follow(other)
     expected = np.linalg.solve(prior + np.diag(1 / other.precision[:, 0]), other.pull / other.precision)
     assert_allclose(regression.alpha, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_following_far_more_precise_sites_never_leads_away_from_them(seed):
+    random = np.random.default_rng(seed)
+    prior = 20 + covariance(60, random)
+    regression = _Regression(prior, Sites(np.full((60, 1), 1e-3), np.zeros((60, 1))))
+    precision = random.uniform(1, 50, (60, 1))
+    other = Sites(precision, precision * (3 + random.normal(size=(60, 1))))
+
+    def cost():
+        f = prior @ regression.alpha
+        return np.vdot(regression.alpha + precision * f - 2 * other.pull, f)
+
+    before = cost()
+    regression.follow(other)
+    assert cost() < before

@@ -13,7 +13,7 @@ from scipy import sparse
 
 import dense_reference as ref
 from rkmflow import InputError, MvRKM
-from rkmflow.rows import scratch_copy, lazy
+from rkmflow.rows import lazy, scratch_copy
 from rkmflow.rows.blocks import dense
 from rkmflow.rows.intake import store_views
 from rkmflow.runtime.budget import Budget, within_budget

@@ -172,3 +172,13 @@ def test_a_comparison_takes_the_models_of_survival():
     table = pd.DataFrame(X, columns=list("abc")).assign(time=y[:, 0], event=y[:, 1])
     found = rkmflow.compare("auto", [table], label=["time", "event"], splits=1)
     assert found.table.model.tolist() == ["cox_rkm", "ridge_cox"] and (found.table["mean"] > 0.7).all()
+
+
+def test_the_kernel_is_learned_on_several_batches_of_strong_effects():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3600, 3))
+    time = random.exponential(np.exp(-1.5 * X[:, 0]))
+    end = random.uniform(0, 0.6, len(X))
+    y = np.column_stack([np.minimum(time, end), time < end])
+    model = CoxRKM(kernel="learned", tol=1e-3).fit(X[:3000], y[:3000])
+    assert np.sqrt(np.var(model.predict(X[3000:]) - 1.5 * X[3000:, 0])) < 0.25

@@ -60,7 +60,7 @@ class Newton:
         step, rho_alpha_step = self.full_step(solved)
         # Along the step the penalty is a known parabola, since alpha' K alpha = alpha' f.
         # Its slope is taken at the far end, as the last solve was rougher, and may even make it look concave.
-        curvature = max(np.vdot(rho_alpha_step, step), 0)
+        curvature = max(float(np.vdot(rho_alpha_step, step)), 0.0)
         slope = np.vdot(self.rho_alpha + rho_alpha_step, step) - curvature
 
         def objective(length: float) -> float:

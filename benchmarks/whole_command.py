@@ -10,7 +10,7 @@ probabilities, the threshold and importance add to the command. All but `million
 import json
 import os
 import tempfile
-import time
+import threading
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -59,14 +59,10 @@ def command(table, folder, *options):
     return figures | {"fitting": fitting, "error": error, "rows": results["n_train"] + results["n_test"]}
 
 
-class Deadline:
-    """A callback that stops CatBoost when its time is up."""
-
-    def __init__(self):
-        self.end = time.perf_counter() + CATBOOST_SECONDS
-
-    def after_iteration(self, info):
-        return time.perf_counter() < self.end
+def give_up():
+    """End CatBoost's process with its figures so far. A callback would slow it down."""
+    print(json.dumps({"seconds": CATBOOST_SECONDS, "error": np.nan}), flush=True)
+    os._exit(0)
 
 
 def catboost(table, predictions, target):
@@ -83,7 +79,11 @@ def catboost(table, predictions, target):
     split = tabarena.Split(task, rows.drop(held_out), rows.loc[held_out])
     features = split.train.drop(columns="target")
     model = kind(verbose=False, allow_writing_files=False, cat_features=texts)
-    _, seconds = timed(lambda: model.fit(features, split.train.target, callbacks=[Deadline()]))
+    limit = threading.Timer(CATBOOST_SECONDS, give_up)
+    limit.daemon = True
+    limit.start()
+    _, seconds = timed(lambda: model.fit(features, split.train.target))
+    limit.cancel()
     return {"seconds": seconds, "error": tabarena.error_of(split, model, split.test.drop(columns="target"))}
 
 
@@ -103,7 +103,7 @@ def race(tables, run):
     ratio("CatBoost's time over ours, geometric mean", geometric_mean(speeds))
     if large_speeds:
         ratio(f"the same for the slowest table of over {LARGE_ROWS:,} rows", min(large_speeds))
-    ratio("our error over CatBoost's, geometric mean", geometric_mean(errors))
+    ratio("our error over CatBoost's, geometric mean", np.exp(np.nanmean(np.log(errors))))
 
 
 def additions(table, run):
@@ -122,7 +122,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         run = folder / "run"
-        compile_loops()
+        measure(None, "whole_command.compile_loops")
         if options.suite == "six":
             race({write_table(name, folder): "classes" for name in options.sets or SIX}, run)
         elif options.suite == "tabarena":
@@ -142,6 +142,7 @@ def compile_loops():
     """Fill Numba's cache, as the first run of an installation does."""
     X, y = make_classification(3000, random_state=0)
     rkmflow.train(pd.DataFrame(X).add_prefix("x").assign(level=X[:, 0].round().astype(str)), y)
+    return {}
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ MOST_BYTES = 40e6
 BATCH_ROWS, LARGE_BATCH_ROWS = 512, 1024
 ROWS_FOR_LARGE_BATCHES = 2560
 """Larger batches show finer detail, at more cost. They pay from here on, for a target of one column."""
-LEAST_ROWS, LEAST_BATCH_ROWS = 256, 64
+LEAST_ROWS, LEAST_BATCH_ROWS = 192, 64
 """A budget that holds fewer is refused, as the kernel would be little better than chance."""
 PRECISION = np.float32
 SMALL_GROUP = 20

@@ -43,6 +43,14 @@ def _in_block(
 
 def most_similar(operator: RowOperator, queries: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
     """For some row numbers, about the ``count`` nearest of the ``allowed`` rows, nearest first."""
+    at_once = operator.rows.block_limit(operator.budget)
+    return np.vstack(
+        [_nearest(operator, queries[some], allowed, count) for some in spans(len(queries), at_once)]
+    )
+
+
+def _nearest(operator: RowOperator, queries: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
+    """One pass over the rows, for as many queries as the budget holds."""
     pieces = spans(operator.n, min(BLOCK_ROWS, operator.rows.block_limit(operator.budget)))
     prepared = operator.kernel_rows.take(queries)
     calls = (

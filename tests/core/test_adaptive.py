@@ -130,3 +130,15 @@ def noting(method, note, notes):
         return method(*arguments)
 
     return noted
+
+
+def test_the_search_for_similar_rows_takes_only_as_many_queries_as_the_budget_holds(monkeypatch):
+    X, allowed, queries = wave(1, 0)[0][:600], np.arange(600) >= 250, np.arange(250)
+    operator = KernelOperator(RowStore.of([X]), SummedKernel([RBF()], [1.0], [2], [False]), Workspace.open())
+    taken = []
+    monkeypatch.setattr(RowStore, "block_limit", lambda *_: 100)
+    monkeypatch.setattr(similar, "_nearest", noting(similar._nearest, lambda _, own, *__: len(own), taken))
+    found = similar.most_similar(operator, queries, allowed, 1)[:, 0]
+    assert max(taken) <= 100 and sum(taken) == 250
+    distances = cdist(X[queries], X)
+    assert_allclose(distances[queries, found], distances[:, allowed].min(axis=1), atol=1e-3)

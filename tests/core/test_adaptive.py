@@ -138,7 +138,7 @@ def test_the_search_for_similar_rows_takes_only_as_many_queries_as_the_budget_ho
     taken = []
     monkeypatch.setattr(RowStore, "block_limit", lambda *_: 100)
     monkeypatch.setattr(similar, "_nearest", noting(similar._nearest, lambda _, own, *__: len(own), taken))
-    found = similar.most_similar(operator, queries, allowed, 1)[:, 0]
+    found = similar.most_similar(operator, queries, allowed, 8)[:, 0]
     assert max(taken) <= 100 and sum(taken) == 250
     distances = cdist(X[queries], X)
     assert_allclose(distances[queries, found], distances[:, allowed].min(axis=1), atol=1e-3)
